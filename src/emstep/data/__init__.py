@@ -1,0 +1,1 @@
+"""Tables and files in, checked numeric blocks out."""

@@ -1,0 +1,1 @@
+"""Where the chunks of a pass live, and who works on them."""

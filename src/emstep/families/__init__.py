@@ -1,0 +1,1 @@
+"""Distributions for the components of a mixture or the states of a chain."""

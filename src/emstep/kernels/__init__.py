@@ -1,0 +1,1 @@
+"""Compiled leaves. They take plain arrays and release the interpreter lock."""

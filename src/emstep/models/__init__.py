@@ -1,0 +1,1 @@
+"""E-steps and M-steps built from families."""
