@@ -1,18 +1,49 @@
-"""The one reader of data files."""
+"""The one reader of data files: delimited text, workbooks, Parquet, SPSS and Stata."""
 
-import sys
 from pathlib import Path
 
 import pandas as pd
 
+from emstep.data.files.delimited import read_delimited
+from emstep.data.files.frame import build_frame
 from emstep.data.files.options import ReadOptions
+from emstep.data.files.source import read_bytes
+from emstep.data.files.typed import read_labelled, read_parquet
+from emstep.errors import DataError
 
 __all__ = ["ReadOptions", "read_table"]
 
+_DEFAULTS = ReadOptions()
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# Before Stata 13 a file opens with its release, its byte order and a 1.
+_STATA = (b"<stata_dta>", *(bytes([n, order, 1]) for n in range(104, 116) for order in (1, 2)))
 
-def read_table(source: str | Path, options: ReadOptions = ReadOptions()) -> pd.DataFrame:  # noqa: B008
-    """Read a file, or standard input for "-"."""
-    frame = pd.read_csv(sys.stdin if source == "-" else source)
-    frame.index = pd.RangeIndex(2, len(frame) + 2, name="line")
-    frame.attrs["notes"] = []
+
+def read_table(source: str | Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
+    """Read a file, or standard input for "-", or raise a DataError that says why not.
+
+    Columns are float64, int64 or categorical. The index holds each row's position in the file,
+    from 1, and `attrs["notes"]` says in sentences what was done to the file's contents.
+    """
+    notes: list[str] = []
+    try:
+        frame = _read_content(read_bytes(source), options, notes)
+    except DataError as error:
+        raise DataError(f"{'Standard input' if source == '-' else source}: {error}") from error
+    frame.attrs["notes"] = notes
     return frame
+
+
+def _read_content(content: bytes, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    # The first bytes tell the format: a pipe has no name, and names are often wrong.
+    if content.startswith(b"PAR1\x15"):
+        return read_parquet(content, options, notes)
+    if content.startswith((b"$FL2", b"$FL3")):
+        return read_labelled(content, "SPSS", options, notes)
+    if content.startswith(_STATA):
+        return read_labelled(content, "Stata", options, notes)
+    if content.startswith(_WORKBOOK):
+        from emstep.data.files.workbook import read_workbook
+
+        return build_frame(read_workbook(content, options, notes), options, notes)
+    return build_frame(read_delimited(content, options, notes), options, notes)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from emstep.errors import DataError
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -23,3 +25,14 @@ class ReadOptions:
     """Further codes that mean an empty cell."""
     text: Sequence[str] = ()
     """Columns to keep as text, whatever they hold."""
+    exact: Sequence[str] = ()
+    """Text columns in which letter case matters and "NA" is an answer."""
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.header is not None and self.header < 0:
+            raise DataError(f"--header must be a line number, or 0 for none, not {self.header}.")
+
+    def uses(self, column: str) -> bool:
+        return self.columns is None or column in self.columns

@@ -1,0 +1,213 @@
+"""Deciding for each column of text whether it holds numbers, and with which decimal mark."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from emstep.data.files.grid import Grid
+from emstep.data.files.labels import encode, to_labels
+from emstep.data.files.numbers import (
+    NO_NUMBER,
+    PATTERNS,
+    Numbers,
+    cast_plain,
+    cast_written,
+    to_numbers,
+)
+from emstep.data.files.options import ReadOptions
+from emstep.errors import DataError
+
+Column = Numbers | pd.Categorical
+
+_EITHER_WAY = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_WITH_UNIT = r"^(-?[$€£¥] ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*[\pL%°$€£¥][\pL/²³]{0,5})$"
+_LARGEST_EXACT = 2**53
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One column's possible meanings."""
+
+    by_mark: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    """Its numbers under each decimal mark that fits every cell."""
+    labels: pa.DictionaryArray | None = None
+    """Its distinct cells, where no mark fits."""
+    plain: bool = False
+
+
+def convert_columns(
+    grid: Grid, names: list[str], options: ReadOptions, notes: list[str]
+) -> dict[str, Column]:
+    # Arrow releases the interpreter lock, but threads cost more than they save on a small file.
+    if len(grid.index) > 20_000:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            readings = list(pool.map(lambda n, c: _read(n, c, options), names, grid.columns))
+    else:
+        readings = [_read(n, c, options) for n, c in zip(names, grid.columns, strict=True)]
+    shown = {mark for reading in readings if len(reading.by_mark) == 1 for mark in reading.by_mark}
+    columns: dict[str, Column] = {}
+    for name, cells, reading in zip(names, grid.columns, readings, strict=True):
+        try:
+            numbers = _settle(name, cells, reading, shown, grid, options, notes)
+        except DataError:
+            if options.uses(name):
+                raise
+            numbers = None
+        if numbers is None:
+            labels = encode(cells) if reading.labels is None else reading.labels
+            columns[name] = to_labels(name, labels, options, notes)
+        else:
+            columns[name] = to_numbers(numbers, options.missing)
+    return columns
+
+
+def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _Reading:
+    if name in options.text or name in options.exact:
+        return _Reading()
+    if not options.uses(name) and _any_match(cells, r"^\s*(0[0-9]|\+[0-9])"):
+        # A code such as 007 that is only passed through keeps its zeros.
+        return _Reading()
+    plain = cast_plain(cells)
+    if plain is None:
+        if not _any_match(_blank_gaps(cells.slice(0, 200), options), "|".join(PATTERNS.values())):
+            labels = encode(cells)
+            if not _fits_a_mark(_blank_gaps(labels.dictionary, options)):
+                return _Reading(labels=labels)
+        cells = _blank_gaps(cells, options)
+        plain = cast_plain(cells)
+    if plain is not None and pa.types.is_integer(plain.type):
+        return _Reading(dict.fromkeys(PATTERNS, plain), plain=True)
+    if plain is not None and options.decimal != ",":
+        # Most columns show within a few cells that their point cannot be grouping thousands.
+        if not _fits(cells.slice(0, 50), ",") or (grouped := cast_written(cells, ",")) is None:
+            return _Reading({".": plain}, plain=True)
+        return _Reading({".": plain, ",": grouped}, plain=True)
+    marks = [options.decimal] if options.decimal else PATTERNS
+    by_mark = {mark: cast_written(cells, mark) for mark in marks}
+    return _Reading({mark: numbers for mark, numbers in by_mark.items() if numbers is not None})
+
+
+def _settle(
+    name: str,
+    cells: pa.ChunkedArray,
+    reading: _Reading,
+    shown: set[str],
+    grid: Grid,
+    options: ReadOptions,
+    notes: list[str],
+) -> pa.ChunkedArray | None:
+    """Give the column's numbers, or None if it is text. `shown` is the marks that others use."""
+    if not reading.by_mark:
+        if options.uses(name) and name not in options.text and name not in options.exact:
+            labels = encode(cells) if reading.labels is None else reading.labels
+            _refuse_spoilt_numbers(name, labels, grid.index, options)
+        return None
+    numbers, *other = reading.by_mark.values()
+    if other and other[0] is not numbers and not other[0].equals(numbers):
+        at = pc.index(pc.match_substring_regex(pc.utf8_trim_whitespace(cells), _EITHER_WAY), True)
+        if at.as_py() >= 0:
+            value = cells[at.as_py()].as_py().strip()
+            mark = options.decimal or _likely_mark(value, shown, grid.separator)
+            if mark is None:
+                raise DataError(
+                    f"{_place(name, grid.index, at.as_py())}: in {value!r} the mark may start "
+                    "decimals or group thousands. Give --decimal . or --decimal ,"
+                )
+            numbers = reading.by_mark[mark]
+            usual = mark == "." and reading.plain and grid.separator in (",", None)
+            if options.uses(name) and not usual:
+                meaning = numbers[at.as_py()].as_py()
+                notes.append(f"In column {name!r}, {value!r} is read as {meaning}; see --decimal.")
+    if _loses_digits(cells, numbers):
+        notes.append(f"Column {name!r} is kept as text: its whole numbers are too long to hold.")
+        return None
+    return numbers
+
+
+def _likely_mark(value: str, shown: set[str], separator: str | None) -> str | None:
+    """The decimal mark for a column of cells such as 1.234 or 1,234, where the file tells."""
+    # A worksheet's own numbers arrive with a point, whatever was typed in its text cells.
+    if separator is not None and shown:
+        return next(iter(shown)) if len(shown) == 1 else None
+    if separator == "," or ("." in value and separator != ";"):
+        return "."
+    return None
+
+
+def _loses_digits(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> bool:
+    """Whether these are identifiers that would merge as floats."""
+    if pa.types.is_integer(numbers.type) and not numbers.null_count:
+        return False
+    if _any_match(cells.slice(0, 50), "[0-9][.,eE]"):
+        return False
+    too_long = (pc.max(pc.abs(numbers)).as_py() or 0) > _LARGEST_EXACT
+    return too_long and _any_match(cells, "[0-9]{16}") and not _any_match(cells, "[0-9][.,eE]")
+
+
+def _refuse_spoilt_numbers(
+    name: str, labels: pa.DictionaryArray, index: pd.Index, options: ReadOptions
+) -> None:
+    """Stop where a column would be numeric but for some words, so that it never turns to text."""
+    distinct = _blank_gaps(labels.dictionary, options)
+    if not _any_match(distinct, "[0-9]"):
+        return
+    matches = {mark: pc.match_substring_regex(distinct, PATTERNS[mark]) for mark in PATTERNS}
+    is_number = pc.or_(*matches.values())
+
+    def first(flags: pa.Array) -> tuple[int, str]:
+        at = pc.index(flags.take(labels.indices), True).as_py()
+        return at, f"{_place(name, index, at)}: {labels[at].as_py().strip()[:60]!r}"
+
+    def rows(flags: pa.Array) -> int:
+        return _count(flags.take(labels.indices))
+
+    is_word = pc.invert(is_number)
+    if not _count(is_word):
+        mark = options.decimal or max(matches, key=lambda mark: rows(matches[mark]))
+        raise DataError(
+            f"{first(pc.invert(matches[mark]))[1]} is not a number with the decimal mark {mark!r}. "
+            "Correct the cell, or give --decimal, or --text if the column holds categories."
+        )
+    if rows(is_number) >= rows(is_word) or _count(is_number) > _count(is_word):
+        at, place = first(is_word)
+        names_hint = " If the column names are there, give --header." if at == 0 else ""
+        raise DataError(
+            f"{place} is not a number. Correct the cell, or give it to --missing if it means "
+            f"empty, or give the column to --text if it holds categories.{names_hint}"
+        )
+    has_unit = pc.match_substring_regex(distinct, _WITH_UNIT)
+    if _count(has_unit) > max(10, len(distinct) / 2):
+        raise DataError(
+            f"{first(has_unit)[1]} is a number with a unit. Remove the units, or give the column "
+            "to --text if it holds categories."
+        )
+
+
+def _blank_gaps(cells: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:
+    """Trim the cells, and make null those that mean no number."""
+    cells = pc.utf8_trim_whitespace(cells)
+    gaps = pa.array(["", *NO_NUMBER, *(code.lower() for code in options.missing)])
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), gaps), None, cells)
+
+
+def _fits(cells: pa.ChunkedArray, mark: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, PATTERNS[mark]), min_count=0).as_py())
+
+
+def _fits_a_mark(cells: pa.ChunkedArray) -> bool:
+    return any(_fits(cells, mark) for mark in PATTERNS)
+
+
+def _any_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    return _count(pc.match_substring_regex(cells, pattern)) > 0
+
+
+def _count(flags: pa.Array) -> int:
+    return int(pc.sum(flags, min_count=0).as_py())
+
+
+def _place(name: str, index: pd.Index, at: int) -> str:
+    return f"Column {name!r}, {index.name} {index[at]}"

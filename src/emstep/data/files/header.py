@@ -1,0 +1,146 @@
+"""Finding the column names among the first rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from statistics import mode
+
+from emstep.data.files.grid import Row
+from emstep.data.files.limits import check_limit
+from emstep.data.files.numbers import NO_NUMBER, looks_numeric
+from emstep.data.files.options import ReadOptions
+from emstep.errors import DataError
+
+HEAD_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str] | None
+    first_line: int
+    """Where the data starts."""
+
+
+def find_header(head: Sequence[Row], options: ReadOptions, unit: str, notes: list[str]) -> Header:
+    """`head` is the file's first rows that are not empty, and `unit` is "line" or "row"."""
+    if not head:
+        raise DataError("The file is empty.")
+    check_limit("columns", max(len(row.cells) for row in head))
+    if options.header == 0:
+        return Header(None, head[0].line)
+    if options.header is not None:
+        names = next((row.cells for row in head if row.line == options.header), None)
+        if names is None:
+            raise DataError(f"--header names {unit} {options.header}, which is empty.")
+        return Header(names, options.header + 1)
+
+    shape = _Shape(head, options.missing)
+    start = shape.title_length()
+    first = head[start]
+    named = shape.is_header(first, head[start + 1 :])
+    if named is None:
+        raise DataError(
+            f"Cannot tell whether {unit} {first.line} ({_preview(first)}) holds column names or "
+            f"data. Give --header {first.line} for names, or --header 0 if there are none."
+        )
+    if start:
+        notes.append(f"Skipped the title above {unit} {first.line} ({_preview(head[0])}).")
+    if not named:
+        notes.append("The file has no header, so the columns are named by position.")
+        return Header(None, first.line)
+    return Header(first.cells, first.line + 1)
+
+
+class _Shape:
+    """What a row of data looks like, judged by the later half of the head, below any title."""
+
+    def __init__(self, head: Sequence[Row], missing: Sequence[str]) -> None:
+        self.head = head
+        self.gaps = NO_NUMBER | {"", *(code.lower() for code in missing)}
+        body = [row.cells for row in head[len(head) // 2 :]]
+        self.width = mode(len(cells) for cells in body)
+        self.filled = {at for cells in body for at, cell in enumerate(cells) if cell}
+        self.numeric = set()
+        for at in self.filled:
+            values = [cells[at] for cells in body if at < len(cells) and self._holds(cells[at])]
+            if values and 2 * sum(map(looks_numeric, values)) >= len(values):
+                self.numeric.add(at)
+
+    def title_length(self) -> int:
+        """Count the rows above the table. None of them may look like data."""
+        lead = list(takewhile(lambda row: not self._is_data(row), self.head))
+        # Export details can have any shape, but an empty row sets them off from the names.
+        for at in range(len(lead) - 1, 0, -1):
+            set_off = lead[at].line > lead[at - 1].line + 1
+            names_all = all(self._cell(lead[at], column) for column in sorted(self.filled)[1:])
+            if set_off and names_all and self._has_only_words(lead[at]) and self._is_new(at):
+                return at
+        count = len(list(takewhile(self._may_be_title, lead[: len(self.head) - 1])))
+        for at in range(count, 0, -1):
+            too_short = all(len(row.cells) == 1 < self.width for row in lead[:at])
+            if too_short or not self.numeric or self._has_only_words(self.head[at]):
+                return at
+        return 0
+
+    def is_header(self, row: Row, below: Sequence[Row]) -> bool | None:
+        """Whether the table's first row holds names, or None if that cannot be told."""
+        numbers, words = self._split(row)
+        if words:
+            return True if not numbers or _counts_up(numbers) else None
+        recurs = {
+            at: any(self._cell(other, at) == cell for other in below)
+            for at, cell in enumerate(row.cells)
+            if self._holds(cell)
+        }
+        if not self.numeric:
+            return None if recurs and all(recurs.values()) else True
+        if any(not seen for at, seen in recurs.items() if at not in self.numeric):
+            return None if numbers else True
+        # pandas names columns 0, 1, 2, and people name them by years.
+        like_names = numbers == ["0"] or (
+            _counts_up(numbers) and re.fullmatch(r"0|(19|20)\d\d", numbers[0]) is not None
+        )
+        return None if like_names and not all(recurs.values()) else False
+
+    def _may_be_title(self, row: Row) -> bool:
+        filled = [at for at, cell in enumerate(row.cells) if cell]
+        if self.numeric:
+            sparse = 2 * len(filled) <= len(self.filled)
+            return sparse or len(row.cells) != self.width or row.cells[0].startswith("#")
+        return len(self.filled) > 1 and filled == [min(self.filled)]
+
+    def _is_data(self, row: Row) -> bool:
+        numbers, words = self._split(row)
+        return bool(numbers) and not words and 2 * len(row.cells) > self.width
+
+    def _has_only_words(self, row: Row) -> bool:
+        numbers, words = self._split(row)
+        return not numbers and 2 * len(words) > len(self.numeric)
+
+    def _is_new(self, at: int) -> bool:
+        below = {cell for row in self.head[at + 1 :] for cell in row.cells if cell}
+        return below.isdisjoint(self.head[at].cells)
+
+    def _split(self, row: Row) -> tuple[list[str], list[str]]:
+        """The numbers and the words that a row has in the numeric columns."""
+        cells = [c for at, c in enumerate(row.cells) if at in self.numeric and self._holds(c)]
+        return [c for c in cells if looks_numeric(c)], [c for c in cells if not looks_numeric(c)]
+
+    def _holds(self, cell: str) -> bool:
+        # "Na" is sodium.
+        return cell == "Na" or cell.lower() not in self.gaps
+
+    @staticmethod
+    def _cell(row: Row, at: int) -> str:
+        return row.cells[at] if at < len(row.cells) else ""
+
+
+def _counts_up(cells: list[str]) -> bool:
+    if len(cells) < 2 or not re.fullmatch(r"\d{1,4}", cells[0]):
+        return False
+    return cells == [str(int(cells[0]) + step) for step in range(len(cells))]
+
+
+def _preview(row: Row) -> str:
+    return repr(", ".join(filter(None, row.cells))[:60])

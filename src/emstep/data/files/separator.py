@@ -1,0 +1,70 @@
+"""Choosing the character between cells.
+
+General sniffers are misled by titles and decimal commas, and never report a tie.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from emstep.data.files.numbers import looks_numeric
+from emstep.data.files.options import ReadOptions
+from emstep.errors import DataError
+
+ONE_COLUMN = "\x1f"
+"""Stands in as the separator of a file that has none."""
+
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def given_separator(written: str) -> str:
+    separator = _NAMED.get(written, written)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+        raise DataError(f"--separator must be one character, 'tab' or 'space', not {written!r}.")
+    return separator
+
+
+def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
+    """Choose the mark that splits the first lines most evenly."""
+    lines = [line for line in lines if line.strip()]
+    # The comma comes last, so it loses a tie: it is also common inside cells.
+    evenness = {mark: _evenness(lines, mark) for mark in "\t;|,"}
+    best = max(evenness, key=evenness.__getitem__)
+    if not evenness[best]:
+        return " " if _is_aligned_numbers(lines) else ONE_COLUMN
+    if best == "," and _commas_are_in_numbers([line.strip() for line in lines], options):
+        return ONE_COLUMN
+    return best
+
+
+def _evenness(lines: Sequence[str], mark: str) -> float:
+    """The share of rows that have the commonest width above one, or 0 if the mark is rare."""
+    widths = [len(cells) for cells in csv.reader(lines, delimiter=mark, skipinitialspace=True)]
+    split = Counter(width for width in widths if width > 1)
+    if not split:
+        return 0
+    later = widths[len(widths) // 2 :]
+    if 2 * sum(width > 1 for width in later) <= len(later) and split[widths[0]] < 2:
+        return 0
+    return max(split.values()) / len(widths)
+
+
+def _is_aligned_numbers(lines: Sequence[str]) -> bool:
+    later = [line.strip() for line in lines[len(lines) // 2 :]]
+    spaced = all(sum(map(looks_numeric, line.split())) > 1 for line in later)
+    return spaced and not all(map(looks_numeric, later))
+
+
+def _commas_are_in_numbers(lines: Sequence[str], options: ReadOptions) -> bool:
+    """Whether lines such as 1,5 are one column of numbers, rather than two."""
+    with_comma = [line for line in lines if "," in line]
+    if not all(map(looks_numeric, with_comma)):
+        return False
+    has_one_name = "," not in lines[0] and re.search(r"[^\W\d]", lines[0]) is not None
+    if has_one_name or options.decimal == ",":
+        return True
+    raise DataError(
+        f"A line such as {with_comma[0]!r} may be one number or several columns. "
+        "Give --decimal , for one number, or --separator , for columns."
+    )

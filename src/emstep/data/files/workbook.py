@@ -1,0 +1,74 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import zipfile
+
+import pandas as pd
+from python_calamine import (
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from emstep.data.files.grid import Grid, Row, columns_of
+from emstep.data.files.header import HEAD_ROWS, find_header
+from emstep.data.files.limits import check_limit
+from emstep.data.files.options import ReadOptions
+from emstep.data.files.source import damage_reported
+from emstep.errors import DataError
+
+
+def read_workbook(content: bytes, options: ReadOptions, notes: list[str]) -> Grid:
+    with damage_reported("Excel or OpenDocument"):
+        if content.startswith(b"PK"):
+            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+            check_limit("bytes", sum(part.file_size for part in parts))
+        sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), options, notes)
+        last_row, last_column = sheet.end or (0, 0)
+        check_limit("worksheet cells", (last_row + 1) * (last_column + 1))
+        values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        # A cell merged down a column shows its value beside every row that it spans.
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+            if left == right <= last_column:
+                for cells in values[top + 1 : bottom + 1]:
+                    cells[left] = values[top][left]
+    mark = options.decimal or "."
+    rows = [Row(n, [_text(value, mark) for value in cells]) for n, cells in enumerate(values, 1)]
+    rows = [row for row in rows if any(row.cells) and row.line >= (options.header or 1)]
+    header = find_header(rows[:HEAD_ROWS], options, "row", notes)
+    body = [row for row in rows if row.line >= header.first_line]
+    index = pd.Index([row.line for row in body], dtype="int64", name="row")
+    return Grid(header.names, columns_of(body, len(header.names or ())), index, None)
+
+
+def _choose_sheet(book: CalamineWorkbook, options: ReadOptions, notes: list[str]) -> CalamineSheet:
+    names = book.sheet_names
+    if options.sheet is not None:
+        by_position = {str(at): name for at, name in enumerate(names, 1)}
+        name = options.sheet if options.sheet in names else by_position.get(options.sheet)
+        if name is None:
+            raise DataError(f"There is no sheet {options.sheet!r}. The sheets are {names}.")
+        return book.get_sheet_by_name(name)
+    sheets = [
+        book.get_sheet_by_name(sheet.name)
+        for sheet in book.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+    filled = [sheet for sheet in sheets if sheet.height]
+    if not filled:
+        raise DataError("The workbook's visible sheets are empty.")
+    if len(filled) > 1:
+        listed = ", ".join(f"{sheet.name!r} ({sheet.height:,} rows)" for sheet in filled)
+        raise DataError(f"The workbook has several sheets: {listed}. Choose one with --sheet.")
+    if len(names) > 1:
+        notes.append(f"Read the sheet {filled[0].name!r}; the others are empty or hidden.")
+    return filled[0]
+
+
+def _text(value: object, mark: str) -> str:
+    """A cell as text that gives back the same value, so that one set of rules reads both."""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", mark)
+    return value.value if isinstance(value, CellError) else str(value).strip()
