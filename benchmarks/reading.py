@@ -25,7 +25,7 @@ def tables() -> dict[str, pa.Table]:
     mixed = numbers | {
         "x6": pa.array(numbers["x6"], mask=rng.random(ROWS) < 0.05),
         "x7": rng.poisson(20, ROWS),
-        "x8": pa.array(["north", "south", "east", "west"]).take(rng.integers(4, size=ROWS)),
+        "x8": pa.array(["Zürich", "Bern", "Genève", "Basel"]).take(rng.integers(4, size=ROWS)),
         "x9": pa.array(["yes", "no"]).take(rng.integers(2, size=ROWS)),
     }
     return {"numbers": pa.table(numbers), "gaps, counts, quoted text": pa.table(mixed)}

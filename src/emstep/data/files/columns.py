@@ -13,6 +13,7 @@ from emstep.data.files.numbers import (
     NO_NUMBER,
     PATTERNS,
     Numbers,
+    all_match,
     cast_plain,
     cast_written,
     to_numbers,
@@ -35,7 +36,6 @@ class _Reading:
     """Its numbers under each decimal mark that fits every cell."""
     labels: pa.DictionaryArray | None = None
     """Its distinct cells, where no mark fits."""
-    plain: bool = False
 
 
 def convert_columns(
@@ -67,26 +67,25 @@ def convert_columns(
 def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _Reading:
     if name in options.text or name in options.exact:
         return _Reading()
-    if not options.uses(name) and _any_match(cells, r"^\s*(0[0-9]|\+[0-9])"):
+    if not options.uses(name) and _any_match(cells.slice(0, 10_000), r"^\s*[0+][0-9]"):
         # A code such as 007 that is only passed through keeps its zeros.
         return _Reading()
     plain = cast_plain(cells)
     if plain is None:
+        # Text has few distinct cells, and those are quicker to judge than all of them.
         if not _any_match(_blank_gaps(cells.slice(0, 200), options), "|".join(PATTERNS.values())):
             labels = encode(cells)
-            if not _fits_a_mark(_blank_gaps(labels.dictionary, options)):
+            distinct = _blank_gaps(labels.dictionary, options)
+            if not any(all_match(distinct, mark) for mark in PATTERNS):
                 return _Reading(labels=labels)
         cells = _blank_gaps(cells, options)
         plain = cast_plain(cells)
     if plain is not None and pa.types.is_integer(plain.type):
-        return _Reading(dict.fromkeys(PATTERNS, plain), plain=True)
-    if plain is not None and options.decimal != ",":
-        # Most columns show within a few cells that their point cannot be grouping thousands.
-        if not _fits(cells.slice(0, 50), ",") or (grouped := cast_written(cells, ",")) is None:
-            return _Reading({".": plain}, plain=True)
-        return _Reading({".": plain, ",": grouped}, plain=True)
-    marks = [options.decimal] if options.decimal else PATTERNS
-    by_mark = {mark: cast_written(cells, mark) for mark in marks}
+        return _Reading(dict.fromkeys(PATTERNS, plain))
+    by_mark = {
+        mark: plain if mark == "." and plain is not None else cast_written(cells, mark)
+        for mark in ([options.decimal] if options.decimal else PATTERNS)
+    }
     return _Reading({mark: numbers for mark, numbers in by_mark.items() if numbers is not None})
 
 
@@ -110,14 +109,14 @@ def _settle(
         at = pc.index(pc.match_substring_regex(pc.utf8_trim_whitespace(cells), _EITHER_WAY), True)
         if at.as_py() >= 0:
             value = cells[at.as_py()].as_py().strip()
-            mark = options.decimal or _likely_mark(value, shown, grid.separator)
+            mark = _likely_mark(value, shown, grid.separator)
             if mark is None:
                 raise DataError(
                     f"{_place(name, grid.index, at.as_py())}: in {value!r} the mark may start "
                     "decimals or group thousands. Give --decimal . or --decimal ,"
                 )
             numbers = reading.by_mark[mark]
-            usual = mark == "." and reading.plain and grid.separator in (",", None)
+            usual = mark == "." and "." in value and grid.separator in (",", None)
             if options.uses(name) and not usual:
                 meaning = numbers[at.as_py()].as_py()
                 notes.append(f"In column {name!r}, {value!r} is read as {meaning}; see --decimal.")
@@ -191,14 +190,6 @@ def _blank_gaps(cells: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray
     cells = pc.utf8_trim_whitespace(cells)
     gaps = pa.array(["", *NO_NUMBER, *(code.lower() for code in options.missing)])
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), gaps), None, cells)
-
-
-def _fits(cells: pa.ChunkedArray, mark: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, PATTERNS[mark]), min_count=0).as_py())
-
-
-def _fits_a_mark(cells: pa.ChunkedArray) -> bool:
-    return any(_fits(cells, mark) for mark in PATTERNS)
 
 
 def _any_match(cells: pa.ChunkedArray, pattern: str) -> bool:

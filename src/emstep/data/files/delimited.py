@@ -1,6 +1,5 @@
 """Delimited text: CSV, TSV and their kin."""
 
-import codecs
 import csv
 import io
 import re
@@ -13,19 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from emstep.data.files.encoding import to_utf8
 from emstep.data.files.grid import Grid, Row, columns_of
 from emstep.data.files.header import HEAD_ROWS, Header, find_header
-from emstep.data.files.limits import check_limit
+from emstep.data.files.limits import LIMITS, check_limit
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.separator import find_separator, given_separator
 from emstep.errors import DataError
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _NOT_A_TABLE = re.compile(rb'\s*(%PDF|<!doctype|<html|<\?xml|\[?\s*\{\s*")', re.IGNORECASE)
 
 
 def read_delimited(content: bytes, options: ReadOptions, notes: list[str]) -> Grid:
-    content = _to_utf8(content, options.encoding, notes).removeprefix(codecs.BOM_UTF8)
+    content = to_utf8(content, options.encoding, notes)
     if _NOT_A_TABLE.match(content[:100]):
         raise DataError("The file holds JSON, HTML, XML or PDF, not a table. Save it as CSV.")
     # Excel's way to state the separator.
@@ -52,32 +51,12 @@ def read_delimited(content: bytes, options: ReadOptions, notes: list[str]) -> Gr
         and (grid := _read_regular(content, separator, header, body))
     ):
         return grid
-    body = [*body, *rows]
+    width = max(len(row.cells) for row in head)
+    body += islice(rows, LIMITS["cells in uneven lines"] // width + 1)
+    check_limit("cells in uneven lines", width * len(body))
     _check_widths(body, header)
     index = pd.Index([row.line for row in body], dtype="int64", name="line")
     return Grid(header.names, columns_of(body, len(header.names or ())), index, separator)
-
-
-def _to_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    if encoding is not None:
-        try:
-            return content.decode(encoding).encode()
-        except (LookupError, UnicodeError) as error:
-            raise DataError(
-                f"The file cannot be read with --encoding {encoding}: {error}"
-            ) from error
-    from charset_normalizer import from_bytes
-
-    # Left to choose among all code pages, it takes short Western text for Chinese or Korean.
-    match = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise DataError(
-            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor another format that can "
-            "be read. If it is text, give --encoding."
-        )
-    if match.encoding == "cp1252":
-        notes.append("Read the text as Windows-1252; if letters look wrong, give --encoding.")
-    return content if match.encoding in ("ascii", "utf_8") else str(match).encode()
 
 
 def _lines(content: bytes, skip: int) -> Iterator[str]:
@@ -121,7 +100,6 @@ def _check_widths(body: list[Row], header: Header) -> None:
     if not body:
         return
     model = header.names or body[0].cells
-    check_limit("cells", len(model) * len(body))
     needed = max(at for at, cell in enumerate(model, 1) if cell)
     for line, cells in body:
         if len(cells) < needed or any(cells[len(model) :]):
@@ -135,8 +113,7 @@ def _check_widths(body: list[Row], header: Header) -> None:
 
 def _read_regular(content: bytes, separator: str, header: Header, body: list[Row]) -> Grid | None:
     """Read with Arrow, which is far quicker, if every row has one line and the same width."""
-    quoted = b'"' in content
-    if separator == " " or (quoted and b' "' in content):
+    if separator == " ":
         return None
     first_line = body[0].line
     text = "".join(islice(_lines(content, first_line - 1), 1))
@@ -160,19 +137,20 @@ def _read_regular(content: bytes, separator: str, header: Header, body: list[Row
     named = len(header.names or keys)
     if width < named or any(cells.null_count < len(table) for cells in table.columns[named:]):
         return None
-    if quoted and first_line - 1 + len(table) != _count_lines(content):
-        return None
+    if b'"' in content:
+        # Arrow takes a quote after a space as part of the text.
+        left = _bytes_in_cells(table, b'\r\n"')
+        if left - set(b'"') or (left and b' "' in content):
+            return None
     index: pd.Index = pd.RangeIndex(first_line, first_line + len(table), name="line")
     if (empty := _empty_rows(table)) is not None:
         table, index = table.filter(pc.invert(empty)), index[~empty.to_numpy()]
     return Grid(header.names, table.columns, index, separator)
 
 
-def _count_lines(content: bytes) -> int:
-    ends = content.count(b"\n")
-    if b"\r" in content:
-        ends += content.count(b"\r") - content.count(b"\r\n")
-    return ends + (content[-1:] not in b"\r\n")
+def _bytes_in_cells(table: pa.Table, sought: bytes) -> set[int]:
+    texts = (chunk.buffers()[2].to_pybytes() for cells in table.columns for chunk in cells.chunks)
+    return {byte for text in texts for byte in sought if byte in text}
 
 
 def _empty_rows(table: pa.Table) -> pa.ChunkedArray | None:

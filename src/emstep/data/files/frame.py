@@ -28,7 +28,9 @@ def build_frame(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFr
         notes.append(f"Left out {grid.index.name} {grid.index[-1]}, which holds totals.")
         grid = _without_last_row(grid)
     if skipped := grid.index[-1] - grid.index[0] + 1 - len(grid.index):
-        notes.append(f"Between the rows, {skipped:,} {grid.index.name}(s) start no row of data.")
+        notes.append(
+            f"Passed over {skipped:,} {grid.index.name}(s) that are empty or continue a cell."
+        )
     return pd.DataFrame(convert_columns(grid, names, options, notes), grid.index, copy=False)
 
 
@@ -44,7 +46,8 @@ def check_names(names: Sequence[str]) -> None:
 def _name_columns(grid: Grid, notes: list[str]) -> tuple[Grid, list[str]]:
     """Name every column, and drop the unnamed ones that are empty or only number the rows."""
     written = grid.names or []
-    names, columns = [], []
+    names: list[str] = []
+    columns = []
     for at, cells in enumerate(grid.columns):
         name = " ".join(unicodedata.normalize("NFC", "".join(written[at : at + 1])).split())
         if not name and not pc.max(pc.utf8_length(pc.utf8_trim_whitespace(cells))).as_py():

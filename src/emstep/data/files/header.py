@@ -24,16 +24,16 @@ class Header:
 
 def find_header(head: Sequence[Row], options: ReadOptions, unit: str, notes: list[str]) -> Header:
     """`head` is the file's first rows that are not empty, and `unit` is "line" or "row"."""
-    if not head:
-        raise DataError("The file is empty.")
-    check_limit("columns", max(len(row.cells) for row in head))
-    if options.header == 0:
-        return Header(None, head[0].line)
-    if options.header is not None:
+    check_limit("columns", max((len(row.cells) for row in head), default=0))
+    if options.header:
         names = next((row.cells for row in head if row.line == options.header), None)
         if names is None:
             raise DataError(f"--header names {unit} {options.header}, which is empty.")
         return Header(names, options.header + 1)
+    if not head:
+        raise DataError("The file is empty.")
+    if options.header == 0:
+        return Header(None, head[0].line)
 
     shape = _Shape(head, options.missing)
     start = shape.title_length()
@@ -41,8 +41,9 @@ def find_header(head: Sequence[Row], options: ReadOptions, unit: str, notes: lis
     named = shape.is_header(first, head[start + 1 :])
     if named is None:
         raise DataError(
-            f"Cannot tell whether {unit} {first.line} ({_preview(first)}) holds column names or "
-            f"data. Give --header {first.line} for names, or --header 0 if there are none."
+            f"Cannot tell whether {unit} {first.line} ({_preview(first)}) holds the column names or "
+            f"not. Give --header {first.line} if it does, else the {unit} that does, or --header 0 "
+            "if there are no names."
         )
     if start:
         notes.append(f"Skipped the title above {unit} {first.line} ({_preview(head[0])}).")
@@ -94,14 +95,23 @@ class _Shape:
             if self._holds(cell)
         }
         if not self.numeric:
-            return None if recurs and all(recurs.values()) else True
+            repeats = bool(recurs) and all(recurs.values())
+            return None if repeats or self._names_may_follow(row, below) else True
         if any(not seen for at, seen in recurs.items() if at not in self.numeric):
-            return None if numbers else True
+            # Only a column of row numbers is expected to have no name.
+            return True if not numbers and self.numeric == {0} and not row.cells[0] else None
         # pandas names columns 0, 1, 2, and people name them by years.
         like_names = numbers == ["0"] or (
             _counts_up(numbers) and re.fullmatch(r"0|(19|20)\d\d", numbers[0]) is not None
         )
         return None if like_names and not all(recurs.values()) else False
+
+    def _names_may_follow(self, row: Row, below: Sequence[Row]) -> bool:
+        """Whether an empty row comes next, then one that is unlike the repeated answers below."""
+        answers = [cell for other in below[1:] for cell in other.cells]
+        if not answers or below[0].line == row.line + 1 or 2 * len(set(answers)) > len(answers):
+            return False
+        return set(answers).isdisjoint(below[0].cells)
 
     def _may_be_title(self, row: Row) -> bool:
         filled = [at for at, cell in enumerate(row.cells) if cell]

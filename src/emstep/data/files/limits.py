@@ -6,6 +6,7 @@ LIMITS = {
     "bytes": 2_000_000_000,
     "columns": 20_000,
     "cells": 250_000_000,
+    "cells in uneven lines": 50_000_000,
     "worksheet cells": 20_000_000,
 }
 

@@ -49,9 +49,14 @@ def cast_plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return None
 
 
+def all_match(cells: pa.ChunkedArray, mark: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, PATTERNS[mark]), min_count=0).as_py())
+
+
 def cast_written(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:
     """Convert cells that all match the pattern for a decimal mark, or give None."""
-    if not pc.all(pc.match_substring_regex(cells, PATTERNS[mark]), min_count=0).as_py():
+    # A few cells settle most columns.
+    if not all_match(cells.slice(0, 50), mark) or not all_match(cells, mark):
         return None
     grouper = "," if mark == "." else "."
     cells = pc.replace_substring_regex(cells, f"[{grouper}{_SPACERS}]", "")
@@ -60,8 +65,12 @@ def cast_written(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:
 
 def to_numbers(column: pa.ChunkedArray, missing: Sequence[str]) -> Numbers:
     """Give int64 for whole numbers without gaps, and otherwise float64 with NaN."""
-    values: Numbers = column.to_numpy()
+    if column.null_count:
+        column = column.cast(pa.float64(), safe=False).fill_null(np.nan)
+    # Arrow's own conversion is read-only. Joining the chunks makes a new buffer to write in.
+    joined = pa.concat_arrays(column.chunks)
+    values: Numbers = np.frombuffer(joined.buffers()[1], column.type.to_pandas_dtype(), len(joined))
     codes = [float(code) for code in missing if re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+", code)]
     if codes and (coded := np.isin(values, codes)).any():
         return np.where(coded, np.nan, values)
-    return values if values.flags.writeable else values.copy()
+    return values

@@ -59,7 +59,7 @@ def _is_aligned_numbers(lines: Sequence[str]) -> bool:
 def _commas_are_in_numbers(lines: Sequence[str], options: ReadOptions) -> bool:
     """Whether lines such as 1,5 are one column of numbers, rather than two."""
     with_comma = [line for line in lines if "," in line]
-    if not all(map(looks_numeric, with_comma)):
+    if not all(map(looks_numeric, with_comma)) or (options.header and "," in lines[0]):
         return False
     has_one_name = "," not in lines[0] and re.search(r"[^\W\d]", lines[0]) is not None
     if has_one_name or options.decimal == ",":

@@ -2,12 +2,14 @@
 
 import io
 import zipfile
+from typing import Any
 
 import pandas as pd
 from python_calamine import (
     CalamineSheet,
     CalamineWorkbook,
     CellError,
+    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -19,18 +21,23 @@ from emstep.data.files.options import ReadOptions
 from emstep.data.files.source import damage_reported
 from emstep.errors import DataError
 
+_Corner = tuple[int, int]
+_Sheet = tuple[CalamineSheet, list[tuple[_Corner, _Corner]]]
+"""A worksheet and its merged ranges."""
+
 
 def read_workbook(content: bytes, options: ReadOptions, notes: list[str]) -> Grid:
     with damage_reported("Excel or OpenDocument"):
         if content.startswith(b"PK"):
             parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
             check_limit("bytes", sum(part.file_size for part in parts))
-        sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), options, notes)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheet, merged = _choose_sheet(book, options, notes)
         last_row, last_column = sheet.end or (0, 0)
         check_limit("worksheet cells", (last_row + 1) * (last_column + 1))
-        values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        values: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         # A cell merged down a column shows its value beside every row that it spans.
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        for (top, left), (bottom, right) in merged:
             if left == right <= last_column:
                 for cells in values[top + 1 : bottom + 1]:
                     cells[left] = values[top][left]
@@ -43,28 +50,36 @@ def read_workbook(content: bytes, options: ReadOptions, notes: list[str]) -> Gri
     return Grid(header.names, columns_of(body, len(header.names or ())), index, None)
 
 
-def _choose_sheet(book: CalamineWorkbook, options: ReadOptions, notes: list[str]) -> CalamineSheet:
+def _choose_sheet(book: CalamineWorkbook, options: ReadOptions, notes: list[str]) -> _Sheet:
     names = book.sheet_names
     if options.sheet is not None:
         by_position = {str(at): name for at, name in enumerate(names, 1)}
         name = options.sheet if options.sheet in names else by_position.get(options.sheet)
         if name is None:
             raise DataError(f"There is no sheet {options.sheet!r}. The sheets are {names}.")
-        return book.get_sheet_by_name(name)
-    sheets = [
-        book.get_sheet_by_name(sheet.name)
+        return _load(book, name)
+    visible = (
+        _load(book, sheet.name)
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
-    filled = [sheet for sheet in sheets if sheet.height]
+    )
+    filled = [(sheet, merged) for sheet, merged in visible if sheet.height]
     if not filled:
         raise DataError("The workbook's visible sheets are empty.")
     if len(filled) > 1:
-        listed = ", ".join(f"{sheet.name!r} ({sheet.height:,} rows)" for sheet in filled)
+        listed = ", ".join(f"{sheet.name!r} ({sheet.height:,} rows)" for sheet, _ in filled)
         raise DataError(f"The workbook has several sheets: {listed}. Choose one with --sheet.")
     if len(names) > 1:
-        notes.append(f"Read the sheet {filled[0].name!r}; the others are empty or hidden.")
+        notes.append(f"Read the sheet {filled[0][0].name!r}; the others are empty or hidden.")
     return filled[0]
+
+
+def _load(book: CalamineWorkbook, name: str) -> _Sheet:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges or []
 
 
 def _text(value: object, mark: str) -> str:
