@@ -1,7 +1,11 @@
 """Deciding for each column of text whether it holds numbers, and with which decimal mark."""
 
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -41,26 +45,26 @@ class _Reading:
 def convert_columns(
     grid: Grid, names: list[str], options: ReadOptions, notes: list[str]
 ) -> dict[str, Column]:
-    # Arrow releases the interpreter lock, but threads cost more than they save on a small file.
-    if len(grid.index) > 20_000:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            readings = list(pool.map(lambda n, c: _read(n, c, options), names, grid.columns))
-    else:
-        readings = [_read(n, c, options) for n, c in zip(names, grid.columns, strict=True)]
-    shown = {mark for reading in readings if len(reading.by_mark) == 1 for mark in reading.by_mark}
-    columns: dict[str, Column] = {}
-    for name, cells, reading in zip(names, grid.columns, readings, strict=True):
+    def finish(name: str, cells: pa.ChunkedArray, reading: _Reading) -> Column:
         try:
-            numbers = _settle(name, cells, reading, shown, grid, options, notes)
+            numbers = _settle(name, cells, reading, shown, grid, options, notes_on[name])
         except DataError:
             if options.uses(name):
                 raise
             numbers = None
-        if numbers is None:
-            labels = encode(cells) if reading.labels is None else reading.labels
-            columns[name] = to_labels(name, labels, options, notes)
-        else:
-            columns[name] = to_numbers(numbers, options.missing)
+        if numbers is not None:
+            return to_numbers(numbers, options.missing)
+        labels = encode(cells) if reading.labels is None else reading.labels
+        return to_labels(name, labels, options, notes_on[name])
+
+    notes_on: dict[str, list[str]] = {name: [] for name in names}
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        # Arrow releases the interpreter lock, but on a small file threads only cost time.
+        each: Callable[..., Iterator[Any]] = pool.map if len(grid.index) > 20_000 else map
+        readings = list(each(partial(_read, options=options), names, grid.columns))
+        shown = {mark for one in readings if len(one.by_mark) == 1 for mark in one.by_mark}
+        columns = dict(zip(names, each(finish, names, grid.columns, readings), strict=True))
+    notes.extend(chain.from_iterable(notes_on.values()))
     return columns
 
 

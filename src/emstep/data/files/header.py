@@ -41,8 +41,8 @@ def find_header(head: Sequence[Row], options: ReadOptions, unit: str, notes: lis
     named = shape.is_header(first, head[start + 1 :])
     if named is None:
         raise DataError(
-            f"Cannot tell whether {unit} {first.line} ({_preview(first)}) holds the column names or "
-            f"not. Give --header {first.line} if it does, else the {unit} that does, or --header 0 "
+            f"Cannot tell whether {unit} {first.line} ({_preview(first)}) holds the column names. "
+            f"Give --header {first.line} if it does, else the {unit} that does, or --header 0 "
             "if there are no names."
         )
     if start:
