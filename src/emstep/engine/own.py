@@ -1,0 +1,100 @@
+"""`em`: the engine for a model that a user wrote."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from emstep.engine.outcome import Outcome
+from emstep.engine.problem import Meter, Model, Problem
+from emstep.engine.race import Race
+from emstep.engine.run import Settings, Status
+from emstep.errors import FitWarning
+from emstep.executors.threads import InMemory, Workers
+from emstep.trees import tree_map
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """The result of `em`. `log_likelihood` is that of `params`, without any prior."""
+
+    params: Any
+    log_likelihood: float
+    status: Status
+    n_passes: int
+    _outcome: Outcome
+
+    @property
+    def trace(self) -> "pd.DataFrame":
+        """One row for each step: `kind`, `log_likelihood`, `objective`, and ΔL, ΔQ and ΔH."""
+        return self._outcome.trace
+
+    def __repr__(self) -> str:
+        return (
+            f"Fit(params={self.params!r}, log_likelihood={self.log_likelihood:.6f}, "
+            f"status='{self.status}', n_passes={self.n_passes})"
+        )
+
+
+def em(
+    model: Model,
+    data: Any = None,
+    start: Any = None,
+    *,
+    starts: Sequence[Any] | None = None,
+    chunks: Sequence[Any] | None = None,
+    accelerate: bool = True,
+    tol: float = Settings.tol,
+    max_iter: int = Settings.max_iter,
+    verify: bool = False,
+    n_jobs: int | None = None,
+) -> Fit:
+    """Maximise a likelihood by EM, checking the proof of ascent on every plain step.
+
+    Args:
+        model: Has `e_step(params, data)` and `m_step(stats, params)`.
+        data: Passed to `e_step` as it is.
+        start: A float, an array, or a tuple, dict or dataclass of them.
+        starts: In place of `start`, several; the best result is returned.
+        chunks: In place of `data`, parts of it whose statistics add up. Threads share them.
+        accelerate: Whether to try jumps between the plain steps.
+        tol: Stop within this estimated distance of the limit, in total log-likelihood.
+        max_iter: The most steps of one run.
+        verify: Measure ΔH by the model's `delta_h`, and test that ΔL = ΔQ − ΔH.
+        n_jobs: Threads for the chunks; by default one for each core.
+
+    Raises:
+        AscentError: A plain step broke the proof.
+    """
+    if (start is None) == (starts is None):
+        raise ValueError("Give either start or starts.")
+    if chunks is not None and (data is not None or not len(chunks)):
+        raise ValueError("Give either data or at least one chunk.")
+    if verify and not hasattr(model, "delta_h"):
+        raise ValueError("verify=True needs the model to have a delta_h(old, new, data) method.")
+    settings, meter = Settings(tol, max_iter, accelerate, verify), Meter()
+    with Workers(n_jobs) as workers:
+        problem = Problem(model, InMemory([data] if chunks is None else chunks, workers), meter)
+        race = Race(problem, settings, tol)
+        for given in [start] if starts is None else starts:
+            params = tree_map(_as_floats, given)
+            race.enter(problem.model.project(params, params) if problem.can_project else params)
+        race.polish(tol)
+    if not race.optima:
+        raise ValueError("The log-likelihood at the start is not finite.")
+    outcome = Outcome.of(race.best.run, race, tol)
+    if outcome.complaint:
+        warnings.warn(outcome.complaint, FitWarning, stacklevel=2)
+    passes = math.ceil(meter.passes)
+    return Fit(outcome.params, outcome.log_likelihood, outcome.status, passes, outcome)
+
+
+def _as_floats(leaf: Any) -> Any:
+    """Copy a start, so that a model that writes to its parameters cannot change the caller's."""
+    return np.array(leaf, np.float64) if isinstance(leaf, np.ndarray) else leaf

@@ -1,0 +1,189 @@
+"""The search for the best optimum: starts and moves on a sample, then the finalists on all rows."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol
+
+from emstep.arrays import Random
+from emstep.engine.outcome import Outcome
+from emstep.engine.problem import Problem
+from emstep.engine.race import Race
+from emstep.engine.run import Run, Settings
+
+_PATIENCE = 8  # Attempts in a row that must fail to improve on the best.
+_PATIENCE_PER_RIVAL = 5
+_STEP_WORK = 1e5  # What a step costs in Python, in the units of `Stage.work`.
+_BUDGET = 6000  # Steps on the smallest problems, and on the largest:
+_LEAST_BUDGET = 600
+_FINALISTS = 4
+_SAMPLE_TOL = 0.02
+
+
+class Proposer(Protocol):
+    """Both iterators may be endless, and may give None for a proposal that failed."""
+
+    def starts(self, rng: Random) -> Iterator[Any]: ...
+
+    def moves(self, params: Any, rng: Random) -> Iterator[Any]:
+        """Give starts that keep most of an optimum and change a part of it."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    problem: Problem
+    work: float  # About the nanoseconds that four passes take. Only the search's effort depends on it.
+    proposer: Proposer | None = None
+
+
+class Task(Protocol):
+    """A model with its data and its ways to start."""
+
+    @property
+    def size(self) -> int:
+        """The number of components, or the like. With one, there is little to search for."""
+
+    @property
+    def n_parameters(self) -> int: ...
+
+    @property
+    def whole(self) -> Problem: ...
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Growing samples, of which the first has a proposer and the last is the whole."""
+
+    def overlooked(self, params: Any, rng: Random) -> tuple[Problem, Any] | None:
+        """Give a start at what the samples may have missed, and a small problem to try it on."""
+
+
+class Search:
+    """Call `enter` or `explore`, then `finish`. `outcome` holds the best so far, after Ctrl-C too."""
+
+    def __init__(self, task: Task, settings: Settings, rng: Random) -> None:
+        self.task, self.settings, self.rng = task, settings, rng
+        self._races: list[Race] = []
+        self._starts: Iterator[Any] | None = None
+        self._looks_further = False
+
+    @property
+    def leader(self) -> Any:
+        """The best parameters on the first stage, or None."""
+        return self._first.best.run.point.params if self._first.optima else None
+
+    @property
+    def estimate(self) -> float:
+        """The leader's objective, scaled up to the whole data."""
+        return self._first.best.value / self._first.problem.share
+
+    def run_once(self, start: Any) -> None:
+        """Make one run, on the whole data."""
+        self._races = [Race(self.task.whole, self.settings, self.settings.tol)]
+        self._races[0].enter(start)
+
+    def enter(self, starts: Iterable[Any]) -> bool:
+        """Race given starts on the first stage. Say whether one beat the best."""
+        return sum(map(self._first.enter, starts)) > 0
+
+    def try_starts(self, count: int) -> None:
+        self.enter(islice(self.fresh_starts(), count))
+
+    def fresh_starts(self) -> Iterator[Any]:
+        self._starts = self._starts or self._proposer.starts(self.rng)
+        return self._starts
+
+    def explore(self) -> None:
+        """Try starts and moves until neither helps. The more optima rival the best, the longer."""
+        race, stage = self._first, self.task.stages[0]
+        self._looks_further = True
+        self.try_starts(1 if self.task.size == 1 else 3)
+        if self.task.size == 1 and race.optima:
+            return
+        budget = race.n_steps + _LEAST_BUDGET + _BUDGET / (1 + stage.work / _STEP_WORK / 4)
+        moves, failures, spent = None, 0, race.n_steps
+        while failures < _PATIENCE + _PATIENCE_PER_RIVAL * self._rivals(race):
+            if failures % 2 == 0 and race.optima:
+                moves = moves or self._proposer.moves(self.leader, self.rng)
+                start = next(moves, None)
+            else:
+                start = next(self.fresh_starts(), None)
+            before = race.best.value if race.optima else -math.inf
+            if race.enter(start):
+                moves, failures = None, 0
+                if race.best.value - before > self._margin:
+                    budget += race.n_steps - spent  # Real progress is never cut short.
+                spent = race.n_steps
+            else:
+                failures += 1
+            if race.n_steps > budget and failures >= _PATIENCE / 2:
+                break
+
+    def finish(self, tol: float | None = None) -> None:
+        """Take the best optima up through the stages, to within `tol` on the whole data."""
+        tol = self.settings.tol if tol is None else tol
+        if self._first.problem is not self.task.whole:
+            del self._races[1:]
+            for stage in self.task.stages[1:]:
+                finalists = self._finalists(self._races[-1])
+                is_whole = stage.problem is self.task.whole
+                self._races.append(
+                    Race(stage.problem, self.settings, tol if is_whole else _SAMPLE_TOL)
+                )
+                for params in finalists:
+                    self._races[-1].enter(params)
+            if self._looks_further:
+                self._try_overlooked(self._races[-1])
+        self._races[-1].polish(tol)
+
+    def outcome(self, interrupted: bool = False) -> Outcome | None:
+        """Return the best fit to the whole data, or None if no start was valid."""
+        for race in reversed(self._races):
+            runs = [optimum.run for optimum in race.optima[:1]]
+            if race.running and not (runs and race.problem.flaw(race.running.point)):
+                runs.append(race.running)
+            if runs:
+                run = max(runs, key=lambda run: run.point.objective)
+                if race.problem is not self.task.whole:
+                    run = Run(self.task.whole, run.point.params, self.settings)
+                return Outcome.of(run, self._races[0], race.tol, interrupted)
+        return None
+
+    @property
+    def _first(self) -> Race:
+        if not self._races:
+            stages = self.task.stages
+            tol = self.settings.tol if len(stages) == 1 else max(self.settings.tol, _SAMPLE_TOL)
+            self._races.append(Race(stages[0].problem, self.settings, tol))
+        return self._races[0]
+
+    @property
+    def _proposer(self) -> Proposer:
+        proposer = self.task.stages[0].proposer
+        assert proposer is not None
+        return proposer
+
+    @property
+    def _margin(self) -> float:
+        """About how far chance alone can move one optimum against another."""
+        return 10 + self.task.n_parameters / 2
+
+    def _rivals(self, race: Race) -> int:
+        if not race.optima or race.best.flaw:
+            return 4
+        ends = [optimum.value for optimum in race.optima[1:]] + race.dropped
+        gaps = (abs(race.best.value - value) for value in ends)
+        return len({round(4 * math.log(gap)) for gap in gaps if 0.01 < gap < self._margin})
+
+    def _finalists(self, race: Race) -> list[Any]:
+        near = [o for o in race.optima if abs(race.best.value - o.value) < self._margin]
+        return [optimum.run.point.params for optimum in near[:_FINALISTS]]
+
+    def _try_overlooked(self, race: Race) -> None:
+        while race.optima and (found := self.task.overlooked(race.best.run.point.params, self.rng)):
+            problem, start = found
+            trial = Race(problem, self.settings, 1.0)
+            for params in race.best.run.point.params, start:
+                improved = trial.enter(params)
+            if not (improved and race.enter(trial.best.run.point.params)):
+                return
