@@ -1,0 +1,188 @@
+"""What a distribution must say about itself to work in every model."""
+
+import copy
+import inspect
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from emstep.arrays import Array, Random
+from emstep.families.part import Params, Part
+
+if TYPE_CHECKING:
+    from emstep.data.table import Table
+
+Columns: TypeAlias = Iterable[Hashable] | str | int | None
+
+
+class Family(Part):
+    """A distribution over some `columns` of a table, or over all that no other family takes.
+
+    A fit calls `bind` once, `read` once for each table, and the rest on tiles of the block that
+    `read` returned. Shapes below have n rows, k components and m columns in the block.
+    """
+
+    is_continuous = True  # False if `evaluate` gives probabilities rather than densities.
+
+    def __init__(self, columns: Columns = None, *, name: str | None = None) -> None:
+        if isinstance(columns, (str, int)):
+            columns = [columns]
+        self.columns: list[Hashable] = [] if columns is None else list(columns)
+        self.name = name or type(self).__name__.lower()
+
+    def __repr__(self) -> str:
+        shown: list[str] = []
+        for key, parameter in inspect.signature(type(self)).parameters.items():
+            value = getattr(self, key, parameter.default)
+            default = type(self).__name__.lower() if key == "name" else parameter.default
+            if repr(value) != repr(default) and repr(value) != "[]":
+                shown.append(f"{key}={value!r}" if shown or key == "name" else repr(value))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @property
+    def inputs(self) -> list[Hashable]:
+        """The columns that it reads but does not model, such as covariates and trials."""
+        return []
+
+    def atoms(self, table: "Table") -> Array | None:
+        """Mark the rows on which this family puts all its probability, if it is a point mass."""
+        return None
+
+    def variants(self) -> list[Self]:
+        """Return the forms of this bound family among which a criterion should choose."""
+        return [self]
+
+    def bind(self, table: "Table") -> Self:
+        """Return a copy that has learnt what it takes from the training data."""
+        family = copy.copy(self)
+        vars(family).pop("spaces", None)
+        family.learn(table)
+        return family
+
+    def learn(self, table: "Table") -> None:
+        """Keep constants from the training data, such as its categories. Never keep its rows."""
+
+    def notes(self) -> list[str]:
+        """Return what a user should be told about what `learn` found."""
+        return []
+
+    def describe(self, index: tuple[int, ...]) -> str:
+        return ", ".join(str(self.columns[a]) for a in index)
+
+    def read(self, table: "Table") -> Array:
+        """Check the cells and return them as a block of shape (n, m), with NaN where empty."""
+        return table.numbers(self.columns)
+
+    def width(self, k: int) -> int:
+        """Return about how many numbers `evaluate` makes for each row. It sets the tile size."""
+        return 3 * len(self.columns)
+
+    @abstractmethod
+    def initial(self, rows: Array, weights: Array) -> Params:
+        """Return rough but valid parameters for one component over all these rows."""
+
+    @abstractmethod
+    def evaluate(self, rows: Array, prepared: Any) -> tuple[Array, Any]:
+        """Return new log densities of shape (k, n), and the work that `statistics` needs."""
+
+    @abstractmethod
+    def statistics(self, work: Any, resp: Array) -> Any:
+        """Return sums over the tile, given responsibilities (k, n) times the rows' weights."""
+
+    @abstractmethod
+    def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Any:
+        """Draw a row of `columns` from each of `components`, as an array of shape (n, columns).
+
+        `given` is a table with the `inputs` for those rows, or None.
+        """
+
+    @abstractmethod
+    def impute(self, params: Params, rows: Array, resp: Array, table: "Table") -> Any:
+        """Return the best guess at every cell of `columns`, shape (n, columns), given `resp`.
+
+        `rows` is the block that was read from `table`. Only guesses for empty cells are used.
+        Return means, weighted by `resp`, as an array, and likeliest values as a DataFrame.
+        """
+
+    def summarize(self, sums: Any, prepared: Any) -> Any:
+        """Turn the total of `statistics` over some tiles into what `m_step` takes. It must add."""
+        return sums
+
+    def temper(self, stats: Any) -> Any:
+        """Blur statistics from a hard partition, so that a start lies on no boundary."""
+        return stats
+
+    def coordinates(self, rows: Array) -> Array:
+        """Place the rows in a space of shape (n, any) in which starts look for clusters."""
+        return standardise(rows[:, : len(self.columns)])
+
+    def hidden_divergence(self, old_work: Any, new_work: Any) -> Array | float:
+        """Return (k, n) Kullback-Leibler divergences of any further hidden variables in Q."""
+        return 0.0
+
+
+class ExponentialFamily(Family):
+    """A family whose log density is coefficients(params) @ features(rows).
+
+    Its statistics are the sums of the features, of shape (k, features).
+    """
+
+    @abstractmethod
+    def features(self, rows: Array) -> Array:
+        """Return an array of shape (features, n). An empty cell must add nothing to it."""
+
+    @abstractmethod
+    def coefficients(self, params: Params) -> Array:
+        """Return a finite array of shape (k, features)."""
+
+    def expected_features(self, params: Params) -> Array | None:
+        """Return the mean features of a complete row, (k, features). It enables `prior`."""
+        return None
+
+    def initial(self, rows: Array, weights: Array) -> Params:
+        sums = self.features(np.asarray(rows, np.float64)) @ weights
+        unseen = {key: np.full((1, *space.shape), 0.5) for key, space in self.spaces.items()}
+        return self.m_step(sums[None], unseen)
+
+    def prepare(self, params: Params) -> Array:
+        return self.coefficients(params)
+
+    def evaluate(self, rows: Array, prepared: Array) -> tuple[Array, Array]:
+        features = self.features(rows)
+        return np.dot(prepared, features), features
+
+    def statistics(self, work: Array, resp: Array) -> Array:
+        return np.asarray(np.dot(resp, work.T))
+
+    def q(self, params: Params, stats: Array) -> float:
+        return float(np.vdot(self.coefficients(params), stats))
+
+    def rounding(self, params: Params, stats: Array) -> float:
+        return 1e-14 * float(np.vdot(abs(self.coefficients(params)), abs(stats)))
+
+    def temper(self, stats: Array) -> Array:
+        return np.asarray(stats + 1e-3 * stats.mean(0))
+
+    def prior_statistics(self, centre: Params, rows: float) -> Array | None:
+        features = self.expected_features(centre)
+        return None if features is None else rows * features
+
+
+def standardise(values: Array) -> Array:
+    """Give each column mean 0 and variance 1, with empty cells at 0."""
+    seen = ~np.isnan(values)
+    count = np.maximum(seen.sum(0), 1)
+    values = np.where(seen, values, 0.0).astype(np.float64)
+    centred = (values - values.sum(0) / count) * seen
+    spread = np.sqrt(np.einsum("na,na->a", centred, centred) / count)
+    varies = spread > 1e-14 * abs(values).max(0)
+    return np.asarray(centred / np.where(varies, spread, np.inf))
+
+
+def counts_in(table: "Table", columns: list[Hashable]) -> Array:
+    """Read columns that must hold whole numbers, 0 or more, or be empty."""
+    block = table.numbers(columns)
+    table.refuse((block < 0) | (np.floor(block) < block), columns, "which is not a count")
+    return block

@@ -1,0 +1,230 @@
+"""The multivariate normal distribution."""
+
+import copy
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+
+from emstep.arrays import Array, Random
+from emstep.data.table import Table
+from emstep.families.base import Columns, Family, standardise
+from emstep.families.normal import covariances, held, structures
+from emstep.families.normal.density import Normals, Work, factorise, is_wide
+from emstep.families.normal.floor import Floor
+from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
+from emstep.families.part import Entry, Params
+from emstep.families.spaces import Domain, Space
+
+
+class Gaussian(Family):
+    """Normal columns. The parameters are `mean`, (k, d), and `covariance`, (k, d, d).
+
+    `covariance` is "full", "tied", "diag", "spherical", an mclust code from "EII" to "VVV", or
+    "auto" to choose among those. No variance, in any direction, falls below `min_variance`.
+    """
+
+    def __init__(
+        self,
+        columns: Columns = None,
+        covariance: str = "full",
+        *,
+        min_variance: float = 0.0,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(columns, name=name)
+        if covariance not in (known := (*structures.NAMES, "auto", *structures.CODES)):
+            raise ValueError(f"covariance must be one of {', '.join(known)}, not {covariance!r}.")
+        if not min_variance >= 0:
+            raise ValueError(f"The least variance must be 0 or more, not {min_variance!r}.")
+        self.covariance, self.min_variance = covariance, min_variance
+
+    @property
+    def code(self) -> str:
+        """The mclust code of the structure."""
+        return structures.NAMES.get(self.covariance, self.covariance.replace("auto", "VVV"))
+
+    def learn(self, table: Table) -> None:
+        floor = Floor.of(self.read(table), correlated=self.code[2] != "I")
+        self._rule = covariances.Covariances(self.code, floor, self.min_variance)
+
+    def variants(self) -> list[Self]:
+        if self.covariance != "auto":
+            return [self]
+        codes = structures.CODES[::-1] if len(self.columns) > 1 else ("VVV", "EEE")
+        variants = [copy.copy(self) for _ in codes]
+        for variant, code in zip(variants, codes, strict=True):
+            floor = replace(self._rule.floor, dependent=[]) if code[2] == "I" else self._rule.floor
+            variant.covariance, variant._rule = code, replace(self._rule, code=code, floor=floor)
+        return variants
+
+    def notes(self) -> list[str]:
+        floor = self._rule.floor
+        causes = [(a, "is constant") for a in floor.constant if self.code[1] != "I"]
+        causes += [(a, "is a linear function of the columns before it") for a in floor.dependent]
+        return [
+            f"Column {self.columns[a]!r} {cause}, so its own variance is held at "
+            f"{max(floor.variances[a], self.min_variance):.3g} in every component. It has no say "
+            "in the clusters, and shifts the log-likelihood by a constant."
+            for a, cause in causes
+        ]
+
+    def declare(self) -> dict[str, Space]:
+        d = len(self.columns)
+        return {"mean": Space(Domain.REAL, (d,)), "covariance": Space(Domain.COVARIANCE, (d, d))}
+
+    def entries(self) -> list[Entry]:
+        columns = range(len(self.columns))
+        pairs = combinations(columns, 2) if self.code[2] != "I" else ()
+        return [
+            *(Entry("mean", (a,), "mean", self.describe((a,))) for a in columns),
+            *(Entry("covariance", (a, a), "variance", self.describe((a,))) for a in columns),
+            *(Entry("covariance", pair, "covariance", self.describe(pair)) for pair in pairs),
+        ]
+
+    def width(self, k: int) -> int:
+        d = len(self.columns)
+        if self.code[2] == "I":
+            return 1 + 2 * d
+        return min(1 + d, 64) if is_wide(k, d) else (d + 1) * (d + 2) // 2
+
+    def initial(self, rows: Array, weights: Array) -> Params:
+        seen = ~np.isnan(rows)
+        count = np.maximum(weights @ seen, 1e-300)
+        mean = weights @ np.where(seen, rows, 0) / count
+        variance = weights @ np.where(seen, rows - mean, 0) ** 2 / count
+        variance = np.maximum(variance, np.maximum(self._rule.floor.variances, self.min_variance))
+        if self.code[1] == "I":
+            variance[:] = variance.mean()
+        stack = variance[None] if self.code[2] == "I" else as_matrices(variance[None])
+        return {"mean": mean[None], "covariance": stack}
+
+    def prepare(self, params: Params) -> Normals | None:
+        return Normals.of(params["mean"], params["covariance"])
+
+    def evaluate(self, rows: Array, prepared: Normals) -> tuple[Array, tuple[Normals, Work]]:
+        table, work = prepared.evaluate(rows)
+        return table, (prepared, work)
+
+    def statistics(self, work: tuple[Normals, Work], resp: Array) -> Array:
+        return work[0].sums(work[1], resp)
+
+    def summarize(self, sums: Array, prepared: Normals) -> Moments:
+        return prepared.moments(sums)
+
+    def m_step(self, stats: Moments, params: Params) -> Params:
+        return self.constrained_m_step(stats, params, {})
+
+    def constrained_m_step(self, stats: Moments, params: Params, fixed: Params) -> Params:
+        mean, scatter, previous = stats.mean, stats.scatter, params["covariance"]
+        if not stats.count.min() > 0:
+            mean = np.where(stats.count[:, None] > 0, mean, params["mean"])
+        if "mean" in fixed:
+            mean = held.best_mean(mean, previous, fixed["mean"])
+            scatter = stats.scatter_about(mean)
+        pinned = fixed.get("covariance")
+        covariance = self._rule.m_step(scatter, stats.count, stats.noise, previous, pinned)
+        return {"mean": mean, "covariance": covariance}
+
+    def q(self, params: Params, stats: Moments) -> float:
+        scatter = stats.scatter_about(params["mean"])
+        return float(covariances.fit(params["covariance"], scatter, stats.count).sum())
+
+    def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
+        stack = self._rule.project(
+            params["covariance"], anchor["covariance"], fixed.get("covariance")
+        )
+        return None if stack is None else self.hold(params | {"covariance": stack}, fixed)
+
+    def scales(self, params: Params) -> Params:
+        covariance = params["covariance"]
+        spread = np.sqrt(diagonal(covariance))
+        sizes = covariance if covariance.ndim == 2 else spread[:, :, None] * spread[:, None, :]
+        return {"mean": spread, "covariance": 1.5 * sizes}
+
+    def n_parameters(self, k: int, fixed: Params) -> int:
+        means = self.spaces["mean"].count(k, fixed.get("mean"))
+        return means + self._rule.n_parameters(k, fixed.get("covariance"))
+
+    def flaw(self, params: Params, stats: Moments, fixed: Params) -> str | None:
+        if "covariance" in fixed and not np.isnan(diagonal(fixed["covariance"])).all():
+            return None  # The rules below would take a variance that the user chose for a collapse.
+        covariance, scatter = params["covariance"], stats.scatter_about(params["mean"])
+        if (marks := self._rule.collapsed(scatter, stats.count, stats.noise, covariance)).any():
+            return (
+                f"a component of {stats.count[marks].min():.3g} rows has collapsed onto tied or "
+                "too few values, where the likelihood has no upper bound; its variance is held at "
+                "the precision of the data"
+            )
+        if (marks := covariances.spurious(covariance, stats.count)).any():
+            return (
+                f"a component of {stats.count[marks].min():.3g} rows is far flatter than the "
+                "others, as a few rows can be by chance"
+            )
+        return None
+
+    def rounding(self, params: Params, stats: Moments) -> float:
+        factors = factorise(params["covariance"])
+        # The mean itself is stored with an error that matters when it dwarfs the spread.
+        error = 1e-15 * abs(stats.mean)
+        reach = error + abs(stats.mean - params["mean"]) + np.sqrt(diagonal(params["covariance"]))
+        noise = stats.noise + stats.count[:, None] * error * reach
+        return float(np.vdot(diagonal(factors[0]), noise)) if factors else 0.0
+
+    def prior_statistics(self, centre: Params, rows: float) -> Moments:
+        mean = centre["mean"]
+        counts = np.full(len(mean), float(rows))
+        return Moments(counts, mean, rows * centre["covariance"], np.zeros(mean.shape))
+
+    def temper(self, stats: Moments) -> Moments:
+        """Shrink each scatter towards the pooled one, by about one row for each column."""
+        pooled = stats.scatter.sum(0) / stats.count.sum()
+        share = each(len(self.columns) / (stats.count + len(self.columns)), stats.scatter)
+        scatter = (1 - share) * stats.scatter + share * each(stats.count, stats.scatter) * pooled
+        return replace(stats, scatter=scatter)
+
+    def coordinates(self, rows: Array) -> Array:
+        points = standardise(rows)
+        if self.code[1] != "I":
+            return points
+        spread = np.sqrt(np.nan_to_num(np.ma.masked_invalid(rows).var(0).filled(0)))
+        return np.asarray(points * spread / max(spread.max(), 1e-300))  # Spheres keep the units.
+
+    def hidden_divergence(self, old_work: Any, new_work: Any) -> Array | float:
+        old, new = old_work[1].gaps, new_work[1].gaps
+        return np.asarray(old.divergence(new)) if old else 0.0
+
+    def export(self, params: Params) -> Params:
+        return params | {"covariance": as_matrices(params["covariance"])}
+
+    def accept(self, key: str, value: Array, k: int) -> Array:
+        """Also take covariances in scikit-learn's shapes: (d, d) tied, (k, d) diag, (k,) spherical."""
+        if key == "mean":
+            return super().accept(key, value, k)
+        d, is_diagonal = len(self.columns), self.code[2] == "I"
+        if value.ndim == 0 or (value.shape == (k,) and self.code[1] == "I"):
+            value = as_matrices(value.reshape(-1, 1) * np.ones((k, d)))
+        elif is_diagonal and value.shape == (k, d):
+            value = as_matrices(value)
+        elif value.shape == (d, d):
+            value = np.repeat(value[None], k, 0)
+        value = super().accept(key, value, k)
+        value = diagonal(value).copy() if is_diagonal else (value + value.mT) / 2
+        return self._rule.check_fixed(value)
+
+    def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
+        mean, covariance = params["mean"], params["covariance"]
+        rows = rng.standard_normal((len(components), mean.shape[1]))
+        if covariance.ndim == 2:
+            return np.asarray(mean[components] + rows * np.sqrt(covariance)[components])
+        for j, root in enumerate(np.linalg.cholesky(covariance)):
+            members = np.flatnonzero(components == j)
+            rows[members] = mean[j] + rows[members] @ root.T
+        return rows
+
+    def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
+        normals, filled = self.prepare(params), rows.copy()
+        if normals and (gaps := normals.evaluate(rows)[1].gaps):
+            filled[gaps.empty] = (gaps.means() * resp[:, np.nonzero(gaps.empty)[0]]).sum(0)
+        return filled

@@ -1,0 +1,1 @@
+"""The arithmetic of multivariate normal densities, for the families that are built on them."""

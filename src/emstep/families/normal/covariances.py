@@ -1,0 +1,154 @@
+"""The M-step for a stack of covariances: a structure, a floor and any fixed entries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.normal import held, structures
+from emstep.families.normal.density import factorise
+from emstep.families.normal.floor import Floor, is_above, lift
+from emstep.families.normal.moments import as_matrices, diagonal, each
+
+_UNCOUPLED = ("VVV", "VVI", "EEE", "EEI")  # No entry of these constrains another entry.
+_EMPTY = 1e-100
+
+
+@dataclass(frozen=True)
+class Covariances:
+    code: str
+    floor: Floor
+    min_variance: float = 0.0
+
+    def m_step(
+        self, scatter: Array, counts: Array, noise: Array, previous: Array, fixed: Array | None
+    ) -> Array:
+        """Return covariances that raise Q from `previous`, given the scatter about the new means."""
+        if fixed is not None and not np.isnan(fixed).any():
+            return fixed
+        scatter, counts = _filled(scatter, counts, previous)
+        floor = np.maximum(self._floor(scatter, counts, noise), self.min_variance)
+        best = self._estimate(scatter, counts, noise, previous)
+        if not (on_floor := not is_above(best, floor)) and fixed is None:
+            return best
+        if on_floor:
+            best = self._lift(best, scatter, counts, floor, previous)
+        if fixed is not None:
+            best = self._hold(best, previous, fixed)
+        # The floor moves a little with the rounding error, so the previous value may be better.
+        gains = fit(best, scatter, counts) - fit(previous, scatter, counts)
+        if self.code in ("VVV", "VVI", "VII"):
+            return np.where(each(gains, best) >= 0, best, previous)
+        return best if gains.sum() >= 0 else previous
+
+    def project(self, stack: Array, anchor: Array, fixed: Array | None) -> Array | None:
+        counts = np.ones(len(stack))
+        floor = np.maximum(self._floor(stack, counts, np.zeros((1, 1))), self.min_variance)
+        if not (self.code in ("VVV", "VVI") and is_above(stack, floor)):
+            if not factorise(stack):
+                return None
+            stack = structures.estimate(self.code, stack, counts, anchor)
+            if not is_above(stack, floor):
+                stack = self._lift(stack, stack, counts, floor, anchor)
+        return stack if fixed is None else held.completed(stack, fixed)
+
+    def collapsed(self, scatter: Array, counts: Array, noise: Array, previous: Array) -> Array:
+        """Mark the components that only the floor keeps from shrinking without limit."""
+        scatter, counts = _filled(scatter, counts, previous)
+        floor = self._floor(scatter, counts, noise)
+        best = self._estimate(scatter, counts, noise, previous)
+        if is_above(best, floor):
+            return np.zeros(len(counts), bool)
+        return np.asarray(lift(best, floor)[1] > (self.code[1] != "I") * self.floor.n_redundant)
+
+    def check_fixed(self, fixed: Array) -> Array:
+        """Spread fixed entries over those that the structure makes equal, or refuse them."""
+        if not np.isnan(fixed).any() or self.code in ("VVV", "VVI"):
+            return fixed
+        axes = {"EEE": (0,), "EEI": (0,), "VII": (1,), "EII": (0, 1)}.get(self.code)
+        if axes is None:
+            raise ValueError(
+                f"can be fixed only as a whole, since {self.code} ties its entries to each other"
+            )
+        common = np.broadcast_to(np.fmax.reduce(fixed, axes, keepdims=True), fixed.shape)
+        if (abs(fixed - common) > 1e-9 * abs(common)).any():
+            raise ValueError(f"differs in entries that {self.code} makes equal")
+        return common.copy()
+
+    def n_parameters(self, k: int, fixed: Array | None) -> int:
+        if fixed is None:
+            return structures.count_parameters(self.code, k, len(self.floor.variances))
+        free = np.isnan(fixed if self.code[0] == "V" else fixed[:1])
+        if self.code[1] == "I":
+            return int(free[:, 0].sum())
+        return int((free if free.ndim == 2 else np.triu(free)).sum())
+
+    def _floor(self, scatter: Array, counts: Array, noise: Array) -> Array:
+        """Return the data's floor, or what rounding leaves of a variance if that is more: (k, d)."""
+        noise = noise + 1e-11 * diagonal(scatter) * (scatter.ndim == 3)
+        if self.code[1] == "I":
+            return np.maximum(noise / counts[:, None], self.floor.variances.min())
+        if self.code in ("EEE", "EEI"):
+            noise, counts = noise.sum(0), np.full(len(counts), counts.sum())
+        return np.maximum(noise / counts[:, None], self.floor.variances)
+
+    def _estimate(self, scatter: Array, counts: Array, noise: Array, previous: Array) -> Array:
+        if self.code not in _UNCOUPLED:  # These divide by the scatter's volume.
+            least = 1e-3 * counts[:, None] * self._floor(scatter, counts, noise)
+            if not is_above(scatter, least):
+                scatter = lift(scatter, least)[0]
+        return structures.estimate(self.code, scatter, counts, previous)
+
+    def _lift(
+        self, best: Array, scatter: Array, counts: Array, floor: Array, previous: Array
+    ) -> Array:
+        if self.code in _UNCOUPLED:
+            return lift(best, floor)[0]
+        if self.code[1] == "I":
+            return np.maximum(best, floor.max(None if self.code == "EII" else 1, keepdims=True))
+        lifted = lift(scatter, floor * counts[:, None])[0]
+        return structures.estimate(self.code, lifted, counts, previous)
+
+    @staticmethod
+    def _hold(best: Array, previous: Array, fixed: Array) -> Array:
+        if best.ndim == 2:
+            return np.where(np.isnan(fixed), best, fixed)
+        return np.array(list(map(held.better_covariance, best, previous, fixed)))
+
+
+def fit(covariance: Array, scatter: Array, counts: Array) -> Array:
+    """Return each component's term of Q."""
+    factors = factorise(covariance)
+    if not factors:
+        return np.full(len(counts), -np.inf)
+    precision, log_peak, _ = factors
+    return np.asarray(
+        counts * log_peak - 0.5 * (precision * scatter).reshape(len(counts), -1).sum(1)
+    )
+
+
+def spurious(covariance: Array, counts: Array) -> Array:
+    """Mark components of few rows that are far flatter, in some direction, than all the others.
+
+    Any few rows lie near some plane, so such a component has a high likelihood and no meaning.
+    """
+    k, d = covariance.shape[:2]
+    marks = np.zeros(k, bool)
+    enough = 2 * (d if covariance.ndim == 3 else 1) + 1
+    for j in np.flatnonzero(counts < 3 * enough) if k > 1 else ():
+        others = np.delete(covariance, j, 0)
+        if covariance.ndim == 2:
+            flatness = (others / covariance[j]).max(1).min()
+        else:
+            whitener = np.linalg.inv(np.linalg.cholesky(as_matrices(covariance)[j]))
+            flatness = np.linalg.eigvalsh(whitener @ others @ whitener.T)[:, -1].min()
+        marks[j] = flatness > (30 if counts[j] < enough else 1000)
+    return marks
+
+
+def _filled(scatter: Array, counts: Array, previous: Array) -> tuple[Array, Array]:
+    """Give a component with no rows a trace of its previous covariance, so that it keeps it."""
+    if counts.min() > _EMPTY:
+        return scatter, counts
+    empty = counts <= _EMPTY
+    return np.where(each(empty, scatter), _EMPTY * previous, scatter), np.maximum(counts, _EMPTY)

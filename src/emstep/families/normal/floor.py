@@ -1,0 +1,116 @@
+"""The least variance that the data can vouch for, which bounds the likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.normal.density import factorise
+from emstep.families.normal.moments import as_matrices
+
+_SAMPLE = 2048
+
+
+@dataclass(frozen=True)
+class Floor:
+    """A variance for each column, and the columns that have none of their own.
+
+    Every component lies on the floor in one direction for each `constant` or `dependent` column.
+    That is the data's doing, and no collapse.
+    """
+
+    variances: Array
+    constant: list[int]
+    dependent: list[int]
+
+    @staticmethod
+    def of(block: Array, correlated: bool) -> "Floor":
+        """Take the floor from each column's rounding step and its floating-point precision."""
+        n, d = block.shape
+        size = max(_SAMPLE, 4 * d)
+        rows = np.random.default_rng(0).choice(n, size, replace=False) if n > size else slice(None)
+        sample = np.asarray(block[rows], np.float64)
+        step, local, variance, largest, tied = np.array(
+            [_describe(sample[:, a], block[:, a]) for a in range(d)]
+        ).T
+        precision = np.finfo(block.dtype).eps * largest
+        constant = variance <= (4 * precision) ** 2
+        floor = np.minimum(step**2 / 12, variance / 10)
+        dependent: list[int] = []
+        if correlated and d > 1:
+            # Whole numbers beside exact ones may be exact too, and then closely predictable.
+            floor *= 1 if tied.all() else 1e-2
+            complete = sample[~np.isnan(sample).any(1)]
+            if len(complete) > d + 1:
+                negligible = np.maximum(1e-4 * local, 4 * precision)
+                dependent, room = _regress(complete, constant, negligible, floor)
+                floor *= min(1, room / 10) * (1e-3 if dependent else 1)
+                floor[dependent] = (10 * negligible[dependent]) ** 2
+        floor = np.maximum(floor, precision**2 / 12)
+        floor[constant] = (1e-6 * np.where(largest > 0, largest, 1)[constant]) ** 2
+        return Floor(np.maximum(floor, 1e-280), np.flatnonzero(constant).tolist(), dependent)
+
+    @property
+    def n_redundant(self) -> int:
+        return len(self.constant) + len(self.dependent)
+
+
+def is_above(stack: Array, floor: Array) -> bool:
+    """Say whether every covariance exceeds diag(floor), of shape (k, d), in every direction."""
+    if stack.ndim == 2:
+        return bool((stack > floor).all())
+    excess = stack.copy()
+    excess.reshape(len(stack), -1)[:, :: stack.shape[1] + 1] -= floor
+    return factorise(excess) is not None
+
+
+def lift(stack: Array, floor: Array) -> tuple[Array, Array]:
+    """Raise covariances to the floor, which maximises Q under that constraint.
+
+    Also returns in how many directions each was raised.
+    """
+    if stack.ndim == 2:
+        return np.maximum(stack, floor), (stack <= floor).sum(1)
+    # Solve floor v = share (stack + floor) v. Shares lie in [0, 1] however wide the variances range.
+    floors = as_matrices(floor)
+    roots = np.sqrt(abs(stack.diagonal(axis1=1, axis2=2)) + floor)
+    units = roots[:, :, None] * roots[:, None, :]
+    sizes, axes = np.linalg.eigh((stack + floors) / units)
+    root = axes * np.sqrt(np.maximum(sizes, 1e-15))[:, None, :]
+    inverse = (axes / np.sqrt(np.maximum(sizes, 1e-15))[:, None, :]).mT
+    shares, turn = np.linalg.eigh(inverse @ (floors / units) @ inverse.mT)
+    extra = root @ turn * np.sqrt(np.maximum(2 * shares - 1, 0))[:, None, :]
+    return stack + extra @ extra.mT * units, (shares >= 0.5).sum(1)
+
+
+def _describe(sample: Array, column: Array) -> tuple[float, float, float, float, bool]:
+    """Return a column's step, its spread within a cluster, variance, size, and whether it ties."""
+    values = np.sort(sample[~np.isnan(sample)])
+    if len(sample) < len(column) and (not len(values) or values[0] == values[-1]):
+        values = np.sort(column[~np.isnan(column)]).astype(np.float64)
+    gaps = values[1:] - values[:-1]
+    gaps = np.sort(gaps[gaps > 0])
+    largest = max(-values[0], values[-1]) if len(values) else 0.0
+    if not len(gaps):
+        return 0.0, 0.0, 0.0, largest, True
+    local = gaps[(len(gaps) - 1) // 2] * len(gaps) / 3
+    return gaps[0], local, values.var(), largest, len(gaps) < len(values) / 2
+
+
+def _regress(
+    rows: Array, constant: Array, negligible: Array, floor: Array
+) -> tuple[list[int], float]:
+    """Find the columns that earlier ones predict to within `negligible`.
+
+    Also returns by what factor the covariance of the others exceeds the floor.
+    """
+    kept = np.flatnonzero(~constant).tolist()
+    dependent: list[int] = []
+    root = np.asarray(np.linalg.qr((rows - rows.mean(0)) / np.sqrt(len(rows)), mode="r"))
+    while kept:
+        triangle = np.asarray(np.linalg.qr(root[:, kept], mode="r"))
+        predicted = abs(triangle.diagonal()) <= negligible[kept]
+        if not predicted.any():
+            return dependent, 1 / np.square(np.linalg.inv(triangle).T * np.sqrt(floor[kept])).sum()
+        dependent.append(kept.pop(predicted.argmax()))
+    return dependent, np.inf

@@ -1,0 +1,60 @@
+"""The sufficient statistics of normal components."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.spaces import ratio
+
+
+@dataclass(slots=True)
+class Moments:
+    """Weighted moments about each component's own mean, which keeps them accurate when added.
+
+    Here and in this package, a stack of covariances or scatters has shape (k, d, d), or (k, d)
+    if it is diagonal.
+    """
+
+    count: Array  # (k,)
+    mean: Array  # (k, d)
+    scatter: Array
+    noise: Array  # (k, d): a bound on the rounding error in the scatter's diagonal.
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count = self.count + other.count
+        share = ratio(other.count, count, 0.0)
+        gap = other.mean - self.mean
+        # Move from the heavier mean: the lighter one may be far away, and then digits are lost.
+        mean = np.where(
+            (share < 0.5)[:, None],
+            self.mean + share[:, None] * gap,
+            other.mean - ratio(self.count, count, 0.0)[:, None] * gap,
+        )
+        between = self._outer(gap, self.count * share)
+        return Moments(
+            count, mean, self.scatter + other.scatter + between, self.noise + other.noise
+        )
+
+    def scatter_about(self, mean: Array) -> Array:
+        return np.asarray(self.scatter + self._outer(self.mean - mean, self.count))
+
+    def _outer(self, gap: Array, weight: Array) -> Array:
+        if self.scatter.ndim == 2:
+            return np.asarray(weight[:, None] * gap * gap)
+        return np.asarray(weight[:, None, None] * (gap[:, :, None] * gap[:, None, :]))
+
+
+def diagonal(stack: Array) -> Array:
+    """Return the (k, d) variances in a stack."""
+    return stack if stack.ndim == 2 else stack.diagonal(axis1=1, axis2=2)
+
+
+def as_matrices(stack: Array) -> Array:
+    """Return a stack in the shape (k, d, d)."""
+    return stack if stack.ndim == 3 else np.where(np.eye(stack.shape[1]), stack[:, None, :], 0.0)
+
+
+def each(values: Array, stack: Array) -> Array:
+    """Shape one value for each component so that it broadcasts against a stack."""
+    return values[:, None] if stack.ndim == 2 else values[:, None, None]

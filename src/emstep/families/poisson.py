@@ -1,0 +1,53 @@
+"""Counts whose variance equals their mean."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from emstep.arrays import Array, Random
+from emstep.data.table import Table
+from emstep.families.base import ExponentialFamily, counts_in, standardise
+from emstep.families.part import Params
+from emstep.families.spaces import Domain, Space, ratio, safe_log
+
+
+class Poisson(ExponentialFamily):
+    """Independent counts. The parameter is `rate`, (k, d)."""
+
+    is_continuous = False
+
+    def declare(self) -> dict[str, Space]:
+        return {"rate": Space(Domain.NON_NEGATIVE, (len(self.columns),))}
+
+    def read(self, table: Table) -> Array:
+        """Return the features: the counts, which cells are there, and the log factorials."""
+        counts = counts_in(table, self.columns).T.astype(np.float64)
+        seen = ~np.isnan(counts)
+        counts[~seen] = 0
+        return np.vstack([counts, seen, gammaln(counts + 1).sum(0)]).T
+
+    def features(self, rows: Array) -> Array:
+        return rows.T
+
+    def coefficients(self, params: Params) -> Array:
+        rate = params["rate"]
+        return np.concatenate([safe_log(rate), -rate, -np.ones((len(rate), 1))], 1)
+
+    def expected_features(self, params: Params) -> Array:
+        rate = params["rate"]
+        return np.concatenate([rate, np.ones(rate.shape), np.zeros((len(rate), 1))], 1)
+
+    def m_step(self, stats: Array, params: Params) -> Params:
+        d = len(self.columns)
+        return {"rate": ratio(stats[:, :d], stats[:, d:-1], params["rate"])}
+
+    def coordinates(self, rows: Array) -> Array:
+        counts, seen = np.split(rows[:, :-1], 2, axis=1)
+        return standardise(np.where(seen, np.sqrt(counts), np.nan))
+
+    def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
+        return np.asarray(rng.poisson(params["rate"][components]))
+
+    def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
+        return np.asarray(resp.T @ params["rate"])

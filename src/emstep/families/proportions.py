@@ -1,0 +1,32 @@
+"""Probabilities estimated from expected counts, such as a mixture's weights."""
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.part import Params, Part
+from emstep.families.spaces import Domain, Space, ratio, safe_log
+
+
+class Proportions(Part):
+    """One array named `key` that sums to 1 along its last axis. Its statistics are counts."""
+
+    def __init__(self, key: str, shape: tuple[int, ...] = ()) -> None:
+        self.key, self.shape = key, shape
+
+    def declare(self) -> dict[str, Space]:
+        return {self.key: Space(Domain.SIMPLEX, self.shape)}
+
+    def prepare(self, params: Params) -> Array:
+        """Return the logarithms."""
+        return safe_log(params[self.key])
+
+    def m_step(self, stats: Array, params: Params) -> Params:
+        return {self.key: ratio(stats, stats.sum(-1, keepdims=True), params[self.key])}
+
+    def q(self, params: Params, stats: Array) -> float:
+        return float(np.vdot(stats, safe_log(params[self.key])))
+
+    def prior_statistics(self, centre: Params, rows: float) -> Array:
+        """Spread `rows` for each category in the proportions of `centre`: a Dirichlet prior."""
+        proportions = centre[self.key]
+        return np.asarray(rows * proportions.shape[-1] * proportions)

@@ -1,0 +1,107 @@
+"""Where a parameter may lie, and what follows: its count, its checks and its repair."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from emstep.arrays import Array
+
+_TINY = 1e-300
+
+
+class Domain(Enum):
+    REAL = "finite"
+    POSITIVE = "above 0"
+    NON_NEGATIVE = "0 or more"
+    PROBABILITY = "from 0 to 1"
+    SIMPLEX = "probabilities that sum to 1"  # Along the last axis.
+    COVARIANCE = "symmetric and positive definite"
+
+
+@dataclass(frozen=True)
+class Space:
+    """One parameter array: its domain and its `shape` after the leading component axis.
+
+    `shared` marks entries that are equal in all components, and `used` those that are not padding.
+    Both broadcast against `shape`.
+    """
+
+    domain: Domain
+    shape: tuple[int, ...] = ()
+    shared: bool | Array = False
+    used: bool | Array = True
+
+    def free(self, k: int, fixed: Array | None) -> Array:
+        """Mark the entries that are estimated, each shared one once."""
+        free = np.broadcast_to(self.used, (k, *self.shape)).copy()
+        free[1:] &= np.logical_not(self.shared)
+        return free if fixed is None else free & np.isnan(fixed)
+
+    def count(self, k: int, fixed: Array | None) -> int:
+        free = self.free(k, fixed)
+        return int(free.sum() - (free.any(-1).sum() if self.domain is Domain.SIMPLEX else 0))
+
+    def hold(self, value: Array, fixed: Array) -> Array:
+        """Put the fixed entries into `value`. In a simplex the others share what is left."""
+        free = np.isnan(fixed)
+        if self.domain is Domain.SIMPLEX:
+            left = np.maximum(1 - np.nansum(fixed, -1, keepdims=True), 0)
+            share = np.where(free & self.used, value + _TINY, 0)
+            value = left * ratio(share, share.sum(-1, keepdims=True), 0)
+        return np.where(free, value, fixed)
+
+    def repair(self, value: Array, anchor: Array) -> Array:
+        """Take the entries of `value` that left the domain from `anchor` instead."""
+        if self.domain in (Domain.REAL, Domain.COVARIANCE):
+            return value
+        inside = value > 0
+        if self.domain is Domain.PROBABILITY:
+            inside &= value < 1
+        value = np.where(inside, value, anchor)
+        if self.domain is Domain.SIMPLEX:
+            value /= value.sum(-1, keepdims=True)
+        return value
+
+    def scales(self, value: Array) -> Array:
+        """Return the standard deviation that one row leaves in each entry, roughly."""
+        if self.domain is Domain.POSITIVE:
+            return value
+        if self.domain is Domain.PROBABILITY:
+            return np.asarray(np.sqrt(value * (1 - value) + 1e-8))
+        return np.ones(value.shape) if self.domain is Domain.REAL else np.sqrt(value + 1e-8)
+
+    def contains(self, value: Array) -> bool:
+        """Say whether the entries that are not NaN can lie in the domain."""
+        given = value[~np.isnan(value)]
+        if not np.isfinite(given).all():
+            return False
+        if self.domain is Domain.SIMPLEX:
+            total, whole = np.nansum(value, -1), ~(np.isnan(value) & self.used).any(-1)
+            sums_fit = np.where(whole, abs(total - 1), total - 1) < 1e-5
+            return bool((given >= 0).all() and sums_fit.all())
+        if self.domain is Domain.COVARIANCE:
+            variances = np.diagonal(value, axis1=1, axis2=2)
+            if (variances <= 0).any():
+                return False
+            roots = np.sqrt(np.nan_to_num(variances, nan=1.0))
+            correlation = value / roots[:, :, None] / roots[:, None, :]
+            whole = correlation[~np.isnan(value).any((1, 2))]
+            symmetric = np.allclose(correlation, correlation.mT, atol=1e-6, equal_nan=True)
+            return symmetric and bool((np.linalg.eigvalsh(whole) > 0).all())
+        if self.domain is Domain.PROBABILITY and (given > 1).any():
+            return False
+        positive = given > 0 if self.domain is Domain.POSITIVE else given >= 0
+        return self.domain is Domain.REAL or bool(positive.all())
+
+
+def ratio(top: Array, bottom: Array, otherwise: Array | float) -> Array:
+    """Divide, but where nothing was counted in `bottom`, give `otherwise`."""
+    if bottom.min() > 0:
+        return top / bottom
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)
+
+
+def safe_log(value: Array) -> Array:
+    """Take logarithms with a large finite value at 0, so that 0 times log(0) is 0."""
+    return np.log(np.maximum(value, _TINY))

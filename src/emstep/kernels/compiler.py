@@ -1,0 +1,31 @@
+"""The one way in which a leaf is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit, types
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# One compiled version serves users' arrays of any memory order, read-only ones included.
+ROWS = types.Array(types.float64, 2, "A", readonly=True)
+VECTOR = types.float64[::1]
+MATRIX = types.float64[:, ::1]
+
+
+def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Function]:
+    """Compile a function, for `arguments` types if given. With `reorder`, sums may vectorise.
+
+    NaN and infinity keep their meaning: a log density of minus infinity is ordinary in EM.
+    """
+    signature = [arguments] if arguments else None
+    fastmath = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+
+    def decorate(function: Function) -> Function:
+        try:
+            return cast(Function, njit(signature, cache=True, **options)(function))
+        except RuntimeError:  # Numba found no folder that it may write its cache to.
+            return cast(Function, njit(signature, **options)(function))
+
+    return decorate
