@@ -1,0 +1,240 @@
+"""What every estimator shares: running the engine, and keeping what it found."""
+
+import math
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from emstep.arrays import Array, Random
+from emstep.data.table import Table
+from emstep.engine.outcome import Outcome
+from emstep.engine.run import Settings, Status
+from emstep.engine.search import Search
+from emstep.engine.selection import Selection
+from emstep.errors import DataError, FitWarning
+from emstep.estimators.uncertainty import Uncertainty
+from emstep.models.composite import AllParams, Composite
+from emstep.report.progress import progress_bar
+from emstep.report.summary import summarise
+
+MAX_COMPONENTS = 10_000
+
+
+class MaxIterWarning(FitWarning, ConvergenceWarning):  # type: ignore[misc]
+    """A `FitWarning` that filters for scikit-learn's `ConvergenceWarning` catch as well."""
+
+
+class Estimator(Uncertainty, BaseEstimator):  # type: ignore[misc]
+    """A subclass's `fit` turns the data into tasks for the engine, and calls `_solve`."""
+
+    start: Any
+    fixed: Any
+    prior: Any
+    missing: Any
+    n_init: int | str
+    accelerate: bool
+    tol: float
+    max_iter: int
+    verify: bool
+    random_state: Any
+    n_jobs: int | None
+    verbose: int
+
+    _model: Any
+    _outcome: Outcome
+    notes_: list[str]
+
+    @property
+    def params_(self) -> dict[str, Array]:
+        """The parameters by name, each with the components as its first axis."""
+        model: Composite = self._fitted()
+        return model.export(self._outcome.params)
+
+    @property
+    def trace_(self) -> pd.DataFrame:
+        """One row for each step of the winning run."""
+        self._fitted()
+        return self._outcome.trace
+
+    def summary(self) -> str:
+        """Describe the fit in words and aligned tables."""
+        return summarise(self, self._fitted(), self._outcome)
+
+    def bic(self, X: Any, **arguments: Any) -> float:
+        """Return -2L + p log(n) on `X`. Lower is better."""
+        log_likelihood, n = self._log_likelihood(X, **arguments)
+        return float(self.n_parameters_ * math.log(n) - 2 * log_likelihood)
+
+    def aic(self, X: Any, **arguments: Any) -> float:
+        """Return -2L + 2p on `X`. Lower is better."""
+        return float(2 * self.n_parameters_ - 2 * self._log_likelihood(X, **arguments)[0])
+
+    def score(self, X: Any, y: Any = None, **arguments: Any) -> float:
+        """Return the log-likelihood of `X` divided by its n."""
+        log_likelihood, n = self._log_likelihood(X, **arguments)
+        return log_likelihood / n
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the user's rows out of a pickle."""
+        return dict(super().__getstate__()) | {"_training": None}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_outcome" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.input_tags.allow_nan = "density_estimator", True
+        return tags
+
+    def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
+        """Return the total log-likelihood, and the n of BIC."""
+        raise NotImplementedError
+
+    def _observations(self, X: Any, **arguments: Any) -> Any:
+        """Return the data as the fitted model's `e_step` and `chunks` take it, unit by unit."""
+        raise NotImplementedError
+
+    def _arrange(self, task: Any, outcome: Outcome) -> Outcome:
+        """Put the winning fit's components in their final order, and keep anything else."""
+        return outcome
+
+    def _describe(self, task: Any) -> dict[str, Any]:
+        """Return the columns that tell a candidate from the others in `selection_`."""
+        return {"n_components": task.size}
+
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model
+
+    def _begin(self, table: Table, X: Any, **arguments: Any) -> None:
+        """Forget any earlier fit, and note the new data, which standard errors will need."""
+        for name in [n for n in vars(self) if n.endswith("_") or n in ("_model", "_outcome")]:
+            delattr(self, name)
+        self._training: tuple[Any, dict[str, Any]] | None = X, arguments
+        self._names, self._is_named = table.names, table.is_named
+        self.n_features_in_, self.n_rows_, self.notes_ = len(table.names), table.n_rows, []
+        if table.is_named and all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(table.names, object)
+
+    def _align(self, table: Table, used: Sequence[Hashable]) -> Table:
+        """Match new data to the fit's columns: by name if both have names, else by position."""
+        if table.is_named and self._is_named:
+            return table
+        for names in self._names, [name for name in self._names if name in used]:
+            if len(names) == len(table.names):
+                return table if names == table.names else table.renamed(names)
+        raise DataError(
+            f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
+            f"{self.n_features_in_} features as input."
+        )
+
+    def _warn(self, message: str, category: type[Warning] = FitWarning) -> None:
+        self.notes_.append(message)
+        warnings.warn(message, category, stacklevel=3)
+
+    def _rng(self) -> Random:
+        if isinstance(self.random_state, np.random.RandomState):
+            return np.random.default_rng(self.random_state.randint(2**31))
+        return np.random.default_rng(self.random_state)
+
+    def _n_starts(self) -> int | None:
+        """Return `n_init` as a number, or None for the full search."""
+        if isinstance(self.n_init, Integral) and self.n_init >= 1:
+            return int(self.n_init)
+        if self.n_init != "auto":
+            raise ValueError(
+                f"n_init must be 'auto' or a whole number from 1, not {self.n_init!r}."
+            )
+        return None
+
+    def _progress(self) -> AbstractContextManager[Callable[[float, float], None] | None]:
+        return progress_bar() if self.verbose else nullcontext()
+
+    def _solve(
+        self,
+        tasks: Sequence[Any],
+        n: float,
+        rng: Random,
+        *,
+        start: AllParams | None = None,
+        criterion: str = "bic",
+        extra: tuple[float, int] = (0.0, 0),
+    ) -> None:
+        """Fit one task or choose among several, and keep the result, after Ctrl-C too.
+
+        `n` is that of BIC. `extra` is a log-likelihood and a count of parameters to add to all.
+        """
+        settings = Settings(self.tol, self.max_iter, self.accelerate, self.verify)
+        selection, n_starts = Selection(tasks, settings, rng, criterion, n, extra), self._n_starts()
+        meter = tasks[0].whole.meter
+        try:
+            with self._progress() as meter.listener, np.errstate(under="ignore"):
+                if len(tasks) > 1:
+                    selection.run(n_starts)
+                else:
+                    _search(selection.searches[0], start, n_starts)
+        except KeyboardInterrupt:
+            meter.listener = None
+            self._keep(selection, interrupted=True)
+            raise
+        meter.listener = None
+        if not self._keep(selection, interrupted=False):
+            raise DataError("The data is impossible under every start: some row has likelihood 0.")
+        if complaint := self._outcome.complaint:
+            is_slow = self.status_ is Status.MAX_ITER
+            self._warn(complaint, MaxIterWarning if is_slow else FitWarning)
+
+    def _keep(self, selection: Selection, interrupted: bool) -> bool:
+        selection.conclude(interrupted)
+        if not (ranking := selection.ranking):
+            return False
+        task, outcome = selection.tasks[ranking[0]], selection.outcomes[ranking[0]]
+        outcome = replace(self._arrange(task, outcome), stats=None)
+        self._model, self._outcome = task.model, outcome  # type: ignore[attr-defined]
+        self.status_ = outcome.status
+        self.log_likelihood_ = outcome.log_likelihood + selection.extra[0]
+        self.n_parameters_: int = task.n_parameters + selection.extra[1]
+        self._n = selection.n
+        self.bic_ = selection.scores[ranking[0]]["bic"]
+        self.n_passes_ = round(task.whole.meter.passes, 6)
+        self.selection_: pd.DataFrame | None = None
+        if len(selection.tasks) > 1:
+            rows = [self._describe(selection.tasks[i]) | selection.row(i) for i in sorted(ranking)]
+            self.selection_ = pd.DataFrame(rows)
+        return True
+
+
+def sizes_from(value: Any, option: str) -> list[int]:
+    """Read an option that is one size, or a range of sizes to choose from."""
+    try:
+        sizes = [value] if isinstance(value, Integral) else value[: MAX_COMPONENTS + 1]
+        if len(sizes) and all(
+            isinstance(k, Integral) and 1 <= int(k) <= MAX_COMPONENTS for k in sizes
+        ):
+            return sorted({int(k) for k in sizes})
+    except TypeError:
+        pass
+    raise ValueError(
+        f"{option} must be a whole number from 1 to {MAX_COMPONENTS:,}, or a range of them, "
+        f"not {value!r:.60}."
+    )
+
+
+def _search(search: Search, start: AllParams | None, n_starts: int | None) -> None:
+    if start is not None or n_starts == 1:
+        search.run_once(start or next(search.fresh_starts()))
+        return
+    if n_starts:
+        search.try_starts(n_starts)
+    else:
+        search.explore()
+    search.finish()

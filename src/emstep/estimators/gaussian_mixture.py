@@ -1,0 +1,218 @@
+"""`GaussianMixture`: scikit-learn's interface on emstep's fit."""
+
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_array
+
+from emstep.arrays import Array
+from emstep.data.table import Table
+from emstep.engine.run import Settings, Status
+from emstep.errors import DataError
+from emstep.estimators.base import sizes_from
+from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.mixture_use import MixtureUse
+from emstep.estimators.units import Units
+from emstep.families.gaussian import Gaussian
+from emstep.families.normal.moments import as_matrices, diagonal
+from emstep.models.proposals import START_KINDS
+
+_INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
+
+
+class GaussianMixture(MixtureUse):
+    """A mixture of normal distributions, with the parameters, attributes and methods of
+    `sklearn.mixture.GaussianMixture`, and the further options of `Mixture`.
+
+    `n_components` may be a range. `covariance_type` may also be an mclust code, which gives
+    `covariances_` the shape (k, d, d), or "auto". `tol` is a distance in total log-likelihood, and
+    `reg_covar` is a floor under the variances, not a ridge.
+    """
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = Settings.tol,
+        reg_covar: float | None = None,
+        max_iter: int = Settings.max_iter,
+        n_init: int | str = "auto",
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = 0,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        criterion: str = "bic",
+        start: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        prior: float | Mapping[str, Any] | None = None,
+        missing: Any = None,
+        accelerate: bool = True,
+        set_aside: bool = True,
+        verify: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.criterion = criterion
+        self.start = start
+        self.fixed = fixed
+        self.prior = prior
+        self.missing = missing
+        self.accelerate = accelerate
+        self.set_aside = set_aside
+        self.verify = verify
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the mixture. `sample_weight`, an array or a column's name, counts repeats."""
+        return self._fit(X, self._start(), sample_weight=sample_weight)
+
+    def sample(self, n_samples: int | None = 1, X: Any = None) -> tuple[Array, Array]:
+        """Return an array of random rows, and their components."""
+        rows, components = super().sample(n_samples, X)
+        return np.asarray(rows), components
+
+    @property
+    def weights_(self) -> Array:
+        self._fitted()
+        return self._weights
+
+    @property
+    def means_(self) -> Array:
+        self._fitted()
+        return np.asarray(self._outcome.params[0]["mean"])
+
+    @property
+    def covariances_(self) -> Array:
+        return self._shaped(self._stack())
+
+    @property
+    def precisions_(self) -> Array:
+        return self._shaped(self._normals().precision)
+
+    @property
+    def precisions_cholesky_(self) -> Array:
+        whitener = self._normals().whitener
+        return self._shaped(whitener if whitener.ndim == 2 else whitener.mT)
+
+    @property
+    def covariance_type_(self) -> str:
+        """The structure that was fitted: with "auto", the code that was chosen."""
+        return str(self._fitted().slots[0].part.covariance)
+
+    @property
+    def converged_(self) -> bool:
+        self._fitted()
+        return self._outcome.distance < self.tol and self.status_ is not Status.INTERRUPTED
+
+    @property
+    def n_iter_(self) -> int:
+        self._fitted()
+        return len(self._outcome.steps)
+
+    @property
+    def lower_bound_(self) -> float:
+        """The log-likelihood for each row."""
+        self._fitted()
+        return self.log_likelihood_ / self._n
+
+    @property
+    def lower_bounds_(self) -> list[float]:
+        """The log-likelihood for each row after each step."""
+        strays = self.lower_bound_ - self._outcome.log_likelihood / self._n
+        return [step.log_likelihood / self._n + strays for step in self._outcome.steps]
+
+    def _stack(self) -> Array:
+        self._fitted()
+        return np.asarray(self._outcome.params[0]["covariance"])
+
+    def _normals(self) -> Any:
+        return self._fitted().ready(self._outcome.params)[0]
+
+    def _shaped(self, stack: Array) -> Array:
+        match self.covariance_type_:
+            case "tied":
+                return np.asarray(stack[0])
+            case "diag":
+                return stack
+            case "spherical":
+                return diagonal(stack)[:, 0]
+        return as_matrices(stack)
+
+    def _table(self, X: Any) -> Table:
+        if hasattr(X, "columns") or isinstance(X, str) or hasattr(X, "__fspath__"):
+            return super()._table(X)
+        try:
+            checked = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+        except ValueError as error:
+            raise DataError(str(error)) from None
+        return super()._table(
+            X if np.ma.isMaskedArray(X) or checked.dtype.kind in "US" else checked
+        )
+
+    def _start(self) -> dict[str, Any]:
+        if self.warm_start and self.__sklearn_is_fitted__():
+            return dict(self._model.export(self._outcome.params))
+        covariances = None
+        if self.precisions_init is not None:
+            precisions = np.asarray(self.precisions_init, np.float64)
+            try:
+                with np.errstate(divide="ignore"):
+                    is_diagonal = self.covariance_type in ("diag", "spherical")
+                    covariances = 1 / precisions if is_diagonal else np.linalg.inv(precisions)
+            except np.linalg.LinAlgError:
+                raise ValueError(
+                    f"precisions_init, of shape {precisions.shape}, must hold square, positive "
+                    "definite matrices."
+                ) from None
+        given = {
+            "weights": self.weights_init,
+            "gaussian.mean": self.means_init,
+            "gaussian.covariance": covariances,
+        }
+        return {key: value for key, value in given.items() if value is not None} | (
+            self.start or {}
+        )
+
+    def _plan(
+        self, table: Table, units: Units, reserved: list[Hashable]
+    ) -> tuple[MixtureDesign, list[int]]:
+        family = Gaussian(None, self.covariance_type, min_variance=self.reg_covar or 0.0)
+        return MixtureDesign([[family]], False), sizes_from(self.n_components, "n_components")
+
+    def _start_kinds(self) -> Sequence[str]:
+        if self.init_params not in _INIT_PARAMS:
+            raise ValueError(
+                f"init_params must be one of {_INIT_PARAMS}, not {self.init_params!r}."
+            )
+        return [self.init_params, *START_KINDS[1:]] if self.n_init == "auto" else [self.init_params]
+
+    def _progress(self) -> AbstractContextManager[Callable[[float, float], None] | None]:
+        calls = count(1)
+
+        def show(passes: float, log_likelihood: float) -> None:
+            if (number := next(calls)) % self.verbose_interval == 0:
+                print(f"Iteration {number}: log-likelihood {log_likelihood:.5f}", file=sys.stderr)
+
+        return nullcontext(show if self.verbose else None)

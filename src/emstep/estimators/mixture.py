@@ -1,0 +1,142 @@
+"""`Mixture`."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from emstep.data.table import Table
+from emstep.engine.run import Settings
+from emstep.estimators import layout
+from emstep.estimators.base import sizes_from
+from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.mixture_use import MixtureUse
+from emstep.estimators.units import Units
+from emstep.families.base import Family
+from emstep.families.inferred import infer_families
+
+
+class Mixture(MixtureUse):
+    """A finite mixture over the columns of a table, fitted to the best optimum found.
+
+    Args:
+        n_components: A number, or a range to choose from by `criterion`. The default is 1, or
+            the length of `components`.
+        families: Distributions that are independent given the component. By default they are
+            chosen from the columns' types.
+        membership: A formula of covariates on which the weights depend.
+        components: In place of `families`, one list of families for each component.
+        criterion: "bic", "aic", "caic", "sabic" or "icl".
+        start: Starting values under the keys of `params_`. It means one run, with no search.
+        fixed: Values to hold, under the same keys. NaN leaves an entry free.
+        prior: Imagined rows added to each component, as a number or a dict by part.
+        missing: Codes that mean an empty cell, for all columns or in a dict by column.
+        n_init: A number of starts, or "auto" for a search whose effort suits the problem.
+        accelerate: Whether to try jumps between the plain steps.
+        tol: Stop within this estimated distance of the limit, in total log-likelihood.
+        max_iter: The most steps of one run.
+        set_aside: Whether gross outliers and repeated sentinels get an extra component.
+        verify: Measure ΔH from the posteriors on each plain step, and test ΔL = ΔQ − ΔH.
+        random_state: The seed of the search and of `sample`.
+        n_jobs: Threads; by default one for each core. The result does not depend on it.
+        verbose: Whether a long fit shows its progress on standard error.
+    """
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] | None = None,
+        families: Family | Sequence[Family] | None = None,
+        *,
+        membership: str | None = None,
+        components: Sequence[Family | Sequence[Family]] | None = None,
+        criterion: str = "bic",
+        start: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        prior: float | Mapping[str, Any] | None = None,
+        missing: Any = None,
+        n_init: int | str = "auto",
+        accelerate: bool = True,
+        tol: float = Settings.tol,
+        max_iter: int = Settings.max_iter,
+        set_aside: bool = True,
+        verify: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.families = families
+        self.membership = membership
+        self.components = components
+        self.criterion = criterion
+        self.start = start
+        self.fixed = fixed
+        self.prior = prior
+        self.missing = missing
+        self.n_init = n_init
+        self.accelerate = accelerate
+        self.tol = tol
+        self.max_iter = max_iter
+        self.set_aside = set_aside
+        self.verify = verify
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        cluster: Any = None,
+        strata: Any = None,
+        labels: Any = None,
+        group: Any = None,
+    ) -> Self:
+        """Fit the mixture. Each further argument is an array or the name of a column.
+
+        Args:
+            X: A NumPy array, a pandas, Polars or Arrow table, or the path of a file.
+            y: Ignored.
+            sample_weight: How many times each row counts.
+            survey_weight: A sampling weight. It is scaled to mean 1.
+            cluster: The primary sampling unit, for standard errors.
+            strata: The stratum, for standard errors.
+            labels: A row's component where it is known, and empty (or -1) elsewhere.
+            group: Rows with the same value share one component.
+        """
+        return self._fit(
+            X,
+            self.start,
+            sample_weight=sample_weight,
+            survey_weight=survey_weight,
+            cluster=cluster,
+            strata=strata,
+            labels=labels,
+            group=group,
+        )
+
+    def _plan(
+        self, table: Table, units: Units, reserved: list[Hashable]
+    ) -> tuple[MixtureDesign, list[int]]:
+        membership = None
+        if self.membership is not None:
+            from emstep.families.membership import Membership
+
+            membership = Membership(self.membership)
+            reserved = [*reserved, *membership.inputs]
+        if self.components is not None:
+            lists = [layout.as_families(families) for families in self.components]
+            if self.families is not None or self.n_components not in (None, len(lists)):
+                raise ValueError("components stands in place of both families and n_components.")
+            return MixtureDesign(lists, True, membership), sizes_from(len(lists), "len(components)")
+        sizes = sizes_from(1 if self.n_components is None else self.n_components, "n_components")
+        if self.families is not None:
+            return MixtureDesign([layout.as_families(self.families)], False, membership), sizes
+        families, left_out = infer_families(
+            table, layout.unclaimed(table, [], reserved), units.weights
+        )
+        self.notes_.append("The families were chosen from the columns' types.")
+        for sentence in left_out:
+            self._warn(sentence)
+        return MixtureDesign([families], False, membership), sizes

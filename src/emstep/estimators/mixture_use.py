@@ -1,0 +1,189 @@
+"""Using a fitted mixture: predicting, scoring, sampling and imputing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emstep.arrays import Array
+from emstep.data.table import Table, like
+from emstep.estimators.mixture_fit import MixtureFit
+from emstep.estimators.units import Units
+from emstep.executors.threads import Workers
+from emstep.kernels.largest import largest_rows
+from emstep.models.mixture import normalised
+from emstep.models.rows import Rows, widened
+
+
+class MixtureUse(MixtureFit):
+    """Each method takes the further arguments that `fit` takes."""
+
+    @property
+    def params_(self) -> dict[str, Array]:
+        """The parameters by name, each with the components as its first axis."""
+        others = super().params_
+        others.pop("weights", None)
+        return {"weights": self._weights.copy(), **others}
+
+    def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
+        return np.asarray(self.fit(X, **arguments).predict(X, **arguments))
+
+    def predict(self, X: Any, **arguments: Any) -> Array:
+        """Return each row's likeliest component, or -1 for a stray row."""
+        table, units = self._read(X, **arguments)
+        components = self._posterior(table, units, (), np.intp, lambda resp, _: largest_rows(resp))
+        return self._by_row(components, table, units, stray=-1)
+
+    def predict_proba(self, X: Any, **arguments: Any) -> Array:
+        """Return the (rows, k) probabilities of the components. A stray row's are all 0."""
+        table, units = self._read(X, **arguments)
+        return self._by_row(self._probabilities(table, units), table, units, stray=0)
+
+    def score_samples(self, X: Any, **arguments: Any) -> Array:
+        """Return the log-likelihood of each row, or of each group in order of appearance."""
+        return self._scores(*self._read(X, **arguments))
+
+    def sample(self, n_samples: int | None = None, X: Any = None) -> tuple[Any, Array]:
+        """Return random rows and their components.
+
+        A model with covariates, or a column of trials, draws one row for each row of `X`.
+        """
+        model, rng, design = self._fitted(), self._rng(), self._design
+        if design.inputs and X is None:
+            raise ValueError(f"This model needs X with the columns {design.inputs} to sample.")
+        given = None if X is None else Table(X, self.missing)
+        n = (1 if n_samples is None else n_samples) if given is None else given.n_rows
+        if n < 1 or n_samples not in (None, n):
+            raise ValueError(f"n_samples must be at least 1, and match any X, not {n_samples!r}.")
+        params = self._outcome.params
+        if given and design.membership:
+            prepared = design.membership.prepare(params[-1])
+            odds = normalised(
+                design.membership.evaluate(design.membership.read(given), prepared)[0]
+            )[0]
+            components = (odds.cumsum(0)[:-1] < rng.random(n)).sum(0)
+        else:
+            components = rng.choice(model.k, n, p=self._weights / self._weights.sum())
+        parts: dict[int, list[pd.DataFrame]] = {}
+        for slot, own in zip(model.slots[:-1], params, strict=False):
+            rows = np.flatnonzero((components >= slot.first) & (components < slot.first + slot.k))
+            if len(rows):
+                drawn = slot.part.sample(
+                    own, components[rows] - slot.first, given and given.select(rows), rng
+                )
+                frame = pd.DataFrame(drawn, copy=False).set_axis(slot.part.columns, axis=1)
+                parts.setdefault(slot.first, []).append(frame.set_axis(rows))
+        frame = pd.concat([pd.concat(own, axis=1) for own in parts.values()]).sort_index()
+        frame = frame[[name for name in self._names if name in design.columns]]
+        return frame.reset_index(drop=True) if self._is_named else frame.to_numpy(
+            copy=True
+        ), components
+
+    def impute(self, X: Any, **arguments: Any) -> Any:
+        """Return a copy of `X` with its empty cells filled, given the rest of their rows.
+
+        A number gets its conditional mean, and a category or a 0/1 cell its likeliest value.
+        """
+        table, units = self._read(X, **arguments)
+        probabilities = self._probabilities(table, units)
+        resp = (probabilities if units.groups is None else probabilities[units.groups]).T
+        ordinary, frame = self._ordinary(table), table.to_frame()
+        empty = {name: table.column(name).isna().to_numpy() for name in self._design.columns}
+        guesses: dict[Any, Any] = {}
+        if len(rows := np.flatnonzero(np.any(list(empty.values()), 0))):
+            some, resp = ordinary.select(rows), resp[:, rows]
+            blocks = self._design.read(some, Units()).blocks
+            for slot, own, block in zip(
+                self._model.slots[:-1], self._outcome.params, blocks, strict=False
+            ):
+                guess = slot.part.impute(own, widened(block), resp[slot.components], some)
+                for name, (_, values) in zip(
+                    slot.part.columns, pd.DataFrame(guess).items(), strict=True
+                ):
+                    # Unlike components each give a share of a mean, or a value of their own.
+                    if name in guesses and isinstance(guess, pd.DataFrame):
+                        values = values.where(resp.argmax(0) == slot.first, guesses[name])
+                    elif name in guesses:
+                        values = values + guesses[name]
+                    guesses[name] = values
+        for name, values in guesses.items():
+            frame[name] = _filled(table.column(name), empty[name], values[empty[name][rows]])
+        return like(X, frame)
+
+    def _observations(self, X: Any, **arguments: Any) -> Rows:
+        """A row with no weight is dropped. A stray row stays, with its stray cells emptied."""
+        table, units = self._counted(X, **arguments)
+        return self._design.read(self._ordinary(table), units)
+
+    def _counted(self, X: Any, **arguments: Any) -> tuple[Table, Units]:
+        table, units = self._read(X, **arguments)
+        if units.weights is None or units.weights.all():
+            return table, units
+        return table.select(units.weights > 0), units.select(units.weights > 0)
+
+    def _read(self, X: Any, **arguments: Any) -> tuple[Table, Units]:
+        k = self._fitted().k
+        table = self._align(self._table(X), self._design.columns + self._design.inputs)
+        units = Units.read(table, self.labels_, **arguments)
+        self._possible([k], np.inf, units)
+        return table, units
+
+    def _ordinary(self, table: Table) -> Table:
+        """Empty the cells that an extra component explains."""
+        if self._aside and (marks := self._aside.marks(table)).any():
+            return table.emptied(marks, self._aside.columns)
+        return table
+
+    def _posterior(
+        self,
+        table: Table,
+        units: Units,
+        shape: tuple[int, ...],
+        dtype: Any,
+        pick: Callable[[Array, Array], Array],
+    ) -> Array:
+        """Return `pick(responsibilities, log-likelihoods)` for every unit, tile by tile."""
+        rows: Rows = self._design.read(self._ordinary(table), units)
+        out = np.empty((rows.n_units, *shape), dtype)
+
+        def keep(at: slice, resp: Array, scores: Array) -> None:
+            out[at] = pick(resp, scores)
+
+        with Workers(self.n_jobs) as workers:
+            self._model.posterior(self._outcome.params, rows, workers, keep)
+        return out
+
+    def _probabilities(self, table: Table, units: Units) -> Array:
+        return self._posterior(table, units, (self._model.k,), np.float64, lambda resp, _: resp.T)
+
+    def _by_row(self, values: Array, table: Table, units: Units, stray: int) -> Array:
+        values = values if units.groups is None else values[units.groups]
+        if self._aside:
+            values[self._aside.marks(table)] = stray
+        return values
+
+    def _scores(self, table: Table, units: Units) -> Array:
+        scores = self._posterior(table, units, (), np.float64, lambda _, scores: scores)
+        if self._aside:
+            extra = self._aside.log_likelihoods(table)
+            scores += extra if units.groups is None else np.bincount(units.groups, extra)
+        return scores
+
+    def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
+        table, units = self._counted(X, **arguments)
+        scores, weights = self._scores(table, units), units.each(table.n_rows).unit_weights()
+        return float(scores @ weights), float(weights.sum())
+
+
+def _filled(column: "pd.Series[Any]", empty: Array, values: "pd.Series[Any]") -> "pd.Series[Any]":
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        new = pd.Index(values.unique()).difference(column.cat.categories)
+        column = column.cat.add_categories(new)
+    elif column.dtype.kind in "iuf" and values.dtype.kind in "iuf":
+        column, values = column.astype(np.float64), values.astype(np.float64)
+    elif empty.any():
+        column = column.astype(object)
+    column = column.copy()
+    column.iloc[np.flatnonzero(empty)] = values.to_numpy()
+    return column.infer_objects()

@@ -1,0 +1,1 @@
+"""Standard errors, identifiability and tests, written against the model interface."""

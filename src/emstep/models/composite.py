@@ -1,0 +1,143 @@
+"""A model made of parts. All but its E-step follows from theirs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.part import Params, Part
+from emstep.trees import add
+
+AllParams: TypeAlias = list[Params]  # One entry for each slot.
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A part as one model uses it: for `k` components from `first` on, with its constraints."""
+
+    part: Any  # A `Part`; in the leading slots of most models, a `Family`.
+    k: int
+    first: int = 0
+    fixed: Params = field(default_factory=dict)
+    prior: Any = None  # Statistics of imagined rows.
+
+    @property
+    def components(self) -> slice:
+        return slice(self.first, self.first + self.k)
+
+    def m_step(self, stats: Any, params: Params) -> Params:
+        part: Part = self.part
+        stats = stats if self.prior is None else add(stats, self.prior)
+        if self.fixed:
+            return part.constrained_m_step(stats, params, self.fixed)
+        return part.m_step(stats, params)
+
+
+class Prepared(list[Any]):
+    """What each part worked out from its parameters for one pass."""
+
+
+class Composite:
+    """Parameters, and statistics, are lists with an entry for each slot.
+
+    Statistics may have further entries after those.
+    """
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        self.slots = list(slots)
+        self.may_overshoot = any(slot.part.may_overshoot for slot in slots)
+
+    def prepare(self, params: AllParams | Prepared) -> Prepared | None:
+        if isinstance(params, Prepared):
+            return params
+        prepared = Prepared()
+        for slot, own in zip(self.slots, params, strict=True):
+            prepared.append(slot.part.prepare(own))
+            if prepared[-1] is None:
+                return None
+        return prepared
+
+    def ready(self, params: AllParams | Prepared) -> Prepared:
+        """`prepare`, for parameters that must be valid."""
+        if (prepared := self.prepare(params)) is None:
+            raise ValueError("The parameters lie outside the model's space.")
+        return prepared
+
+    def m_step(self, stats: Sequence[Any], params: AllParams) -> AllParams:
+        return list(map(Slot.m_step, self.slots, stats, params))
+
+    def q(self, params: AllParams, stats: Sequence[Any]) -> float:
+        return float(sum(slot.part.q(*own) for slot, *own in self._each(params, stats)))
+
+    def log_prior(self, params: AllParams) -> float:
+        """Up to a constant."""
+        total = 0.0
+        for slot, own in zip(self.slots, params, strict=True):
+            if slot.prior is not None:
+                total += slot.part.q(own, slot.prior)
+        return total
+
+    def project(self, params: AllParams, anchor: AllParams) -> AllParams | None:
+        near = [slot.part.project(*own, slot.fixed) for slot, *own in self._each(params, anchor)]
+        return None if None in near else near
+
+    def scales(self, params: AllParams) -> AllParams:
+        return [slot.part.scales(own) for slot, own in zip(self.slots, params, strict=True)]
+
+    def rounding(self, params: AllParams, stats: Sequence[Any]) -> float:
+        return float(sum(slot.part.rounding(*own) for slot, *own in self._each(params, stats)))
+
+    def flaw(self, params: AllParams, stats: Sequence[Any]) -> str | None:
+        for slot, own, seen in self._each(params, stats):
+            if flaw := slot.part.flaw(
+                own, seen if slot.prior is None else add(seen, slot.prior), slot.fixed
+            ):
+                return str(flaw)
+        return None
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(slot.part.n_parameters(slot.k, slot.fixed) for slot in self.slots)
+
+    def reorder(self, params: AllParams, order: Array) -> AllParams:
+        """Renumber the components. Every slot must cover them all."""
+        return [slot.part.reorder(own, order) for slot, own in zip(self.slots, params, strict=True)]
+
+    def export(self, params: AllParams) -> Params:
+        """Return copies of the parameters under their public keys."""
+        return {
+            public_key(slot.part, key): value.copy()
+            for slot, own in zip(self.slots, params, strict=True)
+            for key, value in slot.part.export(own).items()
+        }
+
+    def accept(self, given: Mapping[str, Any] | None, option: str) -> AllParams:
+        """Check a user's `start` or `fixed`, and sort its arrays into the slots."""
+        if given is not None and not isinstance(given, Mapping):
+            raise ValueError(f"{option} must be a dict with keys of params_, not {given!r:.60}.")
+        accepted: AllParams = [{} for _ in self.slots]
+        places = {
+            public_key(slot.part, key): (slot, key, own)
+            for slot, own in zip(self.slots, accepted, strict=True)
+            for key in slot.part.spaces
+        }
+        for name, value in (given or {}).items():
+            if name not in places:
+                raise ValueError(f"{option} has the key {name!r}; the keys are {list(places)}.")
+            slot, key, own = places[name]
+            try:
+                own[key] = slot.part.accept(key, np.array(value, np.float64), slot.k)
+                if option == "start" and np.isnan(own[key]).any():
+                    raise ValueError("must hold no NaN")
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{option}[{name!r}] {str(error).rstrip('.')}.") from None
+        return accepted
+
+    def _each(self, params: AllParams, other: Sequence[Any]) -> Any:
+        return zip(self.slots, params, other, strict=False)
+
+
+def public_key(part: Part, key: str) -> str:
+    return f"{part.name}.{key}" if part.name else key

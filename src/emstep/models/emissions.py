@@ -1,0 +1,81 @@
+"""The families of a model, taken together: from rows to log densities, and back to statistics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.part import Params
+from emstep.models.composite import AllParams, Slot
+from emstep.models.rows import Rows, widened
+
+_TILE_CELLS = 2**16  # Features and log densities of a tile fit in the second-level cache.
+_CHUNK_TILES = 8
+_MAX_CHUNKS = 32
+
+
+class Emissions:
+    """Slots of families over `k` components. Slot i reads block i and entry i of the parameters."""
+
+    def __init__(self, slots: Sequence[Slot], k: int) -> None:
+        self.slots, self.k = list(slots), k
+        self.are_alike = all(slot.k == k for slot in slots)
+        self.row_cost = k + sum(slot.part.width(slot.k) for slot in slots)
+        self.tile_size = min(max(_TILE_CELLS // self.row_cost, 256), 16384)
+
+    def chunks(self, rows: Rows) -> list[Rows]:
+        """Cut rows into the threads' units of work, whatever the number of threads."""
+        tiles = rows.n_rows / self.tile_size
+        count = (
+            1 if tiles < 1.5 else 2 ** round(np.log2(np.clip(tiles / _CHUNK_TILES, 2, _MAX_CHUNKS)))
+        )
+        return rows.pieces(-(-rows.n_rows // count))
+
+    def evaluate(self, tile: Rows, prepared: Sequence[Any]) -> tuple[Array, list[Any]]:
+        """Return the (k, rows) log densities, and each family's work."""
+        table: Any = None if self.are_alike else np.zeros((self.k, tile.n_rows))
+        works = []
+        for slot, block, own in zip(self.slots, tile.blocks, prepared, strict=False):
+            densities, work = slot.part.evaluate(widened(block), own)
+            works.append(work)
+            if table is None:
+                table = densities
+            else:
+                table[slot.components] += densities
+        return table, works
+
+    def statistics(self, works: Sequence[Any], resp: Array) -> list[Any]:
+        """Return each family's sums, for (k, rows) responsibilities times weights."""
+        pairs = zip(self.slots, works, strict=True)
+        return [slot.part.statistics(work, resp[slot.components]) for slot, work in pairs]
+
+    def summarize(self, sums: Sequence[Any], prepared: Sequence[Any]) -> list[Any]:
+        triples = zip(self.slots, sums, prepared, strict=False)
+        return [slot.part.summarize(total, own) for slot, total, own in triples]
+
+    def hidden_divergence(self, old: Sequence[Any], new: Sequence[Any], resp: Array) -> float:
+        """Return what the families' own hidden variables take off ΔH, given both passes' work."""
+        return sum(
+            float((resp[slot.components] * slot.part.hidden_divergence(*works)).sum())
+            for slot, *works in zip(self.slots, old, new, strict=True)
+        )
+
+    def pooled(self, rows: Rows) -> AllParams:
+        """Return each family's rough parameters for one component over all the rows."""
+        weights = rows.to_rows(rows.unit_weights())
+        pairs = zip(self.slots, rows.blocks, strict=True)
+        return [slot.part.initial(widened(block), weights) for slot, block in pairs]
+
+    def repeated(self, pooled: AllParams) -> AllParams:
+        return [repeat(own, slot.k) for slot, own in zip(self.slots, pooled, strict=True)]
+
+    def coordinates(self, rows: Rows) -> Array:
+        """Return the units as points, (dimensions, units), for starts to look for clusters in."""
+        pairs = zip(self.slots, rows.blocks, strict=True)
+        points = np.vstack([slot.part.coordinates(widened(block)).T for slot, block in pairs])
+        return np.ascontiguousarray(rows.to_units(points) / rows.to_units(np.ones(rows.n_rows)))
+
+
+def repeat(params: Params, k: int) -> Params:
+    return {key: np.repeat(value, k, 0) for key, value in params.items()}

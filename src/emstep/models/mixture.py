@@ -1,0 +1,145 @@
+"""The finite mixture: each unit comes from one hidden component."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.executors.threads import Workers
+from emstep.families.proportions import Proportions
+from emstep.kernels.softmax import NO_WEIGHTS, softmax
+from emstep.models.composite import AllParams, Composite, Prepared, Slot
+from emstep.models.emissions import Emissions
+from emstep.models.rows import Rows
+from emstep.trees import add
+
+_NEWTON_ROUNDS = 4
+
+
+class MixtureModel(Composite):
+    """Slots of families, and last a slot of weights unless a family stands in for them.
+
+    The last entry of its statistics is each component's expected count.
+    """
+
+    def __init__(self, slots: Sequence[Slot], k: int) -> None:
+        super().__init__(slots)
+        self.k = k
+        self.has_weights = isinstance(slots[-1].part, Proportions)
+        self.emissions = Emissions(slots[:-1] if self.has_weights else slots, k)
+
+    def resized(self, k: int) -> "MixtureModel":
+        """Return the model with k like components, free of fixed values and priors."""
+        return MixtureModel([Slot(slot.part, k) for slot in self.slots], k)
+
+    def chunks(self, rows: Rows) -> list[Rows]:
+        return self.emissions.chunks(rows)
+
+    def e_step(self, params: AllParams | Prepared, rows: Rows) -> tuple[float, list[Any]]:
+        prepared = self.ready(params)
+        log_weights, counts = self._log_weights(prepared), np.zeros(self.k)
+        log_likelihood, sums = 0.0, None
+        for tile in rows.pieces(self.emissions.tile_size):
+            table, works = self._log_densities(prepared, tile)
+            weights = NO_WEIGHTS if tile.weights is None else tile.weights
+            log_likelihood += softmax(table, log_weights, weights, np.empty(table.shape[1]), counts)
+            more = self.emissions.statistics(works, tile.to_rows(table))
+            sums = more if sums is None else add(sums, more)
+        return log_likelihood, [*self.emissions.summarize(sums or [], prepared), counts]
+
+    def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Rows) -> float:
+        """Measure ΔH from the two posteriors: it is minus their Kullback-Leibler divergence."""
+        both, divergence = (self.ready(old), self.ready(new)), 0.0
+        for tile in rows.pieces(self.emissions.tile_size):
+            (before, old_works), (after, new_works) = (self._log_joint(p, tile) for p in both)
+            resp, scores = normalised(before)
+            with np.errstate(invalid="ignore"):
+                log_ratio = (before - scores) - (after - normalised(after)[1])
+            resp *= tile.unit_weights()
+            divergence += np.vdot(resp, np.where(resp > 0, log_ratio, 0))
+            divergence += self.emissions.hidden_divergence(old_works, new_works, tile.to_rows(resp))
+        return -float(divergence)
+
+    def flaw(self, params: AllParams, stats: Sequence[Any]) -> str | None:
+        if stats[-1].min() <= 1e-9 * stats[-1].mean() and not self.slots[-1].fixed:
+            return "a component has no rows"
+        return super().flaw(params, stats)
+
+    def posterior(
+        self,
+        params: AllParams,
+        rows: Rows,
+        workers: Workers,
+        keep: Callable[[slice, Array, Array], None],
+    ) -> None:
+        """Call `keep(units, responsibilities, log-likelihoods)` for each tile, on any thread."""
+        prepared = self.ready(params)
+        log_weights = self._log_weights(prepared)
+
+        def visit(job: tuple[int, Rows]) -> None:
+            first, chunk = job
+            for tile in chunk.pieces(self.emissions.tile_size):
+                table, scores = self._log_densities(prepared, tile)[0], np.empty(tile.n_units)
+                softmax(table, log_weights, NO_WEIGHTS, scores, np.zeros(self.k))
+                keep(slice(first, first + len(scores)), table, scores)
+                first += len(scores)
+
+        chunks = self.chunks(rows)
+        firsts = accumulate((chunk.n_units for chunk in chunks), initial=0)
+        workers.map(visit, list(zip(firsts, chunks, strict=False)))
+
+    def log_joint(self, params: AllParams, rows: Rows) -> Array:
+        """Return log(weight * density) as a whole (k, units) table. It is meant for samples."""
+        prepared = self.ready(params)
+        tiles = rows.pieces(self.emissions.tile_size)
+        return np.concatenate([self._log_joint(prepared, tile)[0] for tile in tiles], 1)
+
+    def neutral(self, pooled: AllParams) -> AllParams:
+        """Return the parameters under which every component is the pooled one."""
+        weights = [{"weights": np.full(self.k, 1 / self.k)}] * self.has_weights
+        return self.emissions.repeated(pooled) + weights
+
+    def from_responsibilities(
+        self, resp: Array, rows: Rows, neutral: AllParams
+    ) -> AllParams | None:
+        """Return a start in which the components fit the units that `resp` gives them."""
+        if rows.labels is not None:
+            resp = np.where(rows.labels < 0, resp, np.arange(self.k)[:, None] == rows.labels)
+        resp = rows.to_rows(resp if rows.weights is None else resp * rows.weights)
+        params, emissions = self.project(neutral, neutral), self.emissions
+        counts = rows.to_units(resp).sum(1) + 1e-3 * rows.total / rows.n_units
+        for _ in range(_NEWTON_ROUNDS if self.may_overshoot else 1):
+            if params is None or (prepared := self.prepare(params)) is None:
+                return None
+            sums, first = None, 0
+            for tile in rows.pieces(emissions.tile_size):
+                own = np.ascontiguousarray(resp[:, first : first + tile.n_rows])
+                more = emissions.statistics(emissions.evaluate(tile, prepared)[1], own)
+                sums, first = more if sums is None else add(sums, more), first + tile.n_rows
+            stats = zip(emissions.slots, emissions.summarize(sums or [], prepared), strict=True)
+            params = self.m_step([*(slot.part.temper(s) for slot, s in stats), counts], params)
+        return params
+
+    def _log_weights(self, prepared: Prepared) -> Array:
+        return np.asarray(prepared[-1]) if self.has_weights else np.zeros(self.k)
+
+    def _log_densities(self, prepared: Prepared, tile: Rows) -> tuple[Array, list[Any]]:
+        table, works = self.emissions.evaluate(tile, prepared)
+        table = tile.to_units(table)
+        if tile.labels is not None:
+            table[(tile.labels >= 0) & (np.arange(self.k)[:, None] != tile.labels)] = -np.inf
+        return table, works
+
+    def _log_joint(self, prepared: Prepared, tile: Rows) -> tuple[Array, list[Any]]:
+        table, works = self._log_densities(prepared, tile)
+        return table + self._log_weights(prepared)[:, None], works
+
+
+def normalised(log_joint: Array) -> tuple[Array, Array]:
+    """Return the responsibilities and each unit's log-likelihood."""
+    k, n = log_joint.shape
+    resp, scores = np.array(log_joint, order="C"), np.empty(n)
+    softmax(resp, np.zeros(k), NO_WEIGHTS, scores, np.zeros(k))
+    return resp, scores

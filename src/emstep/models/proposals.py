@@ -1,0 +1,174 @@
+"""Starts and moves for a mixture of any families: each is a partition, turned into parameters."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import count, cycle
+
+import numpy as np
+
+from emstep.arrays import Array, Random
+from emstep.models.composite import AllParams
+from emstep.models.mixture import MixtureModel, normalised
+from emstep.models.partitions import Cloud
+from emstep.models.rows import Rows
+
+START_KINDS = (
+    *("kmeans", "whitened kmeans", "handfuls", "shells", "k-means++", "random"),
+    *("whitened cells", "handfuls", "random_from_data", "kmeans", "random", "whitened cells"),
+)
+
+
+class MixtureProposer:
+    """Works on a sample small enough for (k, units) tables. A failed proposal is None."""
+
+    def __init__(self, model: MixtureModel, rows: Rows, kinds: Sequence[str] = START_KINDS) -> None:
+        self.model, self.rows, self.kinds = model, rows, kinds
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        return Cloud(self.model.emissions.coordinates(self.rows), self.rows.unit_weights())
+
+    @cached_property
+    def pooled(self) -> AllParams:
+        return self.model.emissions.pooled(self.rows)
+
+    @cached_property
+    def neutral(self) -> AllParams:
+        return self.model.neutral(self.pooled)
+
+    def starts(self, rng: Random) -> Iterator[AllParams | None]:
+        k = self.model.k
+        if self.rows.labels is not None:
+            yield self.fitted(np.full((k, self.rows.n_units), 0.1 / self.rows.total))
+        for number, kind in enumerate(cycle(self.kinds)):
+            kind = "handfuls" if kind == "shells" and number >= len(self.kinds) else kind
+            yield self.fitted(self._partition(kind, k, rng))
+
+    def moves(self, params: AllParams, rng: Random) -> Iterator[AllParams | None]:
+        """Take one component away and put one elsewhere, the most promising moves first."""
+        k, table = self.model.k, self.model.log_joint(params, self.rows)
+        resp = normalised(table)[0]
+        if not self.model.emissions.are_alike:
+            while True:
+                yield self.fitted(resp[rng.permutation(k)] + self.cloud.noise(k, rng))
+        spare = self.by_need(resp)
+        crowded, sides = self._by_gain_of_split(table, rng)
+        pairs = sorted(np.ndindex(min(k, 4), min(k, 4)), key=sum)
+        best = [(int(spare[a]), int(crowded[b])) for a, b in pairs if spare[a] != crowded[b]]
+        for turn in count():
+            gone, cut = best[turn] if turn < min(len(best), k // 2) else self._any_pair(resp, rng)
+            if turn >= k // 2:
+                sides = self._any_sides(table, resp, rng)
+            rest = _without(table, gone)
+            yield self.fitted(_split(rest, cut, gone, sides[cut]))
+            if turn % 3 == 0:
+                yield self.reseeded(table, spare[turn // 3 % k], rng, worst=turn == 0)
+            if turn % 3 == 1:
+                yield self.fitted(normalised(table * rng.uniform(0.2, 1))[0] * self._jitter(rng))
+
+    def inherit(self, table: Array, rng: Random) -> Iterator[AllParams | None]:
+        """Make starts from the log joint table of a fit with one component more, or less, or none."""
+        resp, change = normalised(table)[0], self.model.k - len(table)
+        if change == 0:
+            yield self.fitted(resp)
+        elif change == -1:
+            for gone in self.by_need(resp)[:2]:
+                yield self.fitted(normalised(np.delete(table, gone, 0))[0])
+        elif change == 1:
+            crowded, sides = self._by_gain_of_split(table, rng)
+            for cut in crowded[:2]:
+                yield self.fitted(_split(np.vstack([resp, 0 * resp[0]]), cut, -1, sides[cut]))
+            yield self.reseeded(np.vstack([table, table[0]]), len(table), rng, worst=True)
+
+    def partings(
+        self, params: AllParams, pair: tuple[int, int], rng: Random
+    ) -> Iterator[AllParams | None]:
+        """Merge two components and split them again, in a few ways."""
+        table = self.model.log_joint(params, self.rows)
+        for _ in range(4):
+            resp = _without(table, pair[1])
+            yield self.fitted(_split(resp, *pair, self._any_sides(table, resp, rng)[pair[0]]))
+
+    def reseeded(self, table: Array, gone: int, rng: Random, *, worst: bool) -> AllParams | None:
+        """Move a component to the worst-fitted units, or to those around a random unit."""
+        resp, scores = _without(table, gone), normalised(table)[1]
+        size = 2 * len(self.cloud.points) + 4
+        if worst:
+            # Of the worst units, the one whose neighbours are worst too is no lone outlier.
+            around = [self.cloud.near(unit, size) for unit in np.argsort(scores)[:12:3]]
+            chosen = min(around, key=lambda units: np.median(scores[units]))
+        else:
+            size = int(size * (self.cloud.n / len(table) / size) ** rng.uniform(0, 0.8)) + 1
+            chosen = self.cloud.near(int(rng.integers(self.cloud.n)), size)
+        resp[:, chosen] *= 0.1
+        resp[gone, chosen] = 0.9
+        return self.fitted(resp)
+
+    def fitted(self, resp: Array) -> AllParams | None:
+        return self.model.from_responsibilities(resp, self.rows, self.neutral)
+
+    def _partition(self, kind: str, k: int, rng: Random) -> Array:
+        cloud, whiten = self.cloud, kind.startswith("whitened")
+        match kind.removeprefix("whitened "):
+            case "kmeans":
+                return cloud.clusters(k, rng, whiten=whiten)
+            case "k-means++":
+                return cloud.clusters(k, rng, rounds=0)
+            case "cells" | "random_from_data":
+                return cloud.cells(k, rng, whiten=whiten)
+            case "handfuls":
+                return cloud.handfuls(k, rng)
+            case "shells":
+                return cloud.bands(k, np.square(cloud.whitened).sum(0))
+        return cloud.noise(k, rng)
+
+    def by_need(self, resp: Array) -> Array:
+        """Order the components by the likelihood that their loss would cost."""
+        return np.argsort(-np.log(np.maximum(1 - resp, 1e-15)) @ self.cloud.weights)
+
+    def _by_gain_of_split(self, table: Array, rng: Random) -> tuple[Array, Array]:
+        """Cut every component in two at once. Return them, best gain first, and the cuts."""
+        k, resp = len(table), normalised(table)[0]
+        sides = self.cloud.sides(resp, rng, rounds=3)
+        gains = resp @ self.cloud.weights
+        if k > 2 and self.rows.labels is None:
+            double = self.model.resized(2 * k)
+            halves = np.vstack([resp * sides, resp * ~sides])
+            if params := double.from_responsibilities(
+                halves, self.rows, double.neutral(self.pooled)
+            ):
+                split = double.log_joint(params, self.rows)
+                # The larger half stands in for their sum: a split that matters leaves little overlap.
+                gain = np.maximum(np.maximum(split[:k], split[k:]) - np.maximum(table, -1e9), -5)
+                gains = (resp * (gain + 0.2)) @ self.cloud.weights
+        return np.argsort(-gains), sides
+
+    def _any_pair(self, resp: Array, rng: Random) -> tuple[int, int]:
+        """Draw a component to remove, and one to split: as often as not, a neighbour of it."""
+        gone = int(rng.integers(len(resp)))
+        odds = resp @ (resp[gone] if rng.random() < 0.5 else self.cloud.weights) + 1e-9
+        odds[gone] = 0
+        return gone, int(rng.choice(len(odds), p=odds / odds.sum()))
+
+    def _any_sides(self, table: Array, resp: Array, rng: Random) -> Array:
+        if (draw := rng.random()) < 0.7:
+            return self.cloud.sides(resp, rng, rounds=2 * (draw < 0.25))
+        heights = np.maximum(table, -1e9)  # A core, and the rows around it.
+        level = (resp * heights).sum(1) / (resp.sum(1) + 1e-300)
+        return np.asarray(heights > level[:, None])
+
+    def _jitter(self, rng: Random) -> Array:
+        return rng.uniform(0, 2, (self.model.k, self.cloud.n))
+
+
+def _without(table: Array, gone: int) -> Array:
+    """Return the responsibilities with one component's rows given to the others."""
+    table = table.copy()
+    table[gone] = -np.inf
+    return normalised(table)[0]
+
+
+def _split(resp: Array, cut: int, into: int, side: Array) -> Array:
+    resp[into] = resp[cut] * side
+    resp[cut] -= resp[into]
+    return resp
