@@ -8,8 +8,8 @@ from emstep.errors import DataError as DataError
 from emstep.errors import FitWarning as FitWarning
 
 if TYPE_CHECKING:
-    from emstep.engine.own import Fit as Fit
-    from emstep.engine.own import em as em
+    from emstep.estimators.own import Fit as Fit
+    from emstep.estimators.own import em as em
     from emstep.engine.run import Status as Status
     from emstep.estimators.dawid_skene import DawidSkene as DawidSkene
     from emstep.estimators.factor_analysis import FactorAnalysis as FactorAnalysis
@@ -50,7 +50,7 @@ _HOMES = {
     "ExponentialFamily": "families.base",
     "FactorAnalysis": "estimators.factor_analysis",
     "Family": "families.base",
-    "Fit": "engine.own",
+    "Fit": "estimators.own",
     "Gamma": "families.gamma",
     "Gaussian": "families.gaussian",
     "GaussianMixture": "estimators.gaussian_mixture",
@@ -68,7 +68,7 @@ _HOMES = {
     "Uniform": "families.uniform",
     "Weibull": "families.weibull",
     "check_model": "inference.check",
-    "em": "engine.own",
+    "em": "estimators.own",
 }
 
 if not TYPE_CHECKING:
