@@ -63,7 +63,9 @@ class Binomial(ExponentialFamily):
         return standardise(ratio(successes, successes + failures, np.nan).T)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
-        trials = read_trials(given, self.trials) if self.inputs else self.trials
+        trials = read_trials(given, self.trials)
+        if self.inputs:
+            given.refuse(np.isnan(trials), self.inputs, "but a draw needs its number of trials")
         return np.asarray(rng.binomial(np.asarray(trials, np.int64), params["p"][components]))
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Any:

@@ -21,7 +21,8 @@ class Categorical(Family):
     """Independent columns of categories. The parameter is `p`, (k, d, most categories).
 
     `categories` lists each column's values in the order of `p`, which is padded with zeros.
-    A value that the fit never saw is an error, or an empty cell with `unseen="missing"`.
+    A value that the fit never saw is an error, or an empty cell with `unseen="missing"`, unless
+    it differs from just one category, and only in letter case or surrounding spaces.
     """
 
     is_continuous = False
@@ -59,9 +60,9 @@ class Categorical(Family):
         first = 1
         for codes, name, known in zip(block, self.columns, self.categories, strict=True):
             found, values = table.factorize(name)
-            numbers = {value: first + at for at, value in enumerate(known)}
             unseen = -1 if self.unseen == "error" else 0
-            np.take([*(numbers.get(value, unseen) for value in values), 0], found, out=codes)
+            numbers = [unseen if at is None else first + at for at in _places(values, known)]
+            np.take([*numbers, 0], found, out=codes)
             table.refuse(codes < 0, [name], "a category that the model was not fitted on")
             first += len(known)
         return np.ascontiguousarray(block.T)
@@ -136,6 +137,20 @@ class Categorical(Family):
     def _values(self, codes: Array) -> pd.DataFrame:
         pairs = enumerate(zip(self.categories, codes, strict=True))
         return pd.DataFrame({a: pd.Index(known).take(chosen) for a, (known, chosen) in pairs})
+
+
+def _places(values: list[Any], known: list[Any]) -> list[int | None]:
+    """Find each value among the `known` ones: exactly, or else as the only one that reads alike."""
+    exact = {value: at for at, value in enumerate(known)}
+    alike: dict[str, int | None] = {}
+    if not all(value in exact for value in values):
+        for at, text in enumerate(map(_folded, known)):
+            alike[text] = None if text in alike else at
+    return [exact[value] if value in exact else alike.get(_folded(value)) for value in values]
+
+
+def _folded(value: Any) -> str:
+    return str(_plain(value)).strip().casefold()
 
 
 def _plain(value: Any) -> Any:

@@ -17,7 +17,7 @@ _LEAST_MEAN = 1e-6  # As a share of the shortest time above 0.
 class Exponential(ExponentialFamily):
     """Independent times, 0 or more. The parameter is `rate`, (k, d).
 
-    `event` names a column that holds 1 where the time was observed and 0 where it is right-censored.
+    `event` names a column with 1 where the time was observed and 0 where it is right-censored.
     """
 
     def __init__(

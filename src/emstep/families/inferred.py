@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,10 @@ from emstep.families.gaussian import Gaussian
 
 _MOST_CODES = 11  # A scale from 0 to 10.
 _FEW_CODES = 4
-_IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|key|index|row|no|nr|number)$|^id[\W_]|^unnamed)|[a-z]I[dD]$"
-)
+_LONG_RUN = 20  # Fewer numbers in turn may well be doses or days.
+_NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$")
+_NAMES_A_ROW = re.compile(r"(?i)(^|[\W_])(key|index|row|no|nr|number)$|^unnamed")
+_IDENTIFIER = "it looks like an identifier"
 
 
 def infer_families(
@@ -27,7 +29,7 @@ def infer_families(
     chosen: dict[str, list[Hashable]] = {"Gaussian": [], "Categorical": []}
     left_out = []
     for name in names:
-        kind = _kind(table, name, weights)
+        kind = _kind(table, name, weights, is_alone=len(names) == 1)
         if kind in chosen:
             chosen[kind].append(name)
         else:
@@ -39,38 +41,47 @@ def infer_families(
     return families, left_out
 
 
-def _kind(table: Table, name: Hashable, weights: Array | None) -> str:
+def _kind(table: Table, name: Hashable, weights: Array | None, *, is_alone: bool) -> str:
     """Return the family's name, or the reason to leave the column out."""
     column = table.column(name)
     if not table.has_values(name):
         return "it is empty"
     if column.dtype.kind in "mM":
         return "it holds dates or times"
-    if column.dtype.kind not in "iuf":
-        return _text_kind(table, name)
-    head = column.iloc[:100].to_numpy(float, na_value=np.nan)
-    if (np.floor(head) < head).any():
-        return "Gaussian"
+    is_numeric = column.dtype.kind in "iuf"
+    if is_numeric and _has_fractions(column.iloc[:100].to_numpy(float, na_value=np.nan)):
+        return "Gaussian"  # The usual case, without a sort of the whole column.
     codes, values = table.factorize(name)
-    if (np.floor(values) < values).any():
+    if is_numeric and _has_fractions(np.array(values, float)):
         return "Gaussian"
-    count = (codes >= 0).sum() if weights is None else weights[codes >= 0].sum()
-    if len(values) == count >= 10 and len(table.names) > 1:
-        in_turn = values[-1] - values[0] == count - 1
-        if in_turn or _IDENTIFIER.search(str(name)):
-            return "it looks like an identifier"
-    starts_like_codes = -9 <= values[0] <= 1 or abs(np.median(values)) <= 10 > abs(values[0])
-    most = _MOST_CODES if starts_like_codes else _FEW_CODES
-    return "Categorical" if len(values) <= min(most, max(count / 2, 2)) else "Gaussian"
-
-
-def _text_kind(table: Table, name: Hashable) -> str:
-    codes, values = table.factorize(name)
-    count = (codes >= 0).sum()
-    if len(values) > _MOST_CODES and table.column(name).dtype != "category":
-        is_number = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").notna()
-        if is_number.mean() > 0.8:
+    n_cells = int((codes >= 0).sum())
+    if not is_alone and len(values) > _MOST_CODES and _NAMES_AN_ID.search(str(name)):
+        return _IDENTIFIER
+    if not is_numeric:
+        if len(values) > _MOST_CODES and column.dtype != "category" and _mostly_numbers(values):
             return "Gaussian"  # Reading it then points at the stray word, if there is one.
-    if count >= 10 and len(values) > 0.9 * count:
-        return "it looks like an identifier"
-    return "Categorical"
+        is_tally = is_alone and weights is not None
+        is_distinct = n_cells >= 10 and len(values) > 0.9 * n_cells
+        return _IDENTIFIER if is_distinct and not is_tally else "Categorical"
+    if not is_alone and len(values) == n_cells >= 10:
+        in_turn = table.is_named and values[-1] - values[0] + 1 == n_cells >= _LONG_RUN
+        if in_turn or _NAMES_AN_ID.search(str(name)) or _NAMES_A_ROW.search(str(name)):
+            return _IDENTIFIER
+    count = n_cells if weights is None else weights[codes >= 0].sum()
+    return "Categorical" if _are_codes(values, count) else "Gaussian"
+
+
+def _has_fractions(values: Array) -> bool:
+    return bool((np.floor(values) < values).any())
+
+
+def _mostly_numbers(values: list[Any]) -> bool:
+    return bool(
+        pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").notna().mean() > 0.8
+    )
+
+
+def _are_codes(values: list[Any], count: float) -> bool:
+    """Say whether these distinct whole numbers, in order, are codes rather than measurements."""
+    are_small = -9 <= values[0] <= 1 or abs(np.median(values)) <= 10
+    return len(values) <= min(_MOST_CODES if are_small else _FEW_CODES, max(count / 2, 2))

@@ -1,0 +1,105 @@
+"""Positive, skewed measurements."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, gammaln, zeta
+
+from emstep.arrays import Array, Random
+from emstep.data.table import Table
+from emstep.families.base import ExponentialFamily, standardise
+from emstep.families.normal.covariances import spurious
+from emstep.families.part import Params
+from emstep.families.spaces import Domain, Space, ratio
+
+_MOST_SHAPE = 1e9  # Beyond it, rounding error swamps the spread that the sums show.
+_NEWTON_ROUNDS = 3  # Each doubles the digits, and the last reaches rounding error.
+
+
+class Gamma(ExponentialFamily):
+    """Independent columns of values above 0. The parameters are `mean` and `shape`, both (k, d)."""
+
+    def declare(self) -> dict[str, Space]:
+        return dict.fromkeys(("mean", "shape"), Space(Domain.POSITIVE, (len(self.columns),)))
+
+    def read(self, table: Table) -> Array:
+        """Return the features: which cells are there, their values, and their logarithms."""
+        values = table.numbers(self.columns).T.astype(np.float64)
+        table.refuse(values.T <= 0, self.columns, "but a Gamma column takes only values above 0")
+        return np.nan_to_num(np.vstack([~np.isnan(values), values, np.log(values)])).T
+
+    def features(self, rows: Array) -> Array:
+        return rows.T
+
+    def coefficients(self, params: Params) -> Array:
+        shape, rate = params["shape"], params["shape"] / params["mean"]
+        return np.concatenate([shape * np.log(rate) - gammaln(shape), -rate, shape - 1], 1)
+
+    def expected_features(self, params: Params) -> Array:
+        mean, shape = params["mean"], params["shape"]
+        mean_log = digamma(shape) + np.log(mean / shape)
+        return np.concatenate([np.ones(mean.shape), mean, mean_log], 1)
+
+    def m_step(self, stats: Array, params: Params) -> Params:
+        return self.constrained_m_step(stats, params, {})
+
+    def constrained_m_step(self, stats: Array, params: Params, fixed: Params) -> Params:
+        count, total, logs = stats.reshape(len(stats), 3, -1).swapaxes(0, 1)
+        seen = (count > 1e-200) & (total > 0)
+        count = np.where(seen, count, 0)
+        average = ratio(total, count, params["mean"])
+        mean = self.hold(params | {"mean": average}, fixed)["mean"]
+        spread = np.log(mean) - ratio(logs, count, 0.0) + (average / mean - 1)
+        shape = np.where(seen, _shape_for(spread), params["shape"])
+        return self.hold({"mean": mean, "shape": shape}, fixed)
+
+    def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
+        shape = np.minimum(params["shape"], _MOST_SHAPE)
+        return super().project(params | {"shape": shape}, anchor, fixed)
+
+    def scales(self, params: Params) -> Params:
+        return {"mean": params["mean"] / np.sqrt(params["shape"]), "shape": 1.5 * params["shape"]}
+
+    def flaw(self, params: Params, stats: Array, fixed: Params) -> str | None:
+        free = np.isnan(fixed.get("shape", np.nan))
+        counts = stats[:, : len(self.columns)].max(1)
+        if (marks := (free & (params["shape"] >= _MOST_SHAPE)).any(1)).any():
+            return (
+                f"a component of {counts[marks].min():.3g} rows has collapsed onto tied or too few "
+                "values, where the likelihood has no upper bound"
+            )
+        if free.all() and (marks := spurious(1 / params["shape"], counts)).any():
+            return (
+                f"a component of {counts[marks].min():.3g} rows is far narrower than the others, "
+                "as a few rows can be by chance"
+            )
+        return None
+
+    def temper(self, stats: Array) -> Array:
+        """Shrink each spread towards the pooled one, by about one row."""
+        count, total, logs = np.split(stats + 1e-9 * stats.mean(0), 3, axis=1)
+        tight = count * np.log(ratio(total, count, 1.0))  # What `logs` is if all values tie.
+        pooled = ratio((tight - logs).sum(0), count.sum(0), 0.0)
+        spread = (tight - logs + pooled) / (count + 1)
+        return np.concatenate([count, total, tight - count * spread], 1)
+
+    def coordinates(self, rows: Array) -> Array:
+        seen, _, logs = np.split(rows, 3, axis=1)
+        return standardise(np.where(seen, logs, np.nan))
+
+    def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
+        mean, shape = params["mean"][components], params["shape"][components]
+        return np.maximum(rng.gamma(shape, mean / shape), np.finfo(float).tiny)
+
+    def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
+        return np.asarray(resp.T @ params["mean"])
+
+
+def _shape_for(spread: Array) -> Array:
+    """Solve log(shape) − digamma(shape) = spread, by Newton's method in 1 / shape."""
+    spread = np.clip(spread, 0.25 / _MOST_SHAPE, 1e100)
+    shape = (1 + spread) / (2 + spread) / spread  # Exact as the spread tends to 0 or infinity.
+    for _ in range(_NEWTON_ROUNDS):
+        error = np.log(shape) - digamma(shape) - spread
+        shape = shape / (1 - error / (shape * zeta(2, shape) - 1))
+    return np.minimum(shape, _MOST_SHAPE)
