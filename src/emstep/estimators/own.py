@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,13 +15,17 @@ from emstep.engine.race import Race
 from emstep.engine.run import Settings, Status
 from emstep.errors import FitWarning
 from emstep.executors.threads import InMemory, Workers
-from emstep.trees import tree_map
+from emstep.inference.own import as_floats, entry_names
+from emstep.trees import flatten, tree_map, unflatten
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from emstep.arrays import Array
+    from emstep.inference.identifiability import Identifiability
 
-@dataclass(frozen=True, repr=False)
+
+@dataclass(repr=False, eq=False)
 class Fit:
     """The result of `em`. `log_likelihood` is that of `params`, without any prior."""
 
@@ -29,11 +34,49 @@ class Fit:
     status: Status
     n_passes: int
     _outcome: Outcome
+    _source: tuple[Model, Sequence[Any], int | None] | None  # The model, the chunks and n_jobs.
 
     @property
     def trace(self) -> "pd.DataFrame":
         """One row for each step: `kind`, `log_likelihood`, `objective`, and ΔL, ΔQ and ΔH."""
         return self._outcome.trace
+
+    def std_errors(self) -> Any:
+        """Return standard errors from the observed information, in the shape of `params`.
+
+        A parameter that is fixed, on a boundary or not identified gets NaN.
+        """
+        blank = tree_map(lambda leaf: leaf if len(flatten(leaf, leaf)) else None, self.params)
+        errors = unflatten(self._uncertainty[0].copy(), blank)
+        return tree_map(lambda leaf: leaf if isinstance(leaf, np.ndarray) else float(leaf), errors)
+
+    def identifiability(self) -> "Identifiability":
+        """Return the rank of the information, and what the data leaves free."""
+        return self._uncertainty[1]
+
+    @cached_property
+    def _uncertainty(self) -> "tuple[Array, Identifiability]":
+        # These bring SciPy in, which a fit does not need.
+        from emstep.inference.identifiability import Identifiability
+        from emstep.inference.information import Information
+        from emstep.inference.summit import Summit
+
+        if not self._source:
+            raise ValueError("A pickled Fit has no data. Call std_errors() before pickling it.")
+        model, chunks, n_jobs = self._source
+        with Workers(n_jobs) as workers:
+            problem = Problem(model, InMemory(chunks, workers), Meter())
+            summit = Summit.above(problem, self.params, self.log_likelihood)
+            information = Information(summit, lambda params: flatten(params, self.params))
+            names, has_prior = entry_names(model, self.params), hasattr(model, "log_prior")
+            verdict = Identifiability.of(information, names, summit.n_lines, has_prior=has_prior)
+        if summit.complaint:
+            warnings.warn(summit.complaint, FitWarning, stacklevel=4)
+        return information.errors(), verdict
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the user's rows out of a pickle."""
+        return vars(self) | {"_source": None}
 
     def __repr__(self) -> str:
         return (
@@ -79,22 +122,18 @@ def em(
     if verify and not hasattr(model, "delta_h"):
         raise ValueError("verify=True needs the model to have a delta_h(old, new, data) method.")
     settings, meter = Settings(tol, max_iter, accelerate, verify), Meter()
+    chunks = [data] if chunks is None else chunks
     with Workers(n_jobs) as workers:
-        problem = Problem(model, InMemory([data] if chunks is None else chunks, workers), meter)
+        problem = Problem(model, InMemory(chunks, workers), meter)
         race = Race(problem, settings, tol)
         for given in [start] if starts is None else starts:
-            params = tree_map(_as_floats, given)
+            params = as_floats(given)
             race.enter(problem.model.project(params, params) if problem.can_project else params)
         race.polish(tol)
     if not race.optima:
         raise ValueError("The log-likelihood at the start is not finite.")
-    outcome = Outcome.of(race.best.run, race, tol)
+    outcome = replace(Outcome.of(race.best.run, race, tol), stats=None)
     if outcome.complaint:
         warnings.warn(outcome.complaint, FitWarning, stacklevel=2)
-    passes = math.ceil(meter.passes)
-    return Fit(outcome.params, outcome.log_likelihood, outcome.status, passes, outcome)
-
-
-def _as_floats(leaf: Any) -> Any:
-    """Copy a start, so that a model that writes to its parameters cannot change the caller's."""
-    return np.array(leaf, np.float64) if isinstance(leaf, np.ndarray) else leaf
+    passes, source = math.ceil(meter.passes), (model, chunks, n_jobs)
+    return Fit(outcome.params, outcome.log_likelihood, outcome.status, passes, outcome, source)

@@ -1,0 +1,72 @@
+"""The covariance of the score, from its spread over the units or a survey's clusters."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.executors.threads import Workers
+from emstep.inference.sampling import Survey
+from emstep.inference.summit import Summit
+from emstep.models.mixture import normalised
+from emstep.models.rows import Rows
+
+_PIECE = 8192
+
+
+def score_spread(summit: Summit, rows: Rows, survey: Survey | None, workers: Workers) -> Array:
+    """Return a (p, p) matrix in the summit's coordinates."""
+    p = len(summit.sides)
+    sizes = survey.sizes if survey else np.array([rows.total])
+    factors = sizes / (sizes - 1)
+    products, sums = np.zeros((p, p)), np.zeros((len(sizes), p))
+    for scores, repeats, strata in _draws(_unit_scores(summit, rows, workers), rows, survey):
+        products += (scores.T * repeats * factors[strata]) @ scores
+        np.add.at(sums, strata, scores * repeats[:, None])
+    return np.asarray(products - (sums.T * factors / sizes) @ sums)
+
+
+def _draws(
+    pieces: Iterator[Array], rows: Rows, survey: Survey | None
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield the scores of independent draws, how often each was drawn, and their strata."""
+    totals, first, weights = None, 0, rows.unit_weights()
+    is_clustered = survey and np.bincount(survey.clusters).max() > 1
+    for scores in pieces:
+        units = slice(first, first := first + len(scores))
+        if not survey:
+            yield scores, weights[units], np.zeros(len(scores), np.intp)
+        elif not is_clustered:
+            strata = survey.strata[survey.clusters[units]]
+            yield scores * weights[units, None], np.ones(len(scores)), strata
+        else:
+            totals = np.zeros((len(survey.strata), scores.shape[1])) if totals is None else totals
+            np.add.at(totals, survey.clusters[units], scores * weights[units, None])
+    if survey and totals is not None:
+        yield totals, np.ones(len(totals)), survey.strata
+
+
+def _unit_scores(summit: Summit, rows: Rows, workers: Workers) -> Iterator[Array]:
+    """Yield the (units, p) gradients of the units' log-likelihoods, a piece at a time."""
+    model, params = summit.problem.model, summit.point.params
+    if not hasattr(model, "log_joint") and not hasattr(model, "log_densities"):
+        prepared, once = model.ready(params), replace(rows, weights=None)
+        each = (once.take(np.array([unit])) for unit in range(rows.n_units))
+        scores = np.array([summit.slopes(params, model.e_step(prepared, u)[1]) for u in each])
+        yield scores - rows.unit_weights() @ scores / rows.total  # Each holds any prior's slope.
+        return
+    sides = [(model.ready(up), model.ready(down)) for up, down in summit.sides]
+    for piece in rows.pieces(_PIECE):
+        slopes = workers.map(partial(_slopes, model, piece), sides)
+        yield np.reshape(slopes, (len(sides), piece.n_units)).T
+
+
+def _slopes(model: Any, rows: Rows, sides: tuple[Any, Any]) -> Array:
+    if hasattr(model, "log_joint"):
+        up, down = (normalised(model.log_joint(side, rows))[1] for side in sides)
+    else:
+        up, down = (model.log_densities(side, rows) for side in sides)
+    return np.asarray((up - down) / 2)

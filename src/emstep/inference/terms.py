@@ -1,0 +1,159 @@
+"""A model near one point, as terms of Q that share no parameters.
+
+A built-in model has a term for each part, and a user's own model is one term.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.engine.problem import Point, Problem
+from emstep.families.part import Params
+from emstep.inference import constraints
+from emstep.inference.ruler import Ruler
+from emstep.models.composite import Composite, Slot
+from emstep.trees import add, flatten, unflatten
+
+
+@dataclass(frozen=True)
+class Term:
+    """Some entries of the flat parameters. `q` and `gradient` take the whole model's statistics.
+
+    The ruler's height is Q, or as curved as Q, if `is_complete`. If not it is the objective.
+    """
+
+    entries: slice
+    params: Any
+    stats: Any
+    ruler: Ruler
+    axes: Array
+    project: Callable[[Array], Array | None]
+    is_complete: bool
+    q: Callable[[Any, Any], float] | None
+    gradient: Callable[[Any, Any], Any] | None
+
+
+def terms_of(problem: Problem, point: Point) -> list[Term]:
+    if not isinstance(problem.model, Composite):
+        return [_own_term(problem, point)]
+    terms, first = [], 0
+    for index, params in enumerate(point.params):
+        entries = slice(first, first := first + len(flatten(params, params)))
+        if params:
+            terms.append(_part_term(problem, point, index, entries))
+    return terms
+
+
+def moved(point: Point, entries: slice, values: Array) -> Any:
+    """Return the point's parameters with new values in some entries."""
+    vector = flatten(point.params, point.params)
+    vector[entries] = values
+    return unflatten(vector, point.params)
+
+
+def objective(problem: Problem, params: Any) -> float:
+    return _or_nan(lambda: problem.evaluate(params).objective)
+
+
+def _or_nan(function: Callable[[], float]) -> float:
+    """Call a model at parameters that may lie outside its space."""
+    try:
+        with np.errstate(all="ignore"):
+            value = float(function())
+    except (ArithmeticError, ValueError):
+        return math.nan
+    return value if math.isfinite(value) else math.nan
+
+
+def _projection(project: Callable[[Any], Any], like: Any) -> Callable[[Array], Array | None]:
+    def flat(values: Array) -> Array | None:
+        near = project(unflatten(values.copy(), like))
+        return None if near is None else flatten(near, like)
+
+    return flat
+
+
+def _rounding(problem: Problem, point: Point, size: float) -> float:
+    return 1e-15 * size + 0.01 * float(problem.rounding(point.params, point.stats))
+
+
+def _own_term(problem: Problem, point: Point) -> Term:
+    model, params, stats = problem.model, point.params, point.stats
+    centre, q = flatten(params, params), problem.q if problem.has_q else None
+
+    def height(values: Array) -> float:
+        trial = unflatten(values.copy(), params)
+        return _or_nan(lambda: q(trial, stats)) if q else objective(problem, trial)
+
+    size = max(abs(point.objective), abs(height(centre)), 1)
+    scales = np.full(len(centre), np.inf)
+    if hasattr(model, "scales"):
+        scales = flatten(model.scales(params), params)
+    bounds = constraints.found_bounds(centre, height)
+    ruler = Ruler(centre, height, *bounds, scales, size, _rounding(problem, point, size))
+    axes = constraints.found_axes(params, ruler.is_peak_along)
+    project = _projection(lambda trial: model.project(trial, params), params)
+    if not problem.can_project:
+        project = np.asarray
+    return Term(slice(None), params, stats, ruler, axes, project, q is not None, q, None)
+
+
+def _part_term(problem: Problem, point: Point, index: int, entries: slice) -> Term:
+    slot: Slot = problem.model.slots[index]
+    part, params = slot.part, point.params[index]
+    centre = flatten(params, params)
+
+    def own(stats: Any) -> Any:
+        return stats[index] if slot.prior is None else add(stats[index], slot.prior)
+
+    def q(trial: Params, stats: Any) -> float:
+        return float(part.q(trial, own(stats)))
+
+    def gradient(trial: Params, stats: Any) -> Any:
+        return part.gradient(trial, own(stats))
+
+    def height(values: Array) -> float:
+        if part.may_overshoot:
+            return objective(problem, moved(point, entries, values))
+        return _or_nan(lambda: q(unflatten(values, params), point.stats))
+
+    size, scales = max(abs(point.objective), 1), flatten(part.scales(params), params)
+    if not part.may_overshoot:
+        size = max(size, abs(height(centre)))
+    bounds = constraints.declared_bounds(slot, params)
+    ruler = Ruler(centre, height, *bounds, scales, size, _rounding(problem, point, size))
+    has_information = part.may_overshoot and hasattr(part, "information")
+    if has_information:
+        slope = flatten(gradient(params, point.stats), params)
+        places = constraints.positions({key: params[key] for key in part.spaces})
+        order = flatten(places, params).astype(np.intp)
+        information = part.information(params, own(point.stats))[np.ix_(order, order)]
+        ruler = replace(ruler, height=_parabola(centre, slope, information))
+    return Term(
+        entries,
+        params,
+        point.stats,
+        ruler,
+        constraints.declared_axes(slot, params),
+        _projection(lambda trial: part.project(trial, params, slot.fixed), params),
+        has_information or not part.may_overshoot,
+        None if part.may_overshoot else q,
+        gradient if _has_gradient(part) else None,
+    )
+
+
+def _has_gradient(part: Any) -> bool:
+    """A `gradient` that a part inherits does not go with a `q` that it has overridden since."""
+    if not part.may_overshoot:
+        newest = next(vars(c) for c in type(part).__mro__ if {"q", "gradient"} & vars(c).keys())
+        return bool(newest.get("gradient"))
+    return hasattr(part, "gradient")
+
+
+def _parabola(centre: Array, slope: Array, information: Array) -> Callable[[Array], float]:
+    """Stand in for a Q of which only two derivatives are known."""
+    return lambda values: float((values - centre) @ (slope - information @ (values - centre) / 2))
