@@ -56,10 +56,9 @@ class Table:
         block = self._blocks.get(tuple(names))
         if block is None:
             block = self._floats(names)
-            flat = block.ravel("K")
-            with np.errstate(all="ignore"):
-                ordinary = float(np.dot(flat, flat)) < _LARGEST**2
-            if not ordinary and np.fmax.reduce(abs(flat)).item() > _LARGEST:
+            # Not by BLAS, whose threads would go on spinning through the fit.
+            highest, lowest = np.fmax.reduce(block, None), np.fmin.reduce(block, None)
+            if max(float(highest), -float(lowest)) > _LARGEST:
                 self.refuse(np.isinf(block), names, "which is not finite")
                 self.refuse(abs(block) > _LARGEST, names, "which is too large to compute with")
             self._blocks[tuple(names)] = block

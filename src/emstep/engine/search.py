@@ -33,16 +33,19 @@ class Proposer(Protocol):
 @dataclass(frozen=True)
 class Stage:
     problem: Problem
-    work: float  # About the nanoseconds that four passes take. Only the search's effort depends on it.
+    work: float  # About the nanoseconds that a pass takes. It sets the budget of the search.
     proposer: Proposer | None = None
 
 
 class Task(Protocol):
-    """A model with its data and its ways to start."""
+    """A model with its data and its ways to start.
+
+    It may have `is_clear(params)`, true if an optimum can have no rival; by default, at size 1.
+    """
 
     @property
     def size(self) -> int:
-        """The number of components, or the like. With one, there is little to search for."""
+        """The number of components, or the like."""
 
     @property
     def n_parameters(self) -> int: ...
@@ -97,9 +100,11 @@ class Search:
         """Try starts and moves until neither helps. The more optima rival the best, the longer."""
         race, stage = self._first, self.task.stages[0]
         self._looks_further = True
-        self.try_starts(1 if self.task.size == 1 else 3)
-        if self.task.size == 1 and race.optima:
+        self.try_starts(1)
+        is_clear = getattr(self.task, "is_clear", lambda params: self.task.size == 1)
+        if race.optima and is_clear(self.leader):
             return
+        self.try_starts(2)
         budget = race.n_steps + _LEAST_BUDGET + _BUDGET / (1 + stage.work / _STEP_WORK / 4)
         moves, failures, spent = None, 0, race.n_steps
         while failures < _PATIENCE + _PATIENCE_PER_RIVAL * self._rivals(race):

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from emstep.arrays import Array, Random
-from emstep.data.table import Table
+from emstep.data.table import Table, names_a_column
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings, Status
 from emstep.engine.search import Search
@@ -120,6 +120,9 @@ class Estimator(Uncertainty, BaseEstimator):  # type: ignore[misc]
         for name in [n for n in vars(self) if n.endswith("_") or n in ("_model", "_outcome")]:
             delattr(self, name)
         self._training: tuple[Any, dict[str, Any]] | None = X, arguments
+        # Of the arguments, only the names of columns outlive the data.
+        given = {name: value for name, value in arguments.items() if value is not None}
+        self._arguments = {name: v if names_a_column(v) else None for name, v in given.items()}
         self._names, self._is_named = table.names, table.is_named
         self.n_features_in_, self.n_rows_, self.notes_ = len(table.names), table.n_rows, []
         if table.is_named and all(isinstance(name, str) for name in table.names):

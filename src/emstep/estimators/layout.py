@@ -50,6 +50,15 @@ def with_columns(
     return families
 
 
+def require_parameters(families: Sequence[Family]) -> None:
+    for family in families:
+        if not family.spaces:
+            raise ValueError(
+                f"{family!r} has no parameters, so every component would be the same in it. "
+                "Give it a component of its own, with Mixture(components=[...])."
+            )
+
+
 def name_apart(families: Sequence[Family]) -> None:
     """Give bound families that share a name the prefixes name, name_2, name_3 and so on."""
     seen: Counter[str] = Counter()

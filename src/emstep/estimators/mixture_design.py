@@ -57,6 +57,8 @@ class MixtureDesign:
 
     def slots(self, k: int) -> list[list[Slot]]:
         """Return the slots of each model of k components among which to choose."""
+        if k > 1 and not self.is_unlike:
+            layout.require_parameters(self.families)
         firsts = [j for j, families in enumerate(self.lists) for _ in families]
         mixing = Slot(self.membership or Proportions("weights"), k)
         own = 1 if self.is_unlike else k
@@ -71,6 +73,11 @@ class MixtureDesign:
         if owners is not None:
             if units.groups is not None:
                 raise ValueError("A point mass beside a continuous family cannot take group.")
+            if units.labels is not None:
+                denied = (owners >= 0) & (units.labels >= 0) & (units.labels != owners)
+                table.refuse(
+                    denied, self.columns[:1], "a point mass's value, but its label differs"
+                )
             labels = owners if units.labels is None else np.where(owners < 0, units.labels, owners)
             units = replace(units, labels=labels)
         if self.membership:
@@ -94,6 +101,7 @@ class MixtureDesign:
             for family in families:
                 shared = [name for name in family.columns if name in continuous]
                 if shared and (atoms := family.atoms(table)) is not None:
+                    atoms = atoms & np.any([table.column(name).notna() for name in shared], 0)
                     seen[True] = seen[True].emptied(atoms, shared)
                     owners = np.where(atoms, j, -1 if owners is None else owners)
         return seen, owners

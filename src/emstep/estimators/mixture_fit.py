@@ -45,6 +45,14 @@ class MixtureFit(Estimator):
         return Table(X, self.missing)
 
     def _fit(self, X: Any, start: Any, **arguments: Any) -> Self:
+        with Workers(self.n_jobs) as workers:
+            self._fit_with(workers, X, start, arguments)
+        for slot in self._model.emissions.slots:
+            for note in slot.part.notes():
+                self._warn(note)
+        return self
+
+    def _fit_with(self, workers: Workers, X: Any, start: Any, arguments: dict[str, Any]) -> None:
         self._begin(table := self._table(X), X, **arguments)
         reserved = named_columns(*arguments.values())
         units = Units.read(table, **arguments)
@@ -68,17 +76,12 @@ class MixtureFit(Estimator):
             self.set_aside_: Array = positions[self.set_aside_]
         self._design = design = design.bind(table)
         rows, rng = design.read(table, units).without_repeats(), self._rng()
-        with Workers(self.n_jobs) as workers:
-            samples = Samples(rows, rng, workers, Meter())
-            tasks = [self._task(slots, k, samples) for k in sizes for slots in design.slots(k)]
-            if len(tasks) > 1 and start:
-                raise ValueError("start needs one covariance structure, not 'auto'.")
-            first = tasks[0].complete(tasks[0].model.accept(start, "start"), rng) if start else None
-            self._solve(tasks, n, rng, start=first, criterion=self.criterion, extra=extra)
-        for slot in self._model.emissions.slots:
-            for note in slot.part.notes():
-                self._warn(note)
-        return self
+        samples = Samples(rows, rng, workers, Meter())
+        tasks = [self._task(slots, k, samples) for k in sizes for slots in design.slots(k)]
+        if len(tasks) > 1 and start:
+            raise ValueError("start needs one covariance structure, not 'auto'.")
+        first = tasks[0].complete(tasks[0].model.accept(start, "start"), rng) if start else None
+        self._solve(tasks, n, rng, start=first, criterion=self.criterion, extra=extra)
 
     @staticmethod
     def _possible(sizes: list[int], n: float, units: Units) -> list[int]:
@@ -105,7 +108,7 @@ class MixtureFit(Estimator):
             not design.is_unlike and units.groups is None and "weights" not in (self.fixed or ())
         )
         if is_wanted and is_possible:
-            columns = [c for f in design.families if isinstance(f, Gaussian) for c in f.columns]
+            columns = [c for f in design.families if type(f) is Gaussian for c in f.columns]
             self._aside = Aside.find(table, columns, units)
         if not (aside := self._aside):
             return table, units, (0.0, 0)

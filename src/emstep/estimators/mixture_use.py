@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from emstep.arrays import Array
 from emstep.data.table import Table, like
+from emstep.estimators import cells
 from emstep.estimators.mixture_fit import MixtureFit
 from emstep.estimators.units import Units
 from emstep.executors.threads import Workers
 from emstep.kernels.largest import largest_rows
 from emstep.models.mixture import normalised
-from emstep.models.rows import Rows, widened
+from emstep.models.rows import Rows
 
 
 class MixtureUse(MixtureFit):
@@ -50,8 +50,9 @@ class MixtureUse(MixtureFit):
         A model with covariates, or a column of trials, draws one row for each row of `X`.
         """
         model, rng, design = self._fitted(), self._rng(), self._design
-        if design.inputs and X is None:
-            raise ValueError(f"This model needs X with the columns {design.inputs} to sample.")
+        events = [getattr(family, "event", None) for family in design.families]
+        if X is None and (needed := [name for name in design.inputs if name not in events]):
+            raise ValueError(f"This model needs X with the columns {needed} to sample.")
         given = None if X is None else Table(X, self.missing)
         n = (1 if n_samples is None else n_samples) if given is None else given.n_rows
         if n < 1 or n_samples not in (None, n):
@@ -65,20 +66,9 @@ class MixtureUse(MixtureFit):
             components = (odds.cumsum(0)[:-1] < rng.random(n)).sum(0)
         else:
             components = rng.choice(model.k, n, p=self._weights / self._weights.sum())
-        parts: dict[int, list[pd.DataFrame]] = {}
-        for slot, own in zip(model.slots[:-1], params, strict=False):
-            rows = np.flatnonzero((components >= slot.first) & (components < slot.first + slot.k))
-            if len(rows):
-                drawn = slot.part.sample(
-                    own, components[rows] - slot.first, given and given.select(rows), rng
-                )
-                frame = pd.DataFrame(drawn, copy=False).set_axis(slot.part.columns, axis=1)
-                parts.setdefault(slot.first, []).append(frame.set_axis(rows))
-        frame = pd.concat([pd.concat(own, axis=1) for own in parts.values()]).sort_index()
+        frame = cells.draw(model.slots[:-1], params, components, given, rng)
         frame = frame[[name for name in self._names if name in design.columns]]
-        return frame.reset_index(drop=True) if self._is_named else frame.to_numpy(
-            copy=True
-        ), components
+        return frame if self._is_named else frame.to_numpy(copy=True), components
 
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with its empty cells filled, given the rest of their rows.
@@ -88,28 +78,12 @@ class MixtureUse(MixtureFit):
         table, units = self._read(X, **arguments)
         probabilities = self._probabilities(table, units)
         resp = (probabilities if units.groups is None else probabilities[units.groups]).T
-        ordinary, frame = self._ordinary(table), table.to_frame()
-        empty = {name: table.column(name).isna().to_numpy() for name in self._design.columns}
-        guesses: dict[Any, Any] = {}
-        if len(rows := np.flatnonzero(np.any(list(empty.values()), 0))):
-            some, resp = ordinary.select(rows), resp[:, rows]
-            blocks = self._design.read(some, Units()).blocks
-            for slot, own, block in zip(
-                self._model.slots[:-1], self._outcome.params, blocks, strict=False
-            ):
-                guess = slot.part.impute(own, widened(block), resp[slot.components], some)
-                for name, (_, values) in zip(
-                    slot.part.columns, pd.DataFrame(guess).items(), strict=True
-                ):
-                    # Unlike components each give a share of a mean, or a value of their own.
-                    if name in guesses and isinstance(guess, pd.DataFrame):
-                        values = values.where(resp.argmax(0) == slot.first, guesses[name])
-                    elif name in guesses:
-                        values = values + guesses[name]
-                    guesses[name] = values
-        for name, values in guesses.items():
-            frame[name] = _filled(table.column(name), empty[name], values[empty[name][rows]])
-        return like(X, frame)
+
+        def read(some: Table) -> tuple[Array, ...]:
+            return self._design.read(some, Units()).blocks
+
+        slots, ordinary = self._model.slots[:-1], self._ordinary(table)
+        return like(X, cells.fill(slots, self._outcome.params, resp, table, ordinary, read))
 
     def _observations(self, X: Any, **arguments: Any) -> Rows:
         """A row with no weight is dropped. A stray row stays, with its stray cells emptied."""
@@ -173,17 +147,4 @@ class MixtureUse(MixtureFit):
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         table, units = self._counted(X, **arguments)
         scores, weights = self._scores(table, units), units.each(table.n_rows).unit_weights()
-        return float(scores @ weights), float(weights.sum())
-
-
-def _filled(column: "pd.Series[Any]", empty: Array, values: "pd.Series[Any]") -> "pd.Series[Any]":
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        new = pd.Index(values.unique()).difference(column.cat.categories)
-        column = column.cat.add_categories(new)
-    elif column.dtype.kind in "iuf" and values.dtype.kind in "iuf":
-        column, values = column.astype(np.float64), values.astype(np.float64)
-    elif empty.any():
-        column = column.astype(object)
-    column = column.copy()
-    column.iloc[np.flatnonzero(empty)] = values.to_numpy()
-    return column.infer_objects()
+        return float((scores * weights).sum()), float(weights.sum())

@@ -79,6 +79,10 @@ class Family(Part):
         """Return about how many numbers `evaluate` makes for each row. It sets the tile size."""
         return 3 * len(self.columns)
 
+    def effort(self, k: int) -> int:
+        """Return about how many nanoseconds a pass spends on a row. It sets the search's budget."""
+        return self.width(k) * (k + 8) // 16
+
     @abstractmethod
     def initial(self, rows: Array, weights: Array) -> Params:
         """Return rough but valid parameters for one component over all these rows."""

@@ -11,7 +11,7 @@ from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import Columns, Family, standardise
 from emstep.families.normal import covariances, held, structures
-from emstep.families.normal.density import Normals, Work, factorise, is_wide
+from emstep.families.normal.density import Normals, Work, factorise
 from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
 from emstep.families.part import Entry, Params
@@ -84,10 +84,11 @@ class Gaussian(Family):
         ]
 
     def width(self, k: int) -> int:
+        return 1 + len(self.columns)
+
+    def effort(self, k: int) -> int:
         d = len(self.columns)
-        if self.code[2] == "I":
-            return 1 + 2 * d
-        return min(1 + d, 64) if is_wide(k, d) else (d + 1) * (d + 2) // 2
+        return (k + 2) * (2 * d if self.code[2] == "I" else d * (d + 3) // 2) // 20
 
     def initial(self, rows: Array, weights: Array) -> Params:
         seen = ~np.isnan(rows)
@@ -130,6 +131,19 @@ class Gaussian(Family):
     def q(self, params: Params, stats: Moments) -> float:
         scatter = stats.scatter_about(params["mean"])
         return float(covariances.fit(params["covariance"], scatter, stats.count).sum())
+
+    def gradient(self, params: Params, stats: Moments) -> Params:
+        covariance = params["covariance"]
+        pull = stats.count[:, None] * (stats.mean - params["mean"])
+        excess = stats.scatter_about(params["mean"]) - each(stats.count, covariance) * covariance
+        if covariance.ndim == 2:
+            return {"mean": pull / covariance, "covariance": excess / covariance / covariance / 2}
+        factors = factorise(covariance)
+        precision = factors[0] if factors else np.full(covariance.shape, np.nan)
+        return {
+            "mean": (precision @ pull[:, :, None])[:, :, 0],
+            "covariance": precision @ excess @ precision / 2,
+        }
 
     def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
         stack = self._rule.project(

@@ -26,6 +26,9 @@ class Proportions(Part):
     def q(self, params: Params, stats: Array) -> float:
         return float(np.vdot(stats, safe_log(params[self.key])))
 
+    def gradient(self, params: Params, stats: Array) -> Params:
+        return {self.key: ratio(stats, params[self.key], 0.0)}
+
     def prior_statistics(self, centre: Params, rows: float) -> Array:
         """Spread `rows` for each category in the proportions of `centre`: a Dirichlet prior."""
         proportions = centre[self.key]

@@ -11,8 +11,8 @@ from emstep.models.composite import AllParams, Slot
 from emstep.models.rows import Rows, widened
 
 _TILE_CELLS = 2**16  # Features and log densities of a tile fit in the second-level cache.
-_CHUNK_TILES = 8
-_MAX_CHUNKS = 32
+_CHUNK_EFFORT = 1e6  # Nanoseconds: long enough to be worth handing to a thread.
+_MAX_CHUNKS = 64
 
 
 class Emissions:
@@ -22,14 +22,14 @@ class Emissions:
         self.slots, self.k = list(slots), k
         self.are_alike = all(slot.k == k for slot in slots)
         self.row_cost = k + sum(slot.part.width(slot.k) for slot in slots)
-        self.tile_size = min(max(_TILE_CELLS // self.row_cost, 256), 16384)
+        self.row_effort = 2 + k + sum(slot.part.effort(slot.k) for slot in slots)
+        self.tile_size = max(_TILE_CELLS // self.row_cost, 512)
 
     def chunks(self, rows: Rows) -> list[Rows]:
         """Cut rows into the threads' units of work, whatever the number of threads."""
-        tiles = rows.n_rows / self.tile_size
-        count = (
-            1 if tiles < 1.5 else 2 ** round(np.log2(np.clip(tiles / _CHUNK_TILES, 2, _MAX_CHUNKS)))
-        )
+        effort = rows.n_rows * self.row_effort
+        count = 2 ** round(np.log2(np.clip(effort / _CHUNK_EFFORT, 2, _MAX_CHUNKS)))
+        count = min(count, max(rows.n_rows // 4096, 2)) if effort > _CHUNK_EFFORT / 4 else 1
         return rows.pieces(-(-rows.n_rows // count))
 
     def evaluate(self, tile: Rows, prepared: Sequence[Any]) -> tuple[Array, list[Any]]:

@@ -124,7 +124,7 @@ class MixtureTask:
         problem = (
             self.whole if rows is self.samples.whole else self.samples.problem(self.model, rows)
         )
-        work = rows.n_rows * self.model.emissions.row_cost * (1 + self.model.k / 8)
+        work = rows.n_rows * self.model.emissions.row_effort
         return Stage(problem, work)
 
 

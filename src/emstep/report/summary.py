@@ -15,10 +15,19 @@ _MOST_ROWS = 60
 _MOST_OPTIMA = 4
 
 
-def summarise(estimator: Any, model: Composite, outcome: Outcome) -> str:
+def summarise(
+    estimator: Any,
+    model: Composite,
+    outcome: Outcome,
+    *,
+    title: str | None = None,
+    table: str | None = None,
+) -> str:
+    """A model with words of its own may give the first sentence and the table of parameters."""
     k = max(slot.k for slot in model.slots)
     opening = [
-        f"{type(estimator).__name__} with {_count(k, 'component')}, "
+        title
+        or f"{type(estimator).__name__} with {_count(k, 'component')}, "
         f"fitted to {_count(estimator.n_rows_, 'row')}.",
         *(f"  {family!r}" for family in getattr(estimator, "families_", ())),
         f"Log-likelihood {estimator.log_likelihood_:.3f}, "
@@ -26,7 +35,7 @@ def summarise(estimator: Any, model: Composite, outcome: Outcome) -> str:
         _ending(outcome),
         *_search(outcome),
     ]
-    sections = [_wrapped(opening), _parameters(estimator.params_, model, k)]
+    sections = [_wrapped(opening), table or _parameters(estimator.params_, model, k)]
     if estimator.selection_ is not None:
         criterion = getattr(estimator, "criterion", "bic").upper()
         sections.append(f"Chosen by the lowest {criterion}:\n{_selection(estimator.selection_)}")

@@ -1,6 +1,7 @@
 """Normal log densities and moments of a tile of rows, each as one matrix product."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,18 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps
 from emstep.families.normal.moments import Moments, diagonal
-from emstep.kernels import quadratic, whitened
+from emstep.kernels import panels, quadratic
 
 # Sums about an origin lose this factor of their precision; a component farther away, in squared
 # standard deviations, gets an origin nearer to it.
 _REACH = 1e5
 
 
-def is_wide(k: int, d: int) -> bool:
-    """Say whether whitening the rows for each component beats building d * d / 2 features."""
-    return d >= 28 or d > 8 + 6 * k
-
-
 @dataclass(slots=True)
 class Work:
     """What a tile's densities leave for its moments."""
 
-    features: list[Array]  # For each group of components with one origin.
+    panels: list[Array]  # For each group of components with one origin.
     gaps: CorrelatedGaps | IndependentGaps | None
 
 
@@ -40,18 +36,8 @@ class Normals:
         if not quadratic.choose_origins(mean, diagonal(precision).copy(), _REACH, self.origins):
             group = np.unique(self.origins, axis=0, return_inverse=True)[1].ravel()
             self._groups = [np.flatnonzero(group == g) for g in range(group.max() + 1)]
-        offset = mean - self.origins
-        self._n_sums = 1 + d + (d if precision.ndim == 2 else d * (d + 1) // 2)
-        self._is_wide = precision.ndim == 3 and is_wide(k, d)
-        if self._is_wide:
-            self._bands = _bands(whitener, offset)
-        elif precision.ndim == 3:
-            self._coefficients = np.empty((k, self._n_sums))
-            quadratic.fill_coefficients(offset, precision, log_peak, self._coefficients)
-        else:
-            linear = offset * precision
-            constant = log_peak - 0.5 * (linear * offset).sum(1)
-            self._coefficients = np.concatenate([constant[:, None], linear, -0.5 * precision], 1)
+        self._maps = quadratic.whitening_maps(whitener.reshape(k, d, -1), mean, self.origins)
+        self._pairs = _pairs(d, is_diagonal=precision.ndim == 2)
 
     @staticmethod
     def of(mean: Array, covariance: Array) -> "Normals | None":
@@ -61,13 +47,13 @@ class Normals:
 
     def evaluate(self, rows: Array) -> tuple[Array, Work]:
         """Return the (k, n) log densities of the cells that are not empty."""
-        n, d = rows.shape
         work, tables = Work([], None), []
-        for members in self._groups:
-            features = np.empty((1 + d if self._is_wide else self._n_sums, n))
-            has_gaps = quadratic.fill_features(rows, self.origins[members][0], features)
-            work.features.append(features)
-            tables.append(self._log_densities(members, features))
+        for own in self._groups:
+            packed, has_gaps = panels.pack(rows, self.origins[own][0])
+            work.panels.append(packed)
+            tables.append(
+                panels.log_densities(packed, self._maps[own], self.log_peak[own], len(rows))
+            )
         table = self._in_order(tables)
         if has_gaps:
             kind = CorrelatedGaps if self.precision.ndim == 3 else IndependentGaps
@@ -75,13 +61,14 @@ class Normals:
         return table, work
 
     def sums(self, work: Work, weights: Array, spread_weights: Array | None = None) -> Array:
-        """Return the expected sums of the features, for (k, n) weights.
+        """Return the expected sums of 1, x and the products of x, for (k, n) weights.
 
         The conditional covariance of empty cells is weighted by `spread_weights`, if they differ.
         """
-        pairs = zip(self._groups, work.features, strict=True)
+        weights = np.ascontiguousarray(weights)
+        groups = zip(work.panels, self._groups, strict=True)
         sums = self._in_order(
-            [self._sums(weights[members], features) for members, features in pairs]
+            [panels.sum_products(x, weights[own], self._pairs) for x, own in groups]
         )
         if work.gaps:
             work.gaps.add_sums(sums, weights, weights if spread_weights is None else spread_weights)
@@ -89,29 +76,9 @@ class Normals:
 
     def moments(self, sums: Array) -> Moments:
         k, d = self.mean.shape
-        moments = Moments(
-            sums[:, 0], np.empty((k, d)), np.empty(self.precision.shape), np.empty((k, d))
-        )
-        scatter = moments.scatter.reshape(k, d, -1)
-        quadratic.centre_moments(sums, self.origins, moments.mean, scatter, moments.noise)
-        return moments
-
-    def _log_densities(self, members: Any, features: Array) -> Array:
-        if not self._is_wide:
-            return np.asarray(np.dot(self._coefficients[members], features))
-        table = np.repeat(self.log_peak[members, None], features.shape[1], 1)
-        for band in self._bands:
-            width = band.shape[2]
-            product = np.dot(band[members].reshape(-1, width), features[:width])
-            whitened.subtract_half_squares(product, table)
-        return table
-
-    def _sums(self, weights: Array, features: Array) -> Array:
-        if not self._is_wide:
-            return np.asarray(np.dot(weights, features.T))
-        sums = np.empty((len(weights), self._n_sums))
-        whitened.sum_products(features, weights, sums)
-        return sums
+        mean, scatter, noise = np.empty((k, d)), np.empty(self.precision.shape), np.empty((k, d))
+        quadratic.centre_moments(sums, self.origins, mean, scatter.reshape(k, d, -1), noise)
+        return Moments(sums[:, 0], mean, scatter, noise)
 
     def _in_order(self, parts: list[Array]) -> Array:
         if len(parts) == 1:
@@ -133,9 +100,9 @@ def factorise(covariance: Array) -> tuple[Array, Array, Array] | None:
     return (precision, log_peak, whitener) if valid else None
 
 
-def _bands(whitener: Array, offset: Array) -> list[Array]:
-    """Cut the maps from (1, x) to whitened rows into bands that skip the zero triangle."""
-    d = offset.shape[1]
-    maps = np.concatenate([-(whitener @ offset[:, :, None]), whitener], 2)
-    step = max(16, d // 8)
-    return [maps[:, a : a + step, : 1 + a + step].copy() for a in range(0, d, step)]
+@cache
+def _pairs(d: int, is_diagonal: bool) -> Array:
+    """List the columns of (1, x) whose products are summed: the upper triangle, row by row."""
+    if is_diagonal:
+        return np.array([(0, a) for a in range(1 + d)] + [(a, a) for a in range(1, 1 + d)])
+    return np.column_stack(np.triu_indices(1 + d))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.families.normal.density import factorise
 from emstep.families.normal.moments import as_matrices
+from emstep.kernels.quadratic import factorise
 
 _SAMPLE = 2048
+_UNWANTED = np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def is_above(stack: Array, floor: Array) -> bool:
         return bool((stack > floor).all())
     excess = stack.copy()
     excess.reshape(len(stack), -1)[:, :: stack.shape[1] + 1] -= floor
-    return factorise(excess) is not None
+    return factorise(excess, _UNWANTED, _UNWANTED, np.empty(len(stack)))
 
 
 def lift(stack: Array, floor: Array) -> tuple[Array, Array]:
