@@ -1,0 +1,1 @@
+"""What regressions, and the families that take Newton steps, have in common."""
