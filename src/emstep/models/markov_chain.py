@@ -1,0 +1,121 @@
+"""A Markov chain's parameters, and its filter and smoother over tiles of steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.part import Params
+from emstep.families.proportions import Proportions
+from emstep.kernels import markov
+from emstep.models.rows import Rows
+
+_LEAST = 1e10 * markov.LEAST_PLAIN
+
+
+class Chances(Proportions):
+    """The initial distribution, or with `shape` (k,) the transitions. A zero rules paths out."""
+
+    def prepare(self, params: Params) -> Array:
+        return np.where(params[self.key] > 0, super().prepare(params), -np.inf)
+
+    def m_step(self, stats: Array, params: Params) -> Params:
+        """Keep what was possible possible, since EM could never undo an underflow to zero."""
+        least = _LEAST * (params[self.key] > 0)
+        return {self.key: np.maximum(super().m_step(stats, params)[self.key], least)}
+
+    def describe(self, index: tuple[int, ...]) -> str:
+        return f"to state {index[0]}" if index else ""
+
+    def reorder(self, params: Params, order: Array) -> Params:
+        return {self.key: params[self.key][np.ix_(order, order) if self.shape else order]}
+
+
+class Tile(NamedTuple):
+    """Steps from `first` on. Its outer sequences may reach into the neighbouring tiles."""
+
+    rows: Rows
+    first: int
+    bounds: Array
+    weights: Array  # Of its sequences.
+
+    @property
+    def steps(self) -> slice:
+        return slice(self.first, self.first + self.rows.n_rows)
+
+
+def stretches(rows: Rows, size: int) -> Iterator[list[Tile]]:
+    """Cut sequences into tiles of about `size` steps. No sequence leaves its list of tiles."""
+    offset = 0
+    for piece in rows.pieces(size):
+        n, bounds, weights = piece.n_rows, bounds_of(piece), piece.unit_weights()
+        count = 1 if n < 2 * size else n // size
+        tiles = []
+        for first, last in pairwise(n * i // count for i in range(count + 1)):
+            low, high = bounds.searchsorted(first, "right") - 1, bounds.searchsorted(last)
+            own = bounds[low : high + 1] - first
+            own[0], own[-1] = 0, last - first
+            steps = Rows(tuple([block[first:last] for block in piece.blocks]))
+            tiles.append(Tile(steps, offset + first, own, weights[low:high]))
+        yield tiles
+        offset += n
+
+
+def bounds_of(rows: Rows) -> Array:
+    assert rows.bounds is not None
+    return rows.bounds
+
+
+@dataclass(slots=True)
+class Filter:
+    """What `markov.forward` leaves for a tile."""
+
+    filtered: Array
+    ahead: Array
+    logs: Array
+    log_scales: Array
+    log_exit: Array
+
+    def log_likelihood(self, tile: Tile) -> float:
+        return float(np.add.reduceat(self.log_scales, tile.bounds[:-1]) @ tile.weights)
+
+    def scores(self) -> Array:
+        """Return the log density of each step, given the earlier steps of its sequence."""
+        return np.asarray(self.log_scales + np.diff(np.log(self.filtered.sum(1)), prepend=0))
+
+    def probabilities(self) -> Array:
+        """Return the (steps, k) probabilities of the states, given the steps so far."""
+        filtered = self.filtered[:, : len(self.log_exit)]
+        return np.asarray(filtered / filtered.sum(1, keepdims=True))
+
+
+class Chain:
+    """The logarithms of a chain's parameters, laid out for the kernels."""
+
+    def __init__(self, log_initial: Array, log_transition: Array, keep_logs: bool = False) -> None:
+        self.k = k = len(log_initial)
+        self.log_initial, self.log_into = log_initial, log_transition.T.copy()
+        transition = np.exp(log_transition)
+        self._sparse = bool(keep_logs or transition.min() < markov.LEAST_PLAIN)
+        even = k + k % 2
+        both = markov.padded(2 * even, k)
+        both[:] = 0
+        self._transition, self._reverse = both[:even], both[even:]
+        self._transition[:k, :k], self._reverse[:k, :k] = transition, transition.T
+
+    def filter(self, table: Array, tile: Tile, log_entry: Array) -> Filter:
+        n = tile.rows.n_rows
+        both = markov.padded(2 * n, self.k)
+        out = both[:n], both[n:], np.empty((n * self._sparse, self.k)), np.empty(n)
+        chain = self.log_initial, self._transition, self.log_into, self._sparse
+        return Filter(*out, markov.forward(table, tile.bounds, log_entry, *chain, *out))
+
+    def smooth(self, seen: Filter, tile: Tile, later: Array, resp: Array) -> Array:
+        """Fill `resp`, and return the expected transitions."""
+        chain = self._reverse, self.log_into, self._sparse
+        return markov.backward(
+            tile.bounds, tile.weights, later, *chain, seen.filtered, seen.ahead, seen.logs, resp
+        )

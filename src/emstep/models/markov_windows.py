@@ -1,0 +1,65 @@
+"""Samples of long sequences: windows of steps, which keep the dynamics."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from emstep.arrays import Array, Random
+from emstep.models.markov_chain import bounds_of
+from emstep.models.rows import Rows
+
+WINDOW = 125
+_JOINED = 16  # The least number of sequences in a sample of a one-way chain.
+
+
+class Sequences(Rows):
+    """Rows whose units are sequences. Long ones are cut into windows before a sample is drawn."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Say whether a sample's units may open in the middle of a sequence."""
+        return bool(np.diff(bounds_of(self)).max() >= 2 * WINDOW)
+
+    def windows(self) -> Self:
+        """Return the same rows, with each sequence cut into equal units of at least `WINDOW`."""
+        bounds = bounds_of(self)
+        lengths = np.diff(bounds)
+        counts = np.maximum(lengths // WINDOW, 1)
+        owners = np.repeat(np.arange(self.n_units), counts)
+        places = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+        firsts = bounds[owners] + places * lengths[owners] // counts[owners]
+        return replace(self, bounds=np.append(firsts, self.n_rows))
+
+    def sample(self, size: int, rng: Random) -> Self:
+        windows = self.windows()
+        return windows.take(_spread(windows.n_units, size / self.n_rows, rng))
+
+
+class OneWaySequences(Sequences):
+    """For a chain that cannot return to some states, whose order windows alone would not show.
+
+    A sample joins up windows from all along a sequence, the first included.
+    """
+
+    @property
+    def is_cut(self) -> bool:
+        return False
+
+    def sample(self, size: int, rng: Random) -> Self:
+        some = self.take(
+            _spread(self.n_units, max(size / self.n_rows, _JOINED / self.n_units), rng)
+        )
+        windows = some.windows()
+        openings = bounds_of(windows).searchsorted(bounds_of(some)[:-1])
+        chosen = np.union1d(_spread(windows.n_units, size / some.n_rows, rng), openings)
+        joined = windows.take(chosen)
+        bounds = bounds_of(joined)[np.append(chosen.searchsorted(openings), len(chosen))]
+        return replace(joined, bounds=bounds)
+
+
+def _spread(n: int, share: float, rng: Random) -> Array:
+    """Draw a share of n units, one from each of equal runs of them, so that no era is missed."""
+    count = min(int(np.ceil(n * share)), n)
+    edges = np.arange(count + 1) * n // count
+    return np.asarray(rng.integers(edges[:-1], edges[1:]))

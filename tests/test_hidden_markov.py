@@ -1,0 +1,385 @@
+import pickle
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+from sklearn.base import clone
+
+from emstep import (
+    Bernoulli,
+    Categorical,
+    DataError,
+    FitWarning,
+    Gaussian,
+    HiddenMarkov,
+    Poisson,
+    StudentT,
+)
+from emstep.models import markov_chain
+from emstep.models.markov import MarkovModel
+
+NAN = np.nan
+ONWARD = {"initial": [1, 0, 0], "transition": [[NAN, NAN, 0], [0, NAN, NAN], [0, 0, 1]]}
+pytestmark = pytest.mark.filterwarnings("ignore:The fit stopped at max_iter")
+
+
+def normal_chain(transition, means, variances=1.0, initial=None):
+    k = len(means)
+    return {
+        "initial": np.full(k, 1 / k) if initial is None else np.array(initial, float),
+        "transition": np.array(transition, float),
+        "gaussian.mean": np.array(means, float)[:, None],
+        "gaussian.covariance": np.broadcast_to(variances, k).astype(float)[:, None, None],
+    }
+
+
+def sticky(k, stay=0.9):
+    return stay * np.eye(k) + (1 - stay) / k
+
+
+def held_at(params, x, families=None, seed=0, **arguments):
+    """Return a model whose parameters are exactly `params`."""
+    k, families = len(params["initial"]), families or Gaussian()
+    model = HiddenMarkov(k, families, start=params, fixed=params, random_state=seed)
+    return model.fit(x, **arguments)
+
+
+def simulate(params, lengths, seed=0):
+    return held_at(params, np.arange(9.0), seed=seed).sample(lengths=lengths)
+
+
+def enumerate_paths(params, x):
+    """Return every path, and the logarithm of its joint density with x."""
+    k, spreads = len(params["initial"]), np.sqrt(params["gaussian.covariance"].ravel())
+    paths = np.array(list(product(range(k), repeat=len(x))))
+    with np.errstate(divide="ignore"):
+        joint = np.log(params["initial"])[paths[:, 0]]
+        joint += np.log(params["transition"])[paths[:, :-1], paths[:, 1:]].sum(1)
+    densities = stats.norm.logpdf(x, params["gaussian.mean"].ravel()[paths], spreads[paths])
+    return paths, joint + np.nansum(densities, 1)
+
+
+def posterior(params, x):
+    paths, joint = enumerate_paths(params, x)
+    marks = paths[:, :, None] == np.arange(len(params["initial"]))
+    return np.exp(joint - logsumexp(joint)), marks.astype(float)
+
+
+def scores(n, mean, spread, stride):
+    quantiles = mean + spread * stats.norm.ppf((np.arange(n) + 0.5) / n)
+    return quantiles[stride * np.arange(n) % n]
+
+
+@pytest.fixture(params=[None, 1, 3], ids="tile {}".format)
+def tiles(request, monkeypatch):
+    if size := request.param:
+        cut = markov_chain.stretches
+        monkeypatch.setattr(MarkovModel, "_stretches", lambda _, rows: cut(rows, size))
+
+
+ONE_WAY = [[0.6, 0.4, 0], [0, 0.7, 0.3], [0, 0, 1]]
+MIXED = [[0.5, 0.3, 0.2], [0.1, 0.8, 0.1], [0.3, 0.3, 0.4]]
+SMALL = {
+    "ordinary": (normal_chain(MIXED, [0, 1, 3], [1, 2, 0.5]), [0.3, 2, NAN, 3.1, -1, 0.5, 2.2]),
+    "far apart": (normal_chain(MIXED, [0, 100, 200]), [0, 200, 50.001, 1e3, 100, 149.99, 0]),
+    # The first state falls 20,000 behind in log density, and then explains the rest.
+    "revived": (normal_chain(ONE_WAY, [0, 100, 200], 1, [1, 0, 0]), [0, 100, 200, 0, 0, 0, 50]),
+    "ruled out": (normal_chain(ONE_WAY, [0, 100, 200], 1, [1, 0, 0]), [200, 0, 200, 150, 100]),
+    "periodic": (normal_chain([[0, 1], [1, 0]], [0, 60]), [0, 60, 60, 0, 0, 60, 60, 0.01]),
+    "faint": (normal_chain([[1, 1e-250], [1e-90, 1]], [0, 34]), [0, 0, 34, 0, 34, 34, 0]),
+    "nine states": (normal_chain(sticky(9, 0.5), np.arange(9)), [7.5, 8, 0.2, 3]),
+}
+
+
+@pytest.mark.parametrize("case", SMALL)
+def test_inference_matches_enumeration(case, tiles):
+    params, x = SMALL[case]
+    parts = [np.array(x, float), np.array(x[:1], float), np.array(x[::-1], float)[:4]]
+    X, lengths = np.concatenate(parts), list(map(len, parts))
+    model = held_at(params, X, lengths=lengths)
+    prefixes = [part[: t + 1] for part in parts for t in range(len(part))]
+    totals = [logsumexp(enumerate_paths(params, prefix)[1]) for prefix in prefixes]
+    steps = np.where([len(prefix) == 1 for prefix in prefixes], totals, np.diff(totals, prepend=0))
+    smoothed = np.vstack([np.tensordot(*posterior(params, part), 1) for part in parts])
+    filtered = [np.tensordot(*posterior(params, prefix), 1)[-1] for prefix in prefixes]
+
+    assert model.log_likelihood_ == pytest.approx(steps.sum(), rel=1e-11)
+    np.testing.assert_allclose(model.score_samples(X, lengths=lengths), steps, 1e-9, 1e-9)
+    np.testing.assert_allclose(model.predict_proba(X, lengths=lengths), smoothed, atol=1e-9)
+    np.testing.assert_allclose(model.filter_proba(X, lengths=lengths), filtered, atol=1e-9)
+    found = np.split(model.predict(X, lengths=lengths), np.cumsum(lengths)[:-1])
+    for part, path in zip(parts, found, strict=True):
+        paths, joint = enumerate_paths(params, part)
+        assert joint[(paths == path).all(1)][0] == pytest.approx(joint.max(), rel=1e-12)
+
+
+@pytest.mark.parametrize("case", ["ordinary", "revived", "faint"])
+def test_a_step_and_its_delta_h_match_enumeration(case, tiles):
+    params, x = SMALL[case]
+    parts = [np.array(x, float), np.array(x, float)[[0, 1, 3, 4]]]
+    fixed = {key: value for key, value in params.items() if key.startswith("gaussian")}
+    options = {"start": params, "fixed": fixed, "accelerate": False, "max_iter": 1, "verify": True}
+    model = HiddenMarkov(len(params["initial"]), Gaussian(), **options)
+    after = model.fit(np.concatenate(parts), lengths=[len(x), 4]).params_
+    initial = pairs = delta_h = 0
+    for part in parts:
+        odds, marks = posterior(params, part)
+        initial += odds @ marks[:, 0] / 2
+        pairs += np.einsum("p,pti,ptj->ij", odds, marks[:, :-1], marks[:, 1:])
+        old, new = (enumerate_paths(own, part)[1] for own in (params, after))
+        seen = odds > 1e-40
+        delta_h += odds[seen] @ ((new[seen] - logsumexp(new)) - (old[seen] - logsumexp(old)))
+    left = pairs.sum(1) > 1e-9
+    np.testing.assert_allclose(after["initial"], initial, atol=1e-9)
+    expected = pairs[left] / pairs[left].sum(1, keepdims=True)
+    np.testing.assert_allclose(after["transition"][left], expected, atol=1e-9)
+    assert model.trace_["delta_h"].iloc[0] == pytest.approx(delta_h, abs=1e-8)
+
+
+def test_likelihood_never_falls_in_small_units():
+    x = np.tile(np.append(scores(50, 0, 0.001, 19), scores(50, 0.004, 0.001, 19)), 2)
+    start = normal_chain(sticky(2, 0.8), [0, 0.004], 1e-6)
+    model = HiddenMarkov(2, Gaussian(), start=start, accelerate=False, verify=True).fit(x)
+    first = model.trace_["log_likelihood"][:2]
+    np.testing.assert_allclose(first, [1088.314203, 1088.333225], atol=1e-6)
+    assert model.log_likelihood_ == pytest.approx(1088.333244, abs=1e-6)
+    np.testing.assert_allclose(model.params_["transition"][:, 0], [0.980312, 0.010299], atol=1e-6)
+    variances = model.params_["gaussian.covariance"].ravel()
+    np.testing.assert_allclose(variances, [1.004766e-06, 8.9695e-07], rtol=1e-5)
+
+
+def test_a_state_that_is_never_left_keeps_a_valid_row():
+    body = np.concatenate([scores(10, mean, 1, 3) for mean in (0, 10, 0)])
+    x, lengths = np.concatenate([np.append(body, end) for end in (99, 100, 101)]), [31] * 3
+    model = HiddenMarkov(3, Gaussian(), start=normal_chain(sticky(3, 0), [0, 10, 100]))
+    with pytest.warns(FitWarning, match="State 2 is never left"):
+        model.fit(x, lengths=lengths)
+    assert model.status_ == "converged"
+    assert "State 2 is never left" in model.notes_[0]
+    expected = [[0.9, 0.05, 0.05], [0.1, 0.9, 0], [1 / 3] * 3]
+    np.testing.assert_allclose(model.params_["transition"], expected, atol=1e-6)
+    assert 93 * model.score(x, lengths=lengths) == pytest.approx(-159.006059, abs=1e-6)
+    assert model.predict(x).tolist() == ([0] * 10 + [1] * 10 + [0] * 10 + [2]) * 3
+
+
+def test_a_state_that_is_never_visited_leaves_a_valid_model():
+    x = simulate(normal_chain(sticky(2), [0, 5]), [200])[0]
+    with pytest.warns(FitWarning, match="never visited"):
+        model = HiddenMarkov(3, Gaussian(), start=normal_chain(sticky(3), [0, 5, 1e3])).fit(x)
+    two = HiddenMarkov(2, Gaussian()).fit(x)
+    assert model.log_likelihood_ == pytest.approx(two.log_likelihood_, abs=2e-3)
+    np.testing.assert_allclose(model.params_["transition"].sum(1), 1)
+    assert model.predict(x).max() == 1
+
+
+def test_a_million_steps_lose_no_digits():
+    x = np.tile([0, 0, 0, 0, 0, 0, 1, 1, 1, 1], 100_000)
+    params = {
+        "initial": [0.5, 0.5],
+        "transition": [[0.9, 0.1], [0.2, 0.8]],
+        "categorical.p": [[0.8, 0.2], [0.3, 0.7]],
+    }
+    model = held_at(params, x, Categorical())
+    assert model.log_likelihood_ == pytest.approx(-637700.735903318, abs=1e-7)
+    assert model.score_samples(x).sum() == pytest.approx(-637700.735903318, abs=1e-7)
+    smoothed = model.predict_proba(x)[[500_000, 500_007], 0]
+    np.testing.assert_allclose(smoothed, [0.759169743548, 0.167549300912], atol=2e-12)
+    with pytest.raises(DataError, match="row 1 holds 2, a category"):
+        model.score([0, 2, 1])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_well_separated_states_are_recovered(seed):
+    rng, k = np.random.default_rng(seed), 3 + seed % 4
+    transition = 0.7 * np.eye(k) + 0.3 * rng.dirichlet(np.full(k, 3), k)
+    x, states = simulate(normal_chain(transition, 7 * np.arange(k)), [600], seed)
+    model = HiddenMarkov(k, Gaussian(), random_state=seed).fit(x)
+    ranks = model.params_["gaussian.mean"].ravel().argsort().argsort()
+    assert (ranks[model.predict(x)] == states).mean() > 0.99
+    assert (np.diff(model.occupancy_) <= 0).all()
+
+
+HARD = {
+    "two states differ only in dynamics": (
+        normal_chain([[0.95, 0, 0.05], [0, 0.05, 0.95], [0.05, 0.9, 0.05]], [0, 0, 4]),
+        [1500],
+        None,
+    ),
+    "persistent and overlapping": (normal_chain(sticky(3, 0.99), [0, 0.7, 1.4]), [3000], None),
+    "left to right, many": (normal_chain(ONE_WAY, [3, 0, 3], 1, [1, 0, 0]), [12] * 60, ONWARD),
+    "left to right, long": (
+        normal_chain([[0.9999, 1e-4, 0], [0, 0.9999, 1e-4], [0, 0, 1]], [1, 0, 1], 1, [1, 0, 0]),
+        [60_000],
+        ONWARD,
+    ),
+    "long": (normal_chain(sticky(4), [0, 2, 4, 6]), [100_000, 3], None),
+}
+
+
+@pytest.mark.parametrize("case", HARD)
+def test_the_search_does_as_well_as_a_start_at_the_truth(case):
+    truth, lengths, fixed = HARD[case]
+    x = simulate(truth, lengths)[0]
+    model = HiddenMarkov(len(truth["initial"]), Gaussian(), fixed=fixed)
+    oracle = clone(model).set_params(start=truth).fit(x, lengths=lengths)
+    assert model.fit(x, lengths=lengths).log_likelihood_ > oracle.log_likelihood_ - 2e-3
+    if fixed:
+        assert model.params_["transition"][np.tril_indices(3, -1)].tolist() == [0, 0, 0]
+        assert model.n_parameters_ == 8
+
+
+def test_a_rare_state_that_the_windows_miss_is_found():
+    x = simulate(normal_chain(sticky(2), [0, 5]), [200_000])[0]
+    x[123_400:123_440] = scores(40, 14, 1, 7)[:, None]
+    assert (HiddenMarkov(3, Gaussian()).fit(x).predict(x) == 2).sum() == 40
+
+
+@pytest.fixture(scope="module")
+def frame():
+    rng = np.random.default_rng(1)
+    x, states = simulate(normal_chain(sticky(2, 0.8), [0, 3]), [40] * 10)
+    columns = {
+        "x": x[:, 0],
+        "count": rng.poisson(2 + 4 * states),
+        "flag": rng.random(400) < 0.2 + 0.6 * states,
+        "kind": np.array(["a", "b", "c"])[states + rng.integers(2, size=400)],
+    }
+    table = pd.DataFrame(columns).astype({"flag": float}).mask(rng.random((400, 4)) < 0.1)
+    return table.assign(who=np.repeat(list("jihgfedcba"), 40))
+
+
+def families(first=Gaussian):
+    return [first("x"), Poisson("count"), Bernoulli("flag"), Categorical("kind")]
+
+
+@pytest.fixture(scope="module")
+def fitted(frame):
+    return HiddenMarkov(2, families()).fit(frame, sequence="who")
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": 2.0}, {"families": families(StudentT)}])
+def test_every_step_obeys_the_proof(frame, options):
+    model = HiddenMarkov(3, families(), verify=True, accelerate=False, n_init=1, max_iter=15)
+    trace = model.set_params(**options).fit(frame, sequence="who").trace_
+    assert (trace["delta_h"] < 0).all()
+    np.testing.assert_allclose(trace["delta_l"], trace["delta_q"] - trace["delta_h"], atol=1e-8)
+
+
+def test_rows_of_a_sequence_need_not_be_adjacent(frame, fitted):
+    order = np.argsort(np.arange(400) % 40, kind="stable")
+    mixed = frame.iloc[order]
+    again = clone(fitted).fit(mixed, sequence="who")
+    assert again.log_likelihood_ == pytest.approx(fitted.log_likelihood_, abs=1e-9)
+    for method in "predict", "predict_proba", "filter_proba", "score_samples":
+        expected = getattr(fitted, method)(frame, lengths=[40] * 10)[order]
+        np.testing.assert_allclose(getattr(fitted, method)(mixed, sequence="who"), expected)
+    pd.testing.assert_frame_equal(*(fitted.forecast(X, sequence="who") for X in (mixed, frame)))
+
+
+def test_units_and_threads_do_not_matter():
+    lengths = [50] * 1200
+    x = simulate(normal_chain(sticky(2), [0, 2]), lengths)[0]
+    one, two = (HiddenMarkov(2, n_jobs=n).fit(x, lengths=lengths) for n in (1, 2))
+    assert one.log_likelihood_ == two.log_likelihood_
+    moved = HiddenMarkov(2).fit(1e-6 * x + 1, lengths=lengths)
+    shifted = moved.log_likelihood_ + len(x) * np.log(1e-6)
+    assert shifted == pytest.approx(one.log_likelihood_, abs=2e-3)
+
+
+def test_the_number_of_states_and_the_families_are_chosen(frame):
+    model = HiddenMarkov(range(1, 4)).fit(frame[["x", "kind", "who"]], sequence="who")
+    assert model.n_states_ == 2
+    assert model.selection_["n_states"].tolist() == [1, 2, 3]
+    assert [family.columns for family in model.families_] == [["x"], ["kind"]]
+    assert model.bic(frame, sequence="who") == pytest.approx(model.bic_)
+    assert model.bic_ == pytest.approx(11 * np.log(400) - 2 * model.log_likelihood_)
+    assert "to state 1" in model.summary()
+
+
+def test_a_prior_adds_imagined_transitions():
+    x = np.concatenate([scores(10, 0, 1, 3), scores(5, 100, 1, 3)])
+    model = HiddenMarkov(2, Gaussian(), prior={"transition": 1}, set_aside=False).fit(x)
+    np.testing.assert_allclose(model.params_["transition"], [[10 / 12, 2 / 12], [1 / 6, 5 / 6]])
+
+
+@pytest.mark.parametrize("means", [[0, 3], [3, 0]])
+def test_a_partial_start_orders_the_states(frame, fitted, means):
+    model = HiddenMarkov(2, families(), start={"gaussian.mean": means}).fit(frame, sequence="who")
+    np.testing.assert_allclose(model.params_["gaussian.mean"].ravel(), means, atol=0.3)
+    assert model.log_likelihood_ == pytest.approx(fitted.log_likelihood_, abs=2e-3)
+
+
+def test_a_start_of_transitions_alone_keeps_its_zeros():
+    x = simulate(normal_chain(ONE_WAY, [8, 0, 4], 1, [1, 0, 0]), [12] * 30)[0]
+    model = HiddenMarkov(3, start={"transition": ONE_WAY}).fit(x, lengths=[12] * 30)
+    np.testing.assert_allclose(model.params_["gaussian.mean"].ravel(), [8, 0, 4], atol=0.4)
+    assert ((model.params_["transition"] == 0) == (np.array(ONE_WAY) == 0)).all()
+
+
+def test_equal_starting_states_are_reported(frame):
+    model = HiddenMarkov(2, Gaussian("x"), start=normal_chain(sticky(2), [1, 1]))
+    with pytest.warns(FitWarning, match="0 and 1 are equal.*no maximum"):
+        assert model.fit(frame, sequence="who").status_ == "degenerate"
+
+
+def test_a_stray_cell_is_set_aside(frame):
+    x = frame["x"].to_numpy().copy()
+    x[7] = NAN
+    clean, x[7] = HiddenMarkov(2).fit(x), 9999
+    with pytest.warns(FitWarning, match="1 row was set aside"):
+        model = HiddenMarkov(2).fit(x)
+    assert model.set_aside_.tolist() == np.flatnonzero(model.predict(x) == -1).tolist() == [7]
+    np.testing.assert_allclose(model.params_["transition"], clean.params_["transition"])
+    assert model.score_samples(x).sum() == pytest.approx(model.log_likelihood_)
+
+
+def test_forecasts_and_imputations_match_enumeration():
+    params, x = SMALL["ordinary"]
+    longer, model = np.array([*x, NAN, NAN]), held_at(params, x)
+    smoothed = np.tensordot(*posterior(params, longer), 1)
+    means = smoothed @ params["gaussian.mean"].ravel()
+    np.testing.assert_allclose(model.forecast(x, 2), np.column_stack([smoothed, means])[-2:])
+    np.testing.assert_allclose(model.impute(longer), np.where(np.isnan(longer), means, longer))
+
+
+def test_every_family_is_forecast_imputed_and_sampled(frame, fitted):
+    forecast = fitted.forecast(frame, 3, sequence="who")
+    assert forecast.index[:4].tolist() == [("j", 1), ("j", 2), ("j", 3), ("i", 1)]
+    for table in forecast, fitted.impute(frame, sequence="who"), fitted.sample(50)[0]:
+        assert table.notna().all(axis=None)
+        assert set(table["kind"]) <= {"a", "b", "c"}
+
+
+def test_samples_follow_the_chain():
+    x, states = simulate(normal_chain(MIXED, [0, 1, 3], 1, [0, 0.25, 0.75]), [10] * 5000)
+    paths = states.reshape(-1, 10)
+    moves = pd.crosstab(paths[:, :-1].ravel(), paths[:, 1:].ravel(), normalize="index")
+    np.testing.assert_allclose(moves, MIXED, atol=0.02)
+    np.testing.assert_allclose(np.bincount(paths[:, 0]) / 5000, [0, 0.25, 0.75], atol=0.02)
+    np.testing.assert_allclose([x[states == j].mean() for j in range(3)], [0, 1, 3], atol=0.04)
+
+
+def test_a_pickle_holds_no_rows(frame, fitted):
+    saved = pickle.dumps(fitted)
+    assert frame["x"].dropna().iloc[5].tobytes() not in saved
+    assert pickle.loads(saved).score(frame) == fitted.score(frame)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"lengths": [3, 2]}, "lengths add up to 5, but there are 6 rows"),
+        ({"lengths": [3, 0, 3]}, r"lengths\[1\] is 0, but a sequence cannot be empty"),
+        ({"lengths": [7, -1]}, r"lengths\[1\] is -1"),
+        ({"lengths": [2.5, 3.5]}, r"lengths\[0\] is 2.5"),
+        ({"lengths": "who"}, "list of whole numbers"),
+        ({"sequence": [1, 1, None, 2, 2, 2]}, "'sequence', row 2 is empty"),
+        ({"sequence": [1, 2]}, "one entry for each of the 6 rows"),
+    ],
+)
+def test_bad_sequences_are_refused(arguments, message):
+    with pytest.raises(DataError, match=message):
+        HiddenMarkov(2, Gaussian()).fit(np.arange(6.0), **arguments)
