@@ -1,0 +1,203 @@
+"""The parameters of a factor model, and their M-step."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.normal.held import best_mean
+from emstep.families.part import Entry, Params, Part
+from emstep.families.spaces import Domain, Space
+from emstep.models import factors_steps as steps
+from emstep.models.factors_law import Law
+from emstep.models.factors_rotation import towards
+from emstep.models.factors_spread import Spread
+from emstep.trees import flatten, unflatten
+
+_ZERO = 1e-10  # In arithmetic, a uniqueness of 0 is this share of its column's variance.
+_INNER_STEPS = 30
+
+
+class Factors(Part):
+    """`mean`, (1, d), `loadings`, (1, d, q), and `uniqueness`, (1, d) or if isotropic (1, 1).
+
+    Q is the likelihood of a `Spread`, with the factors integrated out. Were they hidden variables
+    of Q, a uniqueness could only crawl towards 0. The `textbook` step does treat them so.
+    """
+
+    only_raises_q = True
+
+    def __init__(
+        self,
+        columns: Sequence[Hashable],
+        n_factors: int,
+        mean: Array,
+        variances: Array,
+        *,
+        isotropic: bool,
+        textbook: bool,
+    ) -> None:
+        """`mean` and `variances` are the training data's. They set the units."""
+        self.columns, self.n_factors = list(columns), n_factors
+        self.isotropic, self.textbook = isotropic, textbook
+        self.varies = variances > (1e-14 * mean) ** 2
+        self.spread = np.where(self.varies, np.sqrt(variances), np.where(mean, abs(mean), 1) / 10)
+        self.floor = _ZERO * self.spread**2
+        if isotropic:
+            self.floor[:] = self.floor[self.varies].min()
+
+    def declare(self) -> dict[str, Space]:
+        d = len(self.columns)
+        return {
+            "mean": Space(Domain.REAL, (d,)),
+            "loadings": Space(Domain.REAL, (d, self.n_factors)),
+            "uniqueness": Space(Domain.NON_NEGATIVE, (1 if self.isotropic else d,)),
+        }
+
+    def describe(self, index: tuple[int, ...]) -> str:
+        return ", ".join([str(self.columns[index[0]]), *(f"factor {f}" for f in index[1:])])
+
+    def entries(self) -> list[Entry]:
+        entries = super().entries()
+        return [*entries[:-1], entries[-1]._replace(column="")] if self.isotropic else entries
+
+    def prepare(self, params: Params) -> Law:
+        uniqueness = np.maximum(params["uniqueness"][0], self.floor)
+        return Law(params["mean"][0], params["loadings"][0], uniqueness)
+
+    def pack(self, mean: Array, loadings: Array, uniqueness: Array) -> Params:
+        """Return parameters, given a uniqueness for each column or one for all."""
+        uniqueness = uniqueness.mean(keepdims=True) if self.isotropic else uniqueness
+        uniqueness = np.where(uniqueness > 1.001 * self.floor[: len(uniqueness)], uniqueness, 0.0)
+        return {"mean": mean[None], "loadings": loadings[None], "uniqueness": uniqueness[None]}
+
+    def q(self, params: Params, stats: Spread) -> float:
+        return self.prepare(params).log_likelihood(stats)
+
+    def gradient(self, params: Params, stats: Spread) -> Params:
+        law = self.prepare(params)
+        pulls = law.solve(stats.root_about(law.mean))
+        variances = (np.square(pulls).sum(1) - law.own_shares / law.uniqueness) / 2
+        slopes = {
+            "mean": law.solve((stats.mean - law.mean)[:, None])[:, 0],
+            "loadings": pulls @ (pulls.T @ law.loadings) - law.solve(law.loadings),
+            "uniqueness": variances.sum(keepdims=True) if self.isotropic else variances,
+        }
+        return {key: stats.count * slope[None] for key, slope in slopes.items()}
+
+    def m_step(self, stats: Spread, params: Params) -> Params:
+        return self.constrained_m_step(stats, params, {})
+
+    def constrained_m_step(self, stats: Spread, params: Params, fixed: Params) -> Params:
+        law, mean = self.prepare(params), stats.mean
+        if "mean" in fixed:
+            mean = best_mean(mean[None], law.covariance[None], fixed["mean"])[0]
+        root, uniqueness = stats.root_about(mean), law.uniqueness
+        pattern = fixed["loadings"][0] if holds(fixed, "loadings") else None
+        if self.textbook:
+            return self.hold(self.pack(mean, *steps.regression_step(law, root, pattern)), fixed)
+        if not self.isotropic:
+            is_free = np.isnan(fixed["uniqueness"][0]) if "uniqueness" in fixed else True
+            uniqueness = steps.better_uniqueness(law, root, np.where(is_free, self.floor, np.nan))
+        if pattern is not None:
+            params = self.hold(self.pack(mean, law.loadings, uniqueness), fixed)
+            return self._climb(stats, params, fixed)
+        if self.isotropic and not holds(fixed, "uniqueness"):
+            loadings, uniqueness = steps.better_components(root, law.loadings, self.floor[0])
+        else:
+            loadings = steps.better_loadings(root, law.loadings, uniqueness)
+        # Acceleration needs the loadings to keep their orientation from step to step.
+        loadings = towards(loadings, law.loadings, self.spread)
+        return self.hold(self.pack(mean, loadings, uniqueness), fixed)
+
+    def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
+        """A uniqueness leaves 0 only by an M-step."""
+        uniqueness = np.where(anchor["uniqueness"] > 0, params["uniqueness"], 0.0)
+        return super().project(params | {"uniqueness": uniqueness}, anchor, fixed)
+
+    def scales(self, params: Params) -> Params:
+        spread = self.spread[None]
+        return {
+            "mean": spread,
+            "loadings": np.broadcast_to(spread[:, :, None], params["loadings"].shape),
+            "uniqueness": params["uniqueness"] + self.floor[0] if self.isotropic else spread**2,
+        }
+
+    def n_parameters(self, k: int, fixed: Params) -> int:
+        return super().n_parameters(k, fixed) - self.n_redundant(k, fixed)
+
+    def n_redundant(self, k: int, fixed: Params) -> int:
+        """Count the rotations of the loadings that leave the fixed ones as they are."""
+        first, second = np.triu_indices(self.n_factors, 1)
+        if not (len(first) and holds(fixed, "loadings")):
+            return len(first)
+        pattern = fixed["loadings"][0] / self.spread[:, None]
+        generic = np.where(
+            np.isnan(pattern), np.random.default_rng(0).random(pattern.shape), pattern
+        )
+        rows, factors = np.nonzero(~np.isnan(pattern))
+        changes = generic[rows][:, first] * (factors[:, None] == second)
+        changes -= generic[rows][:, second] * (factors[:, None] == first)
+        return len(first) - int(np.linalg.matrix_rank(changes))
+
+    def prior_statistics(self, centre: Params, rows: float) -> Spread:
+        law = self.prepare(centre)
+        return Spread(rows, law.mean, np.hstack([law.loadings, np.diag(law.noise[:, 0])]))
+
+    def flaw(self, params: Params, stats: Spread, fixed: Params) -> str | None:
+        if params["uniqueness"].all():
+            return None
+        law = self.prepare(params)
+        exact = (law.uniqueness <= self.floor) & (law.own_shares > 1e-3) & self.varies
+        if not exact.any():
+            return None
+        names = [repr(self.columns[a]) for a in np.flatnonzero(exact)]
+        return (
+            f"the columns {', '.join(names[:10])}{', ...' * (len(names) > 10)} are linear functions "
+            "of one another, so the likelihood has no upper bound. Drop one, use fewer factors, "
+            "or give a prior"
+        )
+
+    def rounding(self, params: Params, stats: Spread) -> float:
+        """A covariance has an error of its own, and so has a mean that dwarfs the spread."""
+        law = self.prepare(params)
+        precisions = (abs(law.own_shares) + 1e-6) / law.uniqueness
+        error = 1e-15 * abs(law.mean)
+        errors = 1e-14 * stats.variances + error * (error + np.sqrt(stats.variances))
+        return float(stats.count * precisions @ errors)
+
+    def _climb(self, stats: Spread, params: Params, fixed: Params) -> Params:
+        """Raise Q by quasi-Newton steps, since fixed loadings leave it no closed form."""
+        from scipy.optimize import minimize
+
+        def vector(**values: Array | float) -> Array:
+            return flatten(
+                {k: np.broadcast_to(values[k], v.shape) for k, v in params.items()}, params
+            )
+
+        held = vector(**dict.fromkeys(params, np.nan) | fixed | {"mean": 0.0})
+        lowest = vector(mean=-np.inf, loadings=-np.inf, uniqueness=0.0)
+        free, start, units = np.isnan(held), vector(**params), vector(**self.scales(params))
+        before = self.q(params, stats)
+
+        def moved(way: Array) -> Params:
+            point = start.copy()
+            point[free] += way * units[free]
+            return dict(unflatten(np.where(point > lowest + _ZERO * units, point, lowest), params))
+
+        def loss(way: Array) -> tuple[float, Array]:
+            slope = flatten(self.gradient(there := moved(way), stats), params) * units
+            return (before - self.q(there, stats)) / stats.count, -slope[free] / stats.count
+
+        if not free.any():
+            return params
+        bounds = [(low, None) for low in ((lowest - start) / units)[free]]
+        options = {"maxiter": _INNER_STEPS, "ftol": 0, "gtol": 1e-9}
+        found = minimize(
+            loss, np.zeros(free.sum()), (), "L-BFGS-B", True, bounds=bounds, options=options
+        )
+        return self.hold(moved(found.x), fixed) if loss(found.x)[0] < 0 else params
+
+
+def holds(fixed: Params, key: str) -> bool:
+    return key in fixed and not np.isnan(fixed[key]).all()

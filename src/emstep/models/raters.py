@@ -1,0 +1,112 @@
+"""Dawid and Skene's model: an item has one true label, which each rater confuses in their own way.
+
+The data is `Rows` whose units are items. Its one column holds a code for each rating:
+1 + rater * k + label, or 0 where the label is empty.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.families.part import Params
+from emstep.families.proportions import Proportions
+from emstep.families.spaces import safe_log
+from emstep.kernels.ragged import count_runs, gather_runs, sum_runs
+from emstep.kernels.softmax import NO_WEIGHTS, softmax
+from emstep.models.composite import AllParams, Composite, Prepared
+from emstep.models.mixture import normalised
+from emstep.models.rows import Rows
+
+_TILE = 32_768  # Ratings.
+_MAX_CHUNKS = 8
+
+
+class Confusions(Proportions):
+    """`confusion[true, rater, given]` is the chance that the rater gives that label."""
+
+    def __init__(self, raters: list[Any], labels: list[Any]) -> None:
+        super().__init__("confusion", (len(raters), len(labels)))
+        self.raters, self.labels = raters, labels
+
+    def describe(self, index: tuple[int, ...]) -> str:
+        return f"{self.raters[index[0]]}={self.labels[index[1]]}"
+
+    def prepare(self, params: Params) -> Array:
+        """Return the log chance of each code in each class."""
+        confusion = params["confusion"]
+        return _by_code(safe_log(confusion))
+
+
+class RaterModel(Composite):
+    """A slot of `Confusions`, and one of weights. The statistics of both are expected counts."""
+
+    @property
+    def k(self) -> int:
+        return self.slots[0].k
+
+    def chunks(self, rows: Rows) -> list[Rows]:
+        """Each chunk has its own table of counts, so it gets more ratings than that has codes."""
+        n_codes = self.k * len(self.slots[0].part.raters)
+        return rows.pieces(max(2 * _TILE, 16 * n_codes, -(-rows.n_rows // _MAX_CHUNKS)))
+
+    def e_step(self, params: AllParams | Prepared, rows: Rows) -> tuple[float, list[Array]]:
+        values, log_weights = self.ready(params)
+        log_likelihood, sums, items = 0.0, np.zeros(values.shape), np.zeros(self.k)
+        for tile in rows.pieces(_TILE):
+            table = self._look_up(values, tile)
+            weights = NO_WEIGHTS if tile.weights is None else tile.weights
+            log_likelihood += softmax(table, log_weights, weights, np.empty(tile.n_units), items)
+            count_runs(*_runs(tile), table, sums)
+        return log_likelihood, [self._by_class(sums), items]
+
+    def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Rows) -> float:
+        before, after = self.log_joint(old, rows), self.log_joint(new, rows)
+        resp, scores = normalised(before)
+        log_ratio = (after - normalised(after)[1]) - (before - scores)
+        return float((resp * log_ratio).sum(0) @ rows.unit_weights())
+
+    def log_joint(self, params: AllParams | Prepared, rows: Rows) -> Array:
+        """Return the (k, items) log chances of an item's class together with its ratings."""
+        values, log_weights = self.ready(params)
+        return np.asarray(self._look_up(values, rows) + log_weights[:, None])
+
+    def votes(self, rows: Rows, say: Array | None = None) -> Array:
+        """Return the (k, items) votes for each label. `say` is the weight of each rater's."""
+        say = np.ones(len(self.slots[0].part.raters)) if say is None else say
+        return self._look_up(_by_code(np.eye(self.k)[:, None, :] * say[:, None]), rows)
+
+    def counts(self, resp: Array, rows: Rows) -> Array:
+        """Return the (k, raters, k) expected counts of ratings, given the items' classes."""
+        sums = _by_code(np.zeros((self.k, *self.slots[0].part.shape)))
+        count_runs(*_runs(rows), resp, sums)
+        return self._by_class(sums)
+
+    def _look_up(self, values: Array, rows: Rows) -> Array:
+        table = np.empty((self.k, rows.n_units))
+        sum_runs(*_runs(rows), values, table)
+        return table
+
+    def _by_class(self, sums: Array) -> Array:
+        return np.ascontiguousarray(sums[1:, : self.k].T).reshape(self.k, -1, self.k)
+
+
+def by_item(items: Array, codes: Array) -> Rows:
+    """Gather the ratings' codes by item. Items are numbered from 0, and each has a row."""
+    bounds = np.append(0, np.cumsum(np.bincount(items)))
+    gathered = np.empty(len(codes), np.int32)
+    gather_runs(items, codes, bounds, gathered)
+    return Rows((gathered[:, None],), bounds=bounds)
+
+
+def _runs(rows: Rows) -> Sequence[Any]:
+    return rows.blocks[0].ravel(), rows.bounds
+
+
+def _by_code(table: Array) -> Array:
+    """Lay a (k, raters, k) table out for the leaves. Code 0 gets zeros."""
+    k = len(table)
+    values = np.zeros((1 + table[0].size, k + -k % 4))
+    values[1:, :k] = table.reshape(k, -1).T
+    return values
