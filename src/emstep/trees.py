@@ -36,8 +36,20 @@ def add(left: Any, right: Any) -> Any:
 def flatten(tree: Any, like: Any) -> Array:
     """Lay the leaves of `tree` end to end, where and in the order in which `like` holds floats."""
     leaves: list[Any] = [()]
-    tree_map(lambda model, leaf: leaves.append(leaf) if _is_float(model) else None, like, tree)
+    _collect(like, tree, leaves)
     return np.concatenate(leaves, axis=None, dtype=np.float64)
+
+
+def _collect(like: Any, tree: Any, leaves: list[Any]) -> None:
+    # Small fits flatten on every step, so the common containers are walked without rebuilding.
+    if type(like) is dict or type(like) is list:
+        for key in like if type(like) is dict else range(len(like)):
+            if _is_float(like[key]):
+                leaves.append(tree[key])
+            else:
+                _collect(like[key], tree[key], leaves)
+    else:
+        tree_map(lambda model, leaf: leaves.append(leaf) if _is_float(model) else None, like, tree)
 
 
 def unflatten(vector: Array, like: Any) -> Any:

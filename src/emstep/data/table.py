@@ -45,8 +45,29 @@ class Table:
     def column(self, name: Hashable) -> "pd.Series[Any]":
         """Return a column as it came, but with the missing codes emptied."""
         series = self._raw(name)
-        codes = self._codes(name)
-        return series.mask(series.isin(codes)) if codes else series
+        if not (codes := self._codes(name)):
+            return series
+        # A code means the same whether it, or the cell, is a number or the text of one.
+        numbers = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna().tolist()
+        if series.dtype == np.float32:
+            numbers = np.array(numbers, np.float32).tolist()
+        if series.dtype.kind not in "biuf":
+            numbers += [*codes, *map(str, codes), *(f"{number:g}" for number in numbers)]
+        return series.mask(series.isin(numbers))
+
+    def check_missing(self) -> None:
+        """Refuse missing codes for a column that is not there."""
+        for name in self._missing if isinstance(self._missing, dict) else ():
+            self.position(name)
+
+    def verbatim(self) -> "Table":
+        """Return the table without the codes that were given for all columns.
+
+        Those are for answers, and not for weights, identifiers or events.
+        """
+        return (
+            self if isinstance(self._missing, dict) or self._missing is None else Table(self._data)
+        )
 
     def numbers(self, names: Sequence[Hashable], *, gaps: bool = True) -> Array:
         """Return the columns as floats of shape (rows, columns), with NaN in empty cells.
@@ -118,7 +139,7 @@ class Table:
         """Resolve an argument that is a column's name or an array, as a table and its column."""
         if names_a_column(value):
             self.position(value)
-            return self, value
+            return self if name == "labels" else self.verbatim(), value
         if np.ndim(value) != 1 or len(value) != self.n_rows:
             raise DataError(
                 f"{name} has shape {np.shape(value)}, but needs one entry for each of the "

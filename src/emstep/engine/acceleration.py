@@ -20,6 +20,7 @@ class Accelerator:
         self._problem = problem
         self._history: Array | None = None  # Updates, and their residuals.
         self._count = 0
+        self._scales = np.empty(0)
 
     def jump(self, old: Point, update: Any) -> Point | None:
         """Return a point to take in place of `update`, the plain step from `old`, or None."""
@@ -28,11 +29,11 @@ class Accelerator:
         if len(updates) < 2:
             return None
         problem, way = self._problem, np.empty(len(target))
-        if hasattr(problem.model, "scales"):
-            scales = flatten(problem.model.scales(update), update)
-        else:
-            scales = abs(residuals).max(0) + 1e-9 * abs(target)
-        secant_step(updates, residuals, scales, way)
+        if not hasattr(problem.model, "scales"):
+            self._scales = abs(residuals).max(0) + 1e-9 * abs(target)
+        elif len(updates) == 2:
+            self._scales = flatten(problem.model.scales(update), update)
+        secant_step(updates, residuals, self._scales, way)
         if not problem.can_project:
             way *= _room(updates, way)
         for _ in range(_TRIES):
@@ -57,7 +58,7 @@ class Accelerator:
 
 
 def _room(updates: Array, way: Array) -> float:
-    """Shorten a jump in an unknown space, so that it crosses no -1, 0 or 1 before EM itself does."""
+    """Shorten a jump in an unknown space, so that it crosses no -1, 0 or 1 before EM does."""
     bounds = np.array([[-1.0], [0.0], [1.0]])
     with np.errstate(all="ignore"):
         reach = (bounds - updates[-1]) / way

@@ -62,7 +62,7 @@ class Task(Protocol):
 
 
 class Search:
-    """Call `enter` or `explore`, then `finish`. `outcome` holds the best so far, after Ctrl-C too."""
+    """Call `enter` or `explore`, then `finish`. `outcome` is the best so far, at any time."""
 
     def __init__(self, task: Task, settings: Settings, rng: Random) -> None:
         self.task, self.settings, self.rng = task, settings, rng

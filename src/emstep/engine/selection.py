@@ -29,7 +29,7 @@ class Candidate(Task, Protocol):
 
 
 class Selection:
-    """Fits every candidate from a few starts and from its neighbours, and the close ones in full."""
+    """Fits every candidate from a few starts and its neighbours, and the close ones in full."""
 
     def __init__(
         self,

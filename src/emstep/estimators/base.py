@@ -20,7 +20,10 @@ from emstep.engine.run import Settings, Status
 from emstep.engine.search import Search
 from emstep.engine.selection import Selection
 from emstep.errors import DataError, FitWarning
+from emstep.estimators.layout import unclaimed
 from emstep.estimators.uncertainty import Uncertainty
+from emstep.families.base import Family
+from emstep.families.inferred import infer_families
 from emstep.models.composite import AllParams, Composite
 from emstep.report.progress import progress_bar
 from emstep.report.summary import summarise
@@ -110,6 +113,9 @@ class Estimator(Uncertainty, BaseEstimator):  # type: ignore[misc]
         """Return the columns that tell a candidate from the others in `selection_`."""
         return {"n_components": task.size}
 
+    def _why_impossible(self, task: Any) -> str:
+        return "The data is impossible under every start: some row has likelihood 0."
+
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
@@ -119,6 +125,7 @@ class Estimator(Uncertainty, BaseEstimator):  # type: ignore[misc]
         """Forget any earlier fit, and note the new data, which standard errors will need."""
         for name in [n for n in vars(self) if n.endswith("_") or n in ("_model", "_outcome")]:
             delattr(self, name)
+        table.check_missing()
         self._training: tuple[Any, dict[str, Any]] | None = X, arguments
         # Of the arguments, only the names of columns outlive the data.
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -191,10 +198,42 @@ class Estimator(Uncertainty, BaseEstimator):  # type: ignore[misc]
             raise
         meter.listener = None
         if not self._keep(selection, interrupted=False):
-            raise DataError("The data is impossible under every start: some row has likelihood 0.")
+            raise DataError(self._why_impossible(tasks[0]))
         if complaint := self._outcome.complaint:
             is_slow = self.status_ is Status.MAX_ITER
             self._warn(complaint, MaxIterWarning if is_slow else FitWarning)
+
+    def _infer_families(
+        self, table: Table, reserved: Sequence[Hashable], weights: Array | None = None
+    ) -> list[Family]:
+        families, left_out = infer_families(table, unclaimed(table, [], reserved), weights)
+        self.notes_.append("The families were chosen from the columns' types.")
+        for sentence in left_out:
+            self._warn(sentence)
+        return families
+
+    def _caution(self, model: Composite, outcome: Outcome) -> None:
+        """Pass on what the parts have to say of an optimum, before it is reordered."""
+        for slot, params, stats in zip(model.slots, outcome.params, outcome.stats, strict=False):
+            for sentence in slot.part.cautions(params, stats, slot.fixed):
+                self._warn(sentence)
+
+    def _check_for_saddle(self, task: Any, outcome: Outcome, rng: Random) -> Outcome:
+        """EM never parts equal components, so a user's start may end where there is no maximum."""
+        if outcome.status is not Status.CONVERGED or not (pair := task.twins(outcome.params)):
+            return outcome
+        equal = f"components {pair[0]} and {pair[1]} are equal"
+        if outcome.n_runs > 1:
+            self._warn(f"The {equal}: no sound fit was found that needs all {task.size}.")
+        elif (gain := task.gain_from_parting(outcome.params, pair, rng)) > max(self.tol, 1e-3):
+            flaw = (
+                f"{equal}, as the start left them. This is no maximum: parting them gains "
+                f"{gain:.4g} in log-likelihood"
+            )
+            return replace(outcome, status=Status.DEGENERATE, flaw=flaw)
+        else:
+            self._warn(f"The {equal}, as the start left them. Parting them gains nothing.")
+        return outcome
 
     def _keep(self, selection: Selection, interrupted: bool) -> bool:
         selection.conclude(interrupted)

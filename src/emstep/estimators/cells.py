@@ -79,6 +79,8 @@ def _guess(
 
 
 def _filled(column: "pd.Series[Any]", empty: Array, values: "pd.Series[Any]") -> "pd.Series[Any]":
+    if pd.api.types.infer_dtype(column, skipna=True) == "boolean":
+        values = values.astype(bool)
     if isinstance(column.dtype, pd.CategoricalDtype):
         new = pd.Index(values.unique()).difference(column.cat.categories)
         column = column.cat.add_categories(new)

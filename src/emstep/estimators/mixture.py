@@ -11,7 +11,6 @@ from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.mixture_use import MixtureUse
 from emstep.estimators.units import Units
 from emstep.families.base import Family
-from emstep.families.inferred import infer_families
 
 
 class Mixture(MixtureUse):
@@ -133,10 +132,5 @@ class Mixture(MixtureUse):
         sizes = sizes_from(1 if self.n_components is None else self.n_components, "n_components")
         if self.families is not None:
             return MixtureDesign([layout.as_families(self.families)], False, membership), sizes
-        families, left_out = infer_families(
-            table, layout.unclaimed(table, [], reserved), units.weights
-        )
-        self.notes_.append("The families were chosen from the columns' types.")
-        for sentence in left_out:
-            self._warn(sentence)
+        families = self._infer_families(table, reserved, units.weights)
         return MixtureDesign([families], False, membership), sizes

@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from emstep.arrays import Array, Random
+from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
-from emstep.engine.run import Status
 from emstep.errors import DataError
 from emstep.estimators import layout
 from emstep.estimators.aside import Aside
@@ -70,7 +69,7 @@ class MixtureFit(Estimator):
         self._has_order |= isinstance(self.prior, Mapping) and any(
             isinstance(prior, Mapping) for prior in self.prior.values()
         )
-        self._given_start, self.labels_ = bool(start), units.label_names
+        self.labels_ = units.label_names
         table, units, extra = self._put_aside(table, units, design, start)
         if positions is not None:
             self.set_aside_: Array = positions[self.set_aside_]
@@ -135,6 +134,7 @@ class MixtureFit(Estimator):
         return MixtureTask(model, samples, self._start_kinds())
 
     def _arrange(self, task: MixtureTask, outcome: Outcome) -> Outcome:
+        self._caution(task.model, outcome)
         shares = outcome.stats[-1] / outcome.stats[-1].sum()
         if task.model.has_weights:
             shares = outcome.params[-1]["weights"]
@@ -145,20 +145,19 @@ class MixtureFit(Estimator):
         self._weights: Array = shares * (1 - self._aside.strays.share if self._aside else 1)
         self.n_components_ = task.size
         self.families_ = [slot.part for slot in task.model.slots[:-1]]
-        if self._given_start and outcome.status is Status.CONVERGED:
-            return self._check_for_saddle(task, outcome, self._rng())
-        return outcome
+        return self._check_for_saddle(task, outcome, self._rng())
 
-    def _check_for_saddle(self, task: MixtureTask, outcome: Outcome, rng: Random) -> Outcome:
-        """EM never parts equal components, so a start may end where there is no maximum."""
-        if not (pair := task.twins(outcome.params)):
-            return outcome
-        equal = f"components {pair[0]} and {pair[1]} are equal, as the start left them"
-        if (gain := task.gain_from_parting(outcome.params, pair, rng)) > max(self.tol, 1e-3):
-            flaw = f"{equal}. This is no maximum: parting them gains {gain:.4g} in log-likelihood"
-            return replace(outcome, status=Status.DEGENERATE, flaw=flaw)
-        self._warn(f"The {equal}. Parting them does not raise the likelihood.")
-        return outcome
+    def _why_impossible(self, task: MixtureTask) -> str:
+        X, arguments = self._training or (None, {})
+        table = self._table(X)
+        rows = self._design.read(table, units := Units.read(table, **arguments))
+        is_possible = np.isfinite(task.model.log_joint(task.proposer.neutral, rows)).any(0)
+        self._refuse_impossible(table, units, is_possible)
+        return super()._why_impossible(task)
+
+    def _refuse_impossible(self, table: Table, units: Units, is_possible: Array) -> None:
+        bad = ~(is_possible if units.groups is None else is_possible[units.groups])
+        table.refuse(bad, self._design.columns[:1], "and that row is impossible in every component")
 
     def _describe(self, task: MixtureTask) -> dict[str, Any]:
         pairs = zip(self._design.families, task.model.slots, strict=False)

@@ -121,11 +121,15 @@ class MixtureUse(MixtureFit):
         rows: Rows = self._design.read(self._ordinary(table), units)
         out = np.empty((rows.n_units, *shape), dtype)
 
+        is_possible = np.empty(rows.n_units, bool)
+
         def keep(at: slice, resp: Array, scores: Array) -> None:
-            out[at] = pick(resp, scores)
+            out[at], is_possible[at] = pick(resp, scores), scores > -np.inf
 
         with Workers(self.n_jobs) as workers:
             self._model.posterior(self._outcome.params, rows, workers, keep)
+        if pick is not _scores and not is_possible.all():
+            self._refuse_impossible(table, units, is_possible)
         return out
 
     def _probabilities(self, table: Table, units: Units) -> Array:
@@ -138,7 +142,7 @@ class MixtureUse(MixtureFit):
         return values
 
     def _scores(self, table: Table, units: Units) -> Array:
-        scores = self._posterior(table, units, (), np.float64, lambda _, scores: scores)
+        scores = self._posterior(table, units, (), np.float64, _scores)
         if self._aside:
             extra = self._aside.log_likelihoods(table)
             scores += extra if units.groups is None else np.bincount(units.groups, extra)
@@ -148,3 +152,7 @@ class MixtureUse(MixtureFit):
         table, units = self._counted(X, **arguments)
         scores, weights = self._scores(table, units), units.each(table.n_rows).unit_weights()
         return float((scores * weights).sum()), float(weights.sum())
+
+
+def _scores(_: Array, scores: Array) -> Array:
+    return scores

@@ -213,7 +213,7 @@ class Gaussian(Family):
         return params | {"covariance": as_matrices(params["covariance"])}
 
     def accept(self, key: str, value: Array, k: int) -> Array:
-        """Also take covariances in scikit-learn's shapes: (d, d) tied, (k, d) diag, (k,) spherical."""
+        """Also take scikit-learn's shapes: (d, d) tied, (k, d) diag and (k,) spherical."""
         if key == "mean":
             return super().accept(key, value, k)
         d, is_diagonal = len(self.columns), self.code[2] == "I"
@@ -223,9 +223,19 @@ class Gaussian(Family):
             value = as_matrices(value)
         elif value.shape == (d, d):
             value = np.repeat(value[None], k, 0)
+        if value.shape == (k, d, d):
+            value = np.where(np.isnan(value), value.mT, value)
         value = super().accept(key, value, k)
         value = diagonal(value).copy() if is_diagonal else (value + value.mT) / 2
-        return self._rule.check_fixed(value)
+        return value
+
+    def accept_fixed(self, key: str, value: Array, k: int) -> Array:
+        accepted = self.accept(key, value, k)
+        if key != "covariance":
+            return accepted
+        if value.ndim == 3 and accepted.ndim == 2 and np.nan_to_num(np.triu(value, 1)).any():
+            raise ValueError(f"has a covariance other than 0, which {self.covariance!r} forbids")
+        return self._rule.check_fixed(accepted)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, covariance = params["mean"], params["covariance"]
@@ -238,7 +248,7 @@ class Gaussian(Family):
         return rows
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
-        normals, filled = self.prepare(params), rows.copy()
+        normals, filled = Normals.of(params["mean"], params["covariance"]), rows.copy()
         if normals and (gaps := normals.evaluate(rows)[1].gaps):
             filled[gaps.empty] = (gaps.means() * resp[:, np.nonzero(gaps.empty)[0]]).sum(0)
         return filled

@@ -83,6 +83,10 @@ class Part(ABC):
         """Say why these parameters are no sound optimum, however high their likelihood."""
         return None
 
+    def cautions(self, params: Params, stats: Any, fixed: Params) -> list[str]:
+        """Return what a user should be told about an optimum that is sound."""
+        return []
+
     def rounding(self, params: Params, stats: Any) -> float:
         """Bound the rounding error of L and Q, where it may be far above that of a plain sum."""
         return 0.0
@@ -110,7 +114,7 @@ class Part(ABC):
         """Check a user's array for `start` or `fixed`, and undo `export`. NaN passes."""
         space = self.spaces[key]
         shape = (k, *space.shape)
-        if value.ndim == 0:
+        if value.ndim == 0 or (value.shape == space.shape and value.size != k):
             value = np.broadcast_to(value, shape)
         if value.shape != shape and value.squeeze().shape != tuple(n for n in shape if n != 1):
             raise ValueError(f"has shape {value.shape}, but needs shape {shape}")
@@ -121,3 +125,7 @@ class Part(ABC):
         if not space.contains(value):
             raise ValueError(f"must be {space.domain.value}")
         return np.where(space.shared, first, value)
+
+    def accept_fixed(self, key: str, value: Array, k: int) -> Array:
+        """Like `accept`, but refuse what a start would only be projected from."""
+        return self.accept(key, value, k)

@@ -113,3 +113,20 @@ def whitening_maps(whitener: Array, mean: Array, origins: Array) -> Array:
                 maps[j, a, 0] -= whitener[j, a, b] * (mean[j, column] - origins[j, column])
                 maps[j, a, 1 + b] = whitener[j, a, b]
     return maps
+
+
+@leaf()
+def is_clear(stack: Array, floor: Array, noise: Array, counts: Array, relative: float) -> bool:
+    """Say whether each covariance stays positive definite when its variances are lowered by `floor`,
+    by its `noise` over its count, and by a `relative` part. `stack` is (k, d, d) or (k, d, 1).
+    """
+    k, d, width = stack.shape
+    excess, unwanted = np.empty((k * d // width, width, width)), np.empty((0, 0, 0))
+    for j in range(k):
+        for a in range(d):
+            block, row = (j, a) if width > 1 else (j * d + a, 0)
+            for b in range(width):
+                excess[block, row, b] = stack[j, a, b]
+            excess[block, row, row] *= 1.0 - relative
+            excess[block, row, row] -= floor[a] + noise[j, a] / counts[j]
+    return factorise(excess, unwanted, unwanted, np.empty(len(excess)))

@@ -128,9 +128,12 @@ class Composite:
                 raise ValueError(f"{option} has the key {name!r}; the keys are {list(places)}.")
             slot, key, own = places[name]
             try:
-                own[key] = slot.part.accept(key, np.array(value, np.float64), slot.k)
-                if option == "start" and np.isnan(own[key]).any():
+                accept = slot.part.accept_fixed if option == "fixed" else slot.part.accept
+                own[key] = accept(key, np.array(value, np.float64), slot.k)
+                if option != "fixed" and np.isnan(own[key]).any():
                     raise ValueError("must hold no NaN")
+                if np.isnan(own[key]).all():
+                    del own[key]
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{option}[{name!r}] {str(error).rstrip('.')}.") from None
         return accepted

@@ -63,7 +63,9 @@ class MixtureModel(Composite):
         return -float(divergence)
 
     def flaw(self, params: AllParams, stats: Sequence[Any]) -> str | None:
-        if stats[-1].min() <= 1e-9 * stats[-1].mean() and not self.slots[-1].fixed:
+        # Of unlike components, one with no rows is a finding, such as no excess of zeros.
+        may_be_empty = self.slots[-1].fixed or not self.emissions.are_alike
+        if not may_be_empty and stats[-1].min() <= 1e-9 * stats[-1].mean():
             return "a component has no rows"
         return super().flaw(params, stats)
 

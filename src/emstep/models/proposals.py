@@ -67,7 +67,7 @@ class MixtureProposer:
                 yield self.fitted(normalised(table * rng.uniform(0.2, 1))[0] * self._jitter(rng))
 
     def inherit(self, table: Array, rng: Random) -> Iterator[AllParams | None]:
-        """Make starts from the log joint table of a fit with one component more, or less, or none."""
+        """Make starts from the log joint table of a fit whose k is within 1 of this one."""
         resp, change = normalised(table)[0], self.model.k - len(table)
         if change == 0:
             yield self.fitted(resp)
@@ -138,7 +138,7 @@ class MixtureProposer:
                 halves, self.rows, double.neutral(self.pooled)
             ):
                 split = double.log_joint(params, self.rows)
-                # The larger half stands in for their sum: a split that matters leaves little overlap.
+                # The larger half stands in for their sum: a split that matters has little overlap.
                 gain = np.maximum(np.maximum(split[:k], split[k:]) - np.maximum(table, -1e9), -5)
                 gains = (resp * (gain + 0.2)) @ self.cloud.weights
         return np.argsort(-gains), sides

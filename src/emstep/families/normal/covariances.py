@@ -9,9 +9,11 @@ from emstep.families.normal import held, structures
 from emstep.families.normal.density import factorise
 from emstep.families.normal.floor import Floor, is_above, lift
 from emstep.families.normal.moments import as_matrices, diagonal, each
+from emstep.kernels.quadratic import is_clear
 
 _UNCOUPLED = ("VVV", "VVI", "EEE", "EEI")  # No entry of these constrains another entry.
 _EMPTY = 1e-100
+_CONDITION = 1e-11  # A Cholesky factor cannot resolve a smaller part of a variance.
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,15 @@ class Covariances:
     def m_step(
         self, scatter: Array, counts: Array, noise: Array, previous: Array, fixed: Array | None
     ) -> Array:
-        """Return covariances that raise Q from `previous`, given the scatter about the new means."""
+        """Raise Q from `previous`, given the scatter about the new means."""
         if fixed is not None and not np.isnan(fixed).any():
             return fixed
         scatter, counts = _filled(scatter, counts, previous)
-        floor = np.maximum(self._floor(scatter, counts, noise), self.min_variance)
         best = self._estimate(scatter, counts, noise, previous)
-        if not (on_floor := not is_above(best, floor)) and fixed is None:
+        if fixed is None and self._is_clear(best, noise, counts):
             return best
-        if on_floor:
+        floor = np.maximum(self._floor(scatter, counts, noise), self.min_variance)
+        if not is_above(best, floor):
             best = self._lift(best, scatter, counts, floor, previous)
         if fixed is not None:
             best = self._hold(best, previous, fixed)
@@ -42,28 +44,35 @@ class Covariances:
         return best if gains.sum() >= 0 else previous
 
     def project(self, stack: Array, anchor: Array, fixed: Array | None) -> Array | None:
-        counts = np.ones(len(stack))
-        floor = np.maximum(self._floor(stack, counts, np.zeros((1, 1))), self.min_variance)
-        if not (self.code in ("VVV", "VVI") and is_above(stack, floor)):
+        counts, noise = np.ones(len(stack)), np.zeros(stack.shape[:2])
+        if not (self.code in ("VVV", "VVI") and self._is_clear(stack, noise, counts)):
             if not factorise(stack):
                 return None
             stack = structures.estimate(self.code, stack, counts, anchor)
-            if not is_above(stack, floor):
+            if not self._is_clear(stack, noise, counts):
+                floor = np.maximum(self._floor(stack, counts, noise), self.min_variance)
                 stack = self._lift(stack, stack, counts, floor, anchor)
         return stack if fixed is None else held.completed(stack, fixed)
 
     def collapsed(self, scatter: Array, counts: Array, noise: Array, previous: Array) -> Array:
         """Mark the components that only the floor keeps from shrinking without limit."""
         scatter, counts = _filled(scatter, counts, previous)
-        floor = self._floor(scatter, counts, noise)
         best = self._estimate(scatter, counts, noise, previous)
-        if is_above(best, floor):
+        if self._is_clear(best, noise, counts):
             return np.zeros(len(counts), bool)
-        return np.asarray(lift(best, floor)[1] > (self.code[1] != "I") * self.floor.n_redundant)
+        raised = lift(best, self._floor(scatter, counts, noise))[1]
+        return np.asarray(raised > (self.code[1] != "I") * self.floor.n_redundant)
 
     def check_fixed(self, fixed: Array) -> Array:
         """Spread fixed entries over those that the structure makes equal, or refuse them."""
-        if not np.isnan(fixed).any() or self.code in ("VVV", "VVI"):
+        if self.code in ("VVV", "VVI"):
+            return fixed
+        if not np.isnan(fixed).any():
+            nearest = structures.estimate(self.code, fixed, np.ones(len(fixed)), fixed)
+            if (abs(nearest - fixed) > 1e-6 * abs(fixed).max()).any():
+                raise ValueError(f"does not have the structure {self.code}")
+            return fixed
+        if np.isnan(fixed).all():
             return fixed
         axes = {"EEE": (0,), "EEI": (0,), "VII": (1,), "EII": (0, 1)}.get(self.code)
         if axes is None:
@@ -83,20 +92,27 @@ class Covariances:
             return int(free[:, 0].sum())
         return int((free if free.ndim == 2 else np.triu(free)).sum())
 
+    def _is_clear(self, stack: Array, noise: Array, counts: Array) -> bool:
+        """A quick test that is true only above every floor."""
+        k, d = noise.shape
+        floor = self.floor.for_components(k) + self.min_variance
+        return is_clear(stack.reshape(k, d, -1), floor, noise, counts, _CONDITION)
+
     def _floor(self, scatter: Array, counts: Array, noise: Array) -> Array:
-        """Return the data's floor, or what rounding leaves of a variance if that is more: (k, d)."""
-        noise = noise + 1e-11 * diagonal(scatter) * (scatter.ndim == 3)
-        if self.code[1] == "I":
-            return np.maximum(noise / counts[:, None], self.floor.variances.min())
-        if self.code in ("EEE", "EEI"):
+        """Return the data's floor, or the rounding error of a variance if that is more: (k, d)."""
+        floor = self.floor.for_components(len(counts))
+        noise = noise + _CONDITION * diagonal(scatter) * (scatter.ndim == 3)
+        if self.code[0] == "E" and self.code[1] != "V":
             noise, counts = noise.sum(0), np.full(len(counts), counts.sum())
-        return np.maximum(noise / counts[:, None], self.floor.variances)
+        least = floor.min() if self.code[1] == "I" else floor
+        return np.asarray(np.maximum(noise / counts[:, None], least))
 
     def _estimate(self, scatter: Array, counts: Array, noise: Array, previous: Array) -> Array:
-        if self.code not in _UNCOUPLED:  # These divide by the scatter's volume.
-            least = 1e-3 * counts[:, None] * self._floor(scatter, counts, noise)
-            if not is_above(scatter, least):
-                scatter = lift(scatter, least)[0]
+        # The coupled structures divide by the scatter's volume.
+        if self.code not in _UNCOUPLED and not self._is_clear(
+            scatter / each(counts, scatter), noise, counts
+        ):
+            scatter = lift(scatter, 1e-3 * counts[:, None] * self._floor(scatter, counts, noise))[0]
         return structures.estimate(self.code, scatter, counts, previous)
 
     def _lift(
@@ -105,7 +121,7 @@ class Covariances:
         if self.code in _UNCOUPLED:
             return lift(best, floor)[0]
         if self.code[1] == "I":
-            return np.maximum(best, floor.max(None if self.code == "EII" else 1, keepdims=True))
+            return np.asarray(np.maximum(best, floor.max(1, keepdims=True)))
         lifted = lift(scatter, floor * counts[:, None])[0]
         return structures.estimate(self.code, lifted, counts, previous)
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.families.normal.moments import as_matrices
-from emstep.kernels.quadratic import factorise
+from emstep.kernels.quadratic import is_clear
 
 _SAMPLE = 2048
-_UNWANTED = np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,14 @@ class Floor:
         floor[constant] = (1e-6 * np.where(largest > 0, largest, 1)[constant]) ** 2
         return Floor(np.maximum(floor, 1e-280), np.flatnonzero(constant).tolist(), dependent)
 
+    def for_components(self, k: int) -> Array:
+        """One component cannot collapse onto rounded values, so it has next to no floor."""
+        if k > 1:
+            return self.variances
+        lowered = 1e-9 * self.variances
+        lowered[self.constant + self.dependent] = self.variances[self.constant + self.dependent]
+        return lowered
+
     @property
     def n_redundant(self) -> int:
         return len(self.constant) + len(self.dependent)
@@ -58,11 +65,8 @@ class Floor:
 
 def is_above(stack: Array, floor: Array) -> bool:
     """Say whether every covariance exceeds diag(floor), of shape (k, d), in every direction."""
-    if stack.ndim == 2:
-        return bool((stack > floor).all())
-    excess = stack.copy()
-    excess.reshape(len(stack), -1)[:, :: stack.shape[1] + 1] -= floor
-    return factorise(excess, _UNWANTED, _UNWANTED, np.empty(len(stack)))
+    k, d = stack.shape[:2]
+    return is_clear(stack.reshape(k, d, -1), np.zeros(d), floor, np.ones(k), 0.0)
 
 
 def lift(stack: Array, floor: Array) -> tuple[Array, Array]:
@@ -72,7 +76,7 @@ def lift(stack: Array, floor: Array) -> tuple[Array, Array]:
     """
     if stack.ndim == 2:
         return np.maximum(stack, floor), (stack <= floor).sum(1)
-    # Solve floor v = share (stack + floor) v. Shares lie in [0, 1] however wide the variances range.
+    # Solve floor v = share (stack + floor) v, since shares lie in [0, 1] whatever the variances.
     floors = as_matrices(floor)
     roots = np.sqrt(abs(stack.diagonal(axis1=1, axis2=2)) + floor)
     units = roots[:, :, None] * roots[:, None, :]

@@ -1,6 +1,6 @@
 """Empty cells in a tile, as hidden variables with a normal law given the cells that are there.
 
-Each class corrects, in place, a table of log densities that was made with those cells at the origin.
+Each class corrects, in place, log densities that were made with those cells at the origin.
 """
 
 from typing import Self
