@@ -10,7 +10,7 @@ from emstep.data.table import Table
 from emstep.families.linear.design import Design
 from emstep.families.linear.formula import columns_of, parse_terms, split_response
 from emstep.families.linear.newton import Derivatives, NewtonFamily
-from emstep.families.part import Params
+from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space
 from emstep.kernels.softmax import NO_WEIGHTS, softmax
 
@@ -49,8 +49,9 @@ class Membership(NewtonFamily):
     def declare(self) -> dict[str, Space]:
         return {"coefficient": Contrasts(Domain.REAL, (self._design.size,))}
 
-    def describe(self, index: tuple[int, ...]) -> str:
-        return self._design.predictors[index[0]].name
+    def entries(self) -> list[Entry]:
+        predictors = enumerate(self._design.predictors)
+        return [Entry("coefficient", (a,), "log odds", own.name) for a, own in predictors]
 
     def read(self, table: Table) -> Array:
         """Return whether each row counts, and its predictors."""
@@ -63,6 +64,9 @@ class Membership(NewtonFamily):
 
     def width(self, k: int) -> int:
         return k * (1 + self._design.size)
+
+    def effort(self, k: int) -> int:
+        return 10 * k + (k * self._design.size) ** 2 // 8
 
     def initial(self, rows: Array, weights: Array) -> Params:
         return {"coefficient": np.zeros((1, self._design.size))}

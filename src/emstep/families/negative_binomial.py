@@ -32,6 +32,9 @@ class NegativeBinomial(NewtonFamily):
     def width(self, k: int) -> int:
         return 3 * k * len(self.columns)
 
+    def effort(self, k: int) -> int:
+        return 100 * k * len(self.columns)
+
     def initial(self, rows: Array, weights: Array) -> Params:
         """Match the moments, but begin well away from the Poisson limit."""
         counts = rows[:, :-1]
@@ -49,7 +52,7 @@ class NegativeBinomial(NewtonFamily):
         counts, mean, size = np.ascontiguousarray(rows.T[:-1]), prepared["mean"], prepared["size"]
         terms = np.empty((*mean.shape, 3, len(rows)))
         for j, a in np.ndindex(mean.shape):
-            log_densities(counts[a], mean[j, a], size[j, a], terms[j, a])
+            log_densities(counts[a], mean.item(j, a), size.item(j, a), terms[j, a])
         return terms[:, :, 0].sum(1) - rows[:, -1], (prepared, counts, terms[:, :, 1:])
 
     def statistics(self, work: Any, resp: Array) -> Derivatives:
@@ -68,7 +71,8 @@ class NegativeBinomial(NewtonFamily):
 
     def remainder(self, params: Params, stats: Derivatives) -> Array:
         mean, size = self.blocks(params).T
-        return np.multiply.outer(stats.gradient[:, 0] * mean / (size + mean), [[1, -1], [-1, 0]])
+        pull = stats.gradient[:, 0] * mean / (size + mean)
+        return np.asarray(pull[:, None, None] * [[1, -1], [-1, 0]])
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, size = params["mean"][components], params["size"][components]

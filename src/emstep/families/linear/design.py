@@ -15,6 +15,7 @@ from emstep.families.linear.formula import Factor, Term, columns_of, name_of
 from emstep.kernels.hashing import mix_into
 
 _MAX_COEFFICIENTS = 1000
+_FUNCTIONS: dict[str, np.ufunc] = {"log": np.log, "sqrt": np.sqrt}
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Design:
             return np.asarray(codes)
         values = table.numbers(names, gaps=False)[:, 0].astype(np.float64)
         with np.errstate(all="ignore"):
-            values = {"": np.asarray, "log": np.log, "sqrt": np.sqrt}[factor.function](values)
+            values = _FUNCTIONS[factor.function](values) if factor.function else values
             powers: Array = values**factor.power
         table.refuse(~np.isfinite(values + powers), names, f"for which {factor} is not finite")
         return powers

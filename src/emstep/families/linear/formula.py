@@ -51,8 +51,8 @@ def split_response(formula: Any) -> tuple[str | int | None, str]:
 
 def parse_terms(text: str) -> list[Term]:
     """Expand the right-hand side of a formula into terms, those of lower degree first."""
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
+    from formulaic.errors import FormulaicError  # type: ignore[import-untyped]
+    from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped]
 
     skeleton, factors = _skeleton(text)
     try:

@@ -6,7 +6,7 @@ by the predictor, and minus their second derivatives. An empty cell gives 0 in a
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr
@@ -58,8 +58,8 @@ def _normal(residual: Array, cells: Cells) -> Terms:
     densities = np.square(residual)
     densities *= -0.5
     if not (censored := cells.seen > cells.size).any():
-        return densities, residual, cells.seen
-    at = (slice(None), *np.nonzero(censored))
+        return densities, residual, cells.seen[None]
+    at: Any = (slice(None), *np.nonzero(censored))
     slopes, weights, tail = residual.copy(), np.ones(residual.shape) * cells.seen, residual[at]
     hazard = np.sqrt(2 / np.pi) / erfcx(np.maximum(tail, -30) / np.sqrt(2))
     densities[at], slopes[at] = log_ndtr(-tail), hazard

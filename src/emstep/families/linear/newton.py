@@ -14,7 +14,6 @@ from emstep.trees import flatten, unflatten
 
 _REACH = 2.0  # The longest step along an axis, in working coordinates.
 _GROWTH = 4.0  # The most by which a step multiplies or divides a positive parameter.
-_FLAT = 1e-3  # With less curvature than this, the data puts no bound on an estimate.
 
 
 class Derivatives(NamedTuple):
@@ -114,13 +113,12 @@ class NewtonFamily(Family):
         free, shared = self.constraints(params, fixed)
         jacobian = self.jacobian(params)
         quadratic = Quadratic.of(stats.gradient, stats.curvature, jacobian, free, shared)
-        flat = abs(quadratic.curvatures[:, None]) < _FLAT
-        moves = (abs(quadratic.moves) * flat).max(2).reshape(free.shape)
+        moves = quadratic.flat_moves(self.position(params)).reshape(free.shape)
         marks = self.from_blocks(moves > 0.1 * self.blocks(self.scales(params)))
         names = [
             f"{entry.parameter} of {entry.column}"
             for entry in self.entries()
-            if marks[entry.key][:, *entry.at].any()
+            if np.any(marks[entry.key], axis=0)[entry.at]
         ]
         sentence = (
             f"In some component of {self.name!r} the data puts no bound on the "

@@ -16,6 +16,7 @@ from emstep.families.linear.newton import Derivatives, NewtonFamily
 from emstep.families.normal.covariances import spurious
 from emstep.families.normal.floor import Floor
 from emstep.families.part import Params
+from emstep.kernels.linear import add_derivatives, to_residuals
 
 
 class Lines(NamedTuple):
@@ -69,7 +70,7 @@ class Predicted(NewtonFamily):
         for a in np.flatnonzero(~(seen & (size > 0)).any(0)):
             lack = "event" if self.event is not None else "trial" if seen.any() else "value"
             raise DataError(f"Column {self.columns[a]!r} has no {lack} in any row to learn from.")
-        self._design = self.design_for(table, seen.any(1))
+        self._design = self.design_for(table, np.any(seen, axis=1))
         # Centring keeps a large offset of the response out of the sums.
         self._origin = np.nanmean(response, 0) * (self.has_scale and self._design.has_intercept)
         self._floor = self._least_variances(response, table) if self.has_scale else np.zeros(0)
@@ -81,7 +82,11 @@ class Predicted(NewtonFamily):
         return np.vstack([*cells[:3], cells[3].sum(0), self._design.read(table)]).T
 
     def width(self, k: int) -> int:
-        return k * len(self.columns) * (2 + self._design.size // 2)
+        return self._design.size + 3 * k * len(self.columns)
+
+    def effort(self, k: int) -> int:
+        # A Newton step also measures ΔH, which evaluates the densities twice more.
+        return k * len(self.columns) * (2 + self._design.size**2 // 12 + 20 * self.may_overshoot)
 
     def initial(self, rows: Array, weights: Array) -> Params:
         coefficients, _, variance = self._least_squares(self._cells(rows), weights)
@@ -121,10 +126,7 @@ class Predicted(NewtonFamily):
         constant = cells.constant
         if self.has_scale:
             spread = prepared.spread.reshape(-1, d)
-            np.subtract(cells.response, argument, out=argument)
-            argument *= 1 / spread[:, :, None]
-            if not cells.seen.all():
-                argument *= cells.seen
+            to_residuals(argument, cells.response, cells.seen, spread)
             constant = constant - np.dot(np.log(spread), cells.size)
         densities, slopes, weights = LAWS[self.law](argument, cells)
         table = densities[:, 0] if d == 1 else densities.sum(1)
@@ -133,21 +135,15 @@ class Predicted(NewtonFamily):
 
     def statistics(self, work: Work, resp: Array) -> Derivatives:
         """With a scale, the curvature is that in (β/σ, 1/σ), where Q is concave."""
-        predictors = work.cells.predictors
-        (p, n), m = predictors.shape, len(predictors) + self.has_scale
-        slopes = (resp[:, None] * work.slopes).reshape(-1, n)
-        weights = (resp[:, None] * work.weights).reshape(-1, n)
-        counts = np.dot(resp, work.cells.size.T).ravel()
-        gradient, curvature = np.empty((len(slopes), m)), np.empty((len(slopes), m, m))
-        gradient[:, :p] = np.dot(slopes, predictors.T)
-        curvature[:, :p, :p] = weighted_grams(weights, predictors)
+        cells, residuals, slopes, weights = work
+        shape, m = slopes.shape[:2], self._design.size + self.has_scale
+        gradient, curvature = np.zeros((*shape, m)), np.zeros((*shape, m, m))
+        add_derivatives(resp, slopes, weights, cells.predictors, residuals, gradient, curvature)
+        counts = np.dot(resp, cells.size.T)
         if self.has_scale:
-            residuals = work.residuals.reshape(-1, n)
-            weights *= residuals
-            gradient[:, p] = np.vecdot(slopes, residuals) - counts
-            curvature[:, p, :p] = curvature[:, :p, p] = np.dot(weights, predictors.T)
-            curvature[:, p, p] = np.vecdot(weights, residuals) + counts
-        return Derivatives(gradient, curvature, counts)
+            gradient[..., -1] -= counts
+            curvature[..., -1, -1] += counts
+        return Derivatives(gradient.reshape(-1, m), curvature.reshape(-1, m, m), counts.ravel())
 
     def jacobian(self, params: Params) -> Array:
         spread, p = self.prepare(params).spread, self._design.size
@@ -174,7 +170,7 @@ class Predicted(NewtonFamily):
     def limits(self, params: Params) -> tuple[Array, Array]:
         low, high = super().limits(params)
         if self.has_scale:
-            low[:, -1] = np.maximum(high[:, -1] / 16, self.each(self._floor, params))
+            low[:, -1] = np.maximum(low[:, -1], self.each(self._floor, params))
         return low, high
 
     def scales(self, params: Params) -> Params:
@@ -227,29 +223,18 @@ class Predicted(NewtonFamily):
                 np.log(share / (1 - share)),
                 weights * cells.size * share * (1 - share),
             )
-        inverses = np.linalg.pinv(weighted_grams(weights, cells.predictors), hermitian=True)
+        grams = np.array([(own * cells.predictors) @ cells.predictors.T for own in weights])
+        inverses = np.linalg.pinv(grams, hermitian=True)
         coefficients = (inverses @ ((weights * target) @ cells.predictors.T)[:, :, None])[:, :, 0]
         residuals = target - coefficients @ cells.predictors
         return coefficients, residuals, np.vecdot(weights, residuals**2) / (weights.sum(1) + 1e-300)
 
     def _least_variances(self, response: Array, table: Table) -> Array:
-        floor = Floor.of(response, correlated=False).variances
-        if self._design.size == self._design.has_intercept:
-            return floor
+        """Return floors far below the gaps between values, which covariates may well predict."""
         coefficients, _, variance = self._least_squares(self._cells(self.read(table)), np.ones(1))
-        largest = np.nanmax(abs(response), 0)
-        reach = largest + abs(self.in_units(coefficients)) @ abs(self._design.transform).sum(0)
-        if variance <= (4e-15 * reach) ** 2:  # The terms predict the response exactly.
-            return np.asarray(1e-12 * np.nanvar(response, 0) + (1e-11 * reach) ** 2 + 1e-280)
-        # Covariates may predict a response far more closely than the gaps between its values.
-        return np.asarray(
-            np.maximum(np.minimum(1e-6 * floor, variance / 1e4), (1e-15 * reach) ** 2)
-        )
-
-
-def weighted_grams(weights: Array, predictors: Array) -> Array:
-    """Return the sums of w z zᵀ, (b, p, p), for weights (b, n) and predictors z, (p, n)."""
-    p, n = predictors.shape
-    return np.asarray(np.dot((weights[:, None] * predictors).reshape(-1, n), predictors.T)).reshape(
-        -1, p, p
-    )
+        reach = abs(self.in_units(coefficients)) @ abs(self._design.transform).sum(0)
+        reach += np.nanmax(abs(response), 0)
+        floor = np.minimum(1e-6 * Floor.of(response, correlated=False).variances, 1e-4 * variance)
+        is_exact = variance <= (4e-15 * reach) ** 2
+        size = np.where(reach > 0, reach, 1)
+        return np.where(is_exact, (1e-9 * size) ** 2, np.maximum(floor, (1e-15 * size) ** 2))

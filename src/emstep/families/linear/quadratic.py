@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from emstep.arrays import Array
 
 _LEAST_SHARE = 1e-13  # A curvature below this share of the largest is rounding error.
+_FLAT = 1e-3  # With less curvature than this, the data puts no bound on an estimate.
 
 
 class Quadratic(NamedTuple):
@@ -38,7 +39,7 @@ class Quadratic(NamedTuple):
             selection = (places == np.arange(max(places.max() + 1, 1))) & free[:, :, None]
         # An orthonormal basis of the allowed moves keeps large offsets out of the curvature.
         basis, triangle = np.linalg.qr(jacobian @ selection)
-        used = selection.any(1)[:, None, :]
+        used = np.any(selection, axis=1, keepdims=True)
         basis, padding = basis * used, ~used * np.eye(used.shape[2])
         reduced = basis.mT @ curvature @ basis
         apart = 1e-300 + 2 * abs(reduced).sum((1, 2), keepdims=True)  # So no axis mixes with it.
@@ -53,11 +54,21 @@ class Quadratic(NamedTuple):
         """
         sizes = abs(self.curvatures)
         sizes = np.maximum(sizes, _LEAST_SHARE * sizes.max(1, keepdims=True) + 1e-200)
-        reach: Array | float = least_reach
-        if position is not None:
-            reach = np.maximum(reach, abs(_along(position.reshape(len(sizes), -1), self.axes)))
+        reach = np.maximum(least_reach, self._distances(position))
         lengths = self.slopes / np.maximum(sizes, abs(self.slopes) / reach)
         return np.asarray((self.moves @ lengths[:, :, None])[:, :, 0])
+
+    def flat_moves(self, position: Array | None) -> Array:
+        """Return how far each parameter moves along an axis that has next to no curvature."""
+        sizes = abs(self.curvatures)
+        # An outlying covariate flattens an axis too, but leaves the estimate well apart from 0.
+        flat = (sizes < _FLAT) & (sizes * self._distances(position) ** 2 < 1)
+        return np.asarray((abs(self.moves) * flat[:, None]).max(2))
+
+    def _distances(self, position: Array | None) -> Array:
+        if position is None:
+            return np.zeros(self.slopes.shape)
+        return abs(_along(position.reshape(len(self.axes), -1), self.axes))
 
 
 def _along(vectors: Array, axes: Array) -> Array:
