@@ -110,8 +110,55 @@ def by_pattern(density, columns=XY):
     return total
 
 
-def censored(law, x, cells):
-    return np.where(cells["event"] == 1, law[0].logpdf(x, *law[1:]), law[0].logsf(x, *law[1:]))
+def censored(law, x, cells, *arguments):
+    return np.where(cells["event"] == 1, law.logpdf(x, *arguments), law.logsf(x, *arguments))
+
+
+def weibull(event):
+    def params(free):
+        return {
+            "scale": positive([[1, 9], [8, 2]], free),
+            "shape": positive([[0.8, 3], [4, 1.5]], free),
+        }
+
+    def density(x, p, cells):
+        return censored(stats.weibull_min, x, cells, p["shape"], 0, p["scale"])
+
+    held = [("scale", (0, 1)), ("shape", (1, 0))]
+    return Case(emstep.Weibull(XY, event), params, by_cell(density), held, has_prior=False)
+
+
+def lognormal(event):
+    def params(free):
+        variance = positive([[0.5, 0.2], [0.1, 0.6]], free)
+        return {"mean": np.array([[0, 2], [2, 0.5]]) + free(2, 2), "variance": variance}
+
+    def density(x, p, cells):
+        return censored(stats.lognorm, x, cells, np.sqrt(p["variance"]), 0, np.exp(p["mean"]))
+
+    held = [("mean", (0, 1)), ("variance", (1, 0))]
+    return Case(emstep.LogNormal(XY, event), params, by_cell(density), held, has_prior=not event)
+
+
+def regression(law, **options):
+    def params(free):
+        slopes = 0.6 + free(1).repeat(2) if "shared" in options else np.add([0.6, -0.4], free(2))
+        own = {"coefficient": np.column_stack([np.add([-1, 2], free(2)), slopes])}
+        return own | {"variance": positive([0.3, 0.6], free)} if law == "gaussian" else own
+
+    def density(p, cells):
+        y, line = np.nan_to_num(cells["y"]), p["coefficient"] @ [cells["z"] ** 0, cells["z"]]
+        if law == "gaussian":
+            values = censored(stats.norm, y, cells, line, np.sqrt(p["variance"]))
+        elif law == "poisson":
+            values = stats.poisson.logpmf(y, np.exp(line))
+        else:
+            values = stats.binom.logpmf(y, cells["trials"], special.expit(line))
+        return np.where(np.isnan(cells["y"]), 0, values)
+
+    held = [("coefficient", (0, 1))] + [("variance", (1,))] * (law == "gaussian")
+    has_prior = law == "gaussian" and "event" not in options
+    return Case(emstep.Regression("y ~ z", law, **options), params, density, held, ["y"], has_prior)
 
 
 def gaussian(code):
@@ -199,8 +246,37 @@ CASES = {
         by_cell(lambda x, p, _: stats.gamma.logpdf(x, p["shape"], 0, p["mean"] / p["shape"])),
         [("mean", (0, 1)), ("shape", (1, 0))],
     ),
+    "negative binomial": Case(
+        emstep.NegativeBinomial(XY),
+        lambda free: {
+            "mean": positive([[2, 30], [20, 3]], free),
+            "size": positive([[2, 5], [4, 1]], free),
+        },
+        by_cell(
+            lambda x, p, _: stats.nbinom.logpmf(x, p["size"], p["size"] / (p["size"] + p["mean"]))
+        ),
+        [("mean", (0, 1)), ("size", (1, 0))],
+        has_prior=False,
+    ),
+    "censored exponential": Case(
+        emstep.Exponential(XY, "event"),
+        lambda free: {"rate": positive([[0.1, 3], [2, 0.2]], free)},
+        by_cell(lambda x, p, cells: censored(stats.expon, x, cells, 0, 1 / p["rate"])),
+        [("rate", (0, 1))],
+    ),
+    "weibull": weibull(None),
+    "censored weibull": weibull("event"),
+    "lognormal": lognormal(None),
+    "censored lognormal": lognormal("event"),
+    "gaussian regression": regression("gaussian"),
+    "shared regression": regression("gaussian", shared="z"),
+    "censored regression": regression("gaussian", event="event"),
+    "poisson regression": regression("poisson"),
+    "binomial regression": regression("binomial", trials="trials"),
 }
 every_case = pytest.mark.parametrize("name", CASES)
+# For what does not touch the covariance's structure, a few of the structures suffice.
+most_cases = pytest.mark.parametrize("name", [n for n in CASES if n not in CODES or "VV" in n[:2]])
 
 
 @cache
@@ -241,6 +317,7 @@ def direct_maximum(case, frame, fixed=()):
         lambda theta: -case.scores(case.build(theta)[0], frame).mean(),
         np.zeros(case.build()[1]),
         method="SLSQP",
+        bounds=[(-3, 3)] * case.build()[1],
         constraints={"type": "eq", "fun": violations} if fixed else (),
         options={"ftol": 1e-9},
     )
@@ -311,7 +388,7 @@ def test_weights_equal_repeats(name):
         np.testing.assert_allclose(value, wanted[key], rtol=1e-3, atol=1e-4)
 
 
-@every_case
+@most_cases
 def test_labels_and_groups_enter_the_likelihood(name):
     case, frame, components = CASES[name], with_gaps(name), drawn(name)[1]
     groups = np.argsort(np.argsort(components, kind="stable")) // 2 * 2 + components
@@ -345,7 +422,7 @@ def test_prior_shrinks_the_components_together_or_is_refused(name):
     assert np.ptp(shrunk.params_[key], axis=0).sum() < np.ptp(plain.params_[key], axis=0).sum()
 
 
-@every_case
+@most_cases
 def test_impute_fills_only_the_gaps_and_survives_pickling(name):
     case, frame = CASES[name], with_gaps(name)
     model = pickle.loads(pickle.dumps(case.at(case.build()[0], frame)))
@@ -353,10 +430,23 @@ def test_impute_fills_only_the_gaps_and_survives_pickling(name):
     pd.testing.assert_frame_equal(frame, before)
     pd.testing.assert_frame_equal(filled.mask(frame.isna()), frame, check_dtype=False)
     assert filled.notna().all(axis=None)
-    if name != "multinomial":  # Its samples all have one total, which its model does not use.
-        usual = frame.mode().iloc[0] if name in ("bernoulli", "categorical") else frame.mean()
-        errors = [(guess - drawn(name)[0])[case.columns] for guess in (filled, frame.fillna(usual))]
-        assert errors[0].pow(2).sum(axis=None) < errors[1].pow(2).sum(axis=None)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "multinomial"])
+def test_impute_gives_the_conditional_mean_or_the_likeliest_value(name):
+    case, frame = CASES[name], drawn(name)[0]
+    truth, column = case.build()[0], case.columns[-1]
+    if not case.family.is_continuous:
+        grid = np.arange({"bernoulli": 2, "categorical": 3}.get(name, 500))
+    elif frame[column].min() > 0:
+        grid = np.exp(np.linspace(-15, 7, 3000))
+    else:
+        grid = np.sinh(np.linspace(-10, 10, 3000))
+    odds = np.exp(case.scores(truth, frame.iloc[[0] * len(grid)].assign(**{column: grid})))
+    wanted = np.average(grid, weights=odds * np.gradient(grid))
+    wanted = odds.argmax() if name in ("bernoulli", "categorical") else wanted
+    filled = case.at(truth, frame).impute(frame[:1].assign(**{column: np.nan}))
+    assert filled[column][0] == pytest.approx(wanted, rel=1e-4)
 
 
 def test_multinomial_imputes_in_proportion_to_the_cells_that_are_there():

@@ -38,7 +38,8 @@ class Binomial(ExponentialFamily):
         """Return the features: successes, failures, and the log binomial coefficients."""
         successes, failures = read_successes(table, self.columns, self.trials)
         ways = gammaln(successes + failures + 1) - gammaln(successes + 1) - gammaln(failures + 1)
-        return np.nan_to_num(np.vstack([successes.T, failures.T, np.nansum(ways, 1)])).T
+        features: Array = np.nan_to_num(np.vstack([successes.T, failures.T, np.nansum(ways, 1)]))
+        return features.T
 
     def features(self, rows: Array) -> Array:
         return rows.T
@@ -57,6 +58,10 @@ class Binomial(ExponentialFamily):
         p = ratio(stats[:, :d], stats[:, :d] + stats[:, d:-1], params["p"])
         # A few failures must not round away: p = 1 would make their rows impossible.
         return {"p": np.where(stats[:, d:-1] > 0, np.minimum(p, 1 - 2**-53), p)}
+
+    def gradient(self, params: Params, stats: Array) -> Params:
+        p, d = params["p"], len(self.columns)
+        return {"p": ratio(stats[:, :d], p, 0.0) - ratio(stats[:, d:-1], 1 - p, 0.0)}
 
     def coordinates(self, rows: Array) -> Array:
         successes, failures = np.split(self.features(np.asarray(rows, np.float64))[:-1], 2)

@@ -102,6 +102,9 @@ class Categorical(Family):
     def q(self, params: Params, stats: Array) -> float:
         return float(np.vdot(stats, safe_log(params["p"])))
 
+    def gradient(self, params: Params, stats: Array) -> Params:
+        return {"p": ratio(stats, params["p"], 0.0)}
+
     def prior_statistics(self, centre: Params, rows: float) -> Array:
         return rows * centre["p"]
 

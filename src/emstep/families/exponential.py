@@ -93,6 +93,7 @@ def read_events(table: Table, event: Hashable, times: Array) -> Array:
     seen = ~np.isnan(times)
     if event is None:
         return seen
+    table = table.verbatim()
     flags = table.numbers([event])
     wrong = np.where(np.isnan(flags), seen.any(1, keepdims=True), (flags != 0) & (flags != 1))
     table.refuse(wrong, [event], "but an event is 1 if observed and 0 if right-censored")

@@ -26,7 +26,7 @@ class Gamma(ExponentialFamily):
         """Return the features: which cells are there, their values, and their logarithms."""
         values = table.numbers(self.columns).T.astype(np.float64)
         table.refuse(values.T <= 0, self.columns, "but a Gamma column takes only values above 0")
-        return np.nan_to_num(np.vstack([~np.isnan(values), values, np.log(values)])).T
+        return np.asarray(np.nan_to_num(np.vstack([~np.isnan(values), values, np.log(values)]))).T
 
     def features(self, rows: Array) -> Array:
         return rows.T
@@ -102,4 +102,4 @@ def _shape_for(spread: Array) -> Array:
     for _ in range(_NEWTON_ROUNDS):
         error = np.log(shape) - digamma(shape) - spread
         shape = shape / (1 - error / (shape * zeta(2, shape) - 1))
-    return np.minimum(shape, _MOST_SHAPE)
+    return np.asarray(np.minimum(shape, _MOST_SHAPE))

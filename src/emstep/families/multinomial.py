@@ -85,6 +85,9 @@ class Multinomial(Family):
     def q(self, params: Params, stats: Array) -> float:
         return float(np.vdot(stats, safe_log(params["p"])))
 
+    def gradient(self, params: Params, stats: Array) -> Params:
+        return {"p": ratio(stats, params["p"], 0.0)}
+
     def rounding(self, params: Params, stats: Array) -> float:
         return -1e-14 * self.q(params, stats) + 1e-14 * float(stats.sum())
 

@@ -42,6 +42,10 @@ class Poisson(ExponentialFamily):
         d = len(self.columns)
         return {"rate": ratio(stats[:, :d], stats[:, d:-1], params["rate"])}
 
+    def gradient(self, params: Params, stats: Array) -> Params:
+        d = len(self.columns)
+        return {"rate": ratio(stats[:, :d], params["rate"], 0.0) - stats[:, d:-1]}
+
     def coordinates(self, rows: Array) -> Array:
         counts, seen = np.split(rows[:, :-1], 2, axis=1)
         return standardise(np.where(seen, np.sqrt(counts), np.nan))

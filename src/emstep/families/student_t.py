@@ -68,8 +68,14 @@ class StudentT(Gaussian):
         listed = [e._replace(parameter=names.get(e.parameter, "mean")) for e in super().entries()]
         return [*listed, Entry("df", (), "df", "")]
 
+    def effort(self, k: int) -> int:
+        return super().effort(k) + 20 * k
+
     def initial(self, rows: Array, weights: Array) -> Params:
-        return super().initial(rows, weights) | {"df": np.full(1, _FIRST_TAIL)}
+        return super().initial(_fenced(rows, weights), weights) | {"df": np.full(1, _FIRST_TAIL)}
+
+    def coordinates(self, rows: Array) -> Array:
+        return super().coordinates(_fenced(rows, np.ones(len(rows))))
 
     def prepare(self, params: Params) -> Any:
         normals, tail = super().prepare(params), params["df"][:, None]
@@ -120,14 +126,10 @@ class StudentT(Gaussian):
         mean = np.where(moments.count[:, None] > 0, moments.mean, params["mean"])
         return best_mean(mean, params["covariance"], fixed["mean"]) if "mean" in fixed else mean
 
-    def gradient(self, params: Params, stats: _Stats) -> Params:
-        mean, covariance, moments = params["mean"], params["covariance"], stats.moments
-        precision = np.linalg.inv(covariance)
-        excess = moments.scatter_about(mean) - stats.count[:, None, None] * covariance
+    def gradient(self, params: Params, stats: Any) -> Params:
         return {
-            "mean": moments.count[:, None]
-            * np.einsum("kab,kb->ka", precision, moments.mean - mean),
-            "covariance": precision @ excess @ precision / 2,
+            "mean": super().gradient(params, stats.moments)["mean"],
+            "covariance": super().gradient(params, stats.about(params["mean"]))["covariance"],
             "df": stats.slope,
         }
 
@@ -173,6 +175,19 @@ class StudentT(Gaussian):
         tail = params["df"][components, None]
         spread = 1 / np.sqrt(rng.gamma(0.5 / tail, 2 * tail))
         return np.asarray(params["mean"][components] + normal * spread)
+
+
+def _fenced(rows: Array, weights: Array) -> Array:
+    """Pull in the far tails, which would otherwise set the scale of starts and priors."""
+    fenced = rows.copy()
+    for column in fenced.T:
+        if (seen := ~np.isnan(column)).any():
+            low, high = np.quantile(
+                column[seen], [0.1, 0.9], weights=weights[seen], method="inverted_cdf"
+            )
+            if high > low:
+                column.clip(2 * low - high, 2 * high - low, out=column)
+    return fenced
 
 
 def _peaks(tail: Array, d: int) -> Array:

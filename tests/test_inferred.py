@@ -1,0 +1,107 @@
+"""Families chosen from the types of the columns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from emstep import DataError, FitWarning, Mixture
+from emstep.data.table import Table
+from emstep.families.inferred import infer_families
+
+N = 60
+ROW = np.arange(N)
+MEASURED = np.random.default_rng(0).normal(size=N)
+NAMES = pd.Series([f"bird {i}" for i in ROW])
+
+
+def chosen(name, values, weights=None):
+    table = Table(pd.DataFrame({name: values, "other": MEASURED[: len(values)]}))
+    families, left_out = infer_families(table, table.names, weights)
+    return next((type(f).__name__ for f in families if name in f.columns), None) or left_out[0]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ROW % 5 + 1,
+        ROW % 11,
+        ROW % 7 - 3,
+        np.where(ROW % 9, ROW % 5 + 1, np.nan),
+        np.where(ROW % 9, ROW % 5 + 1, 99),
+        np.where(ROW % 9, ROW % 5 + 1, -99),
+        ROW % 3 + 2007,
+        ROW % 2 == 0,
+        pd.array([True, False, None] * 20),
+        ["a", "b", None] * 20,
+        pd.Categorical(ROW % 20 / 2),
+    ],
+)
+def test_codes_text_booleans_and_categories_are_categorical(values):
+    assert chosen("x", values) == "Categorical"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        MEASURED,
+        ROW % 3 / 2,
+        ROW % 12,
+        ROW % 8 + 170,
+        (4000 + 500 * MEASURED).round(),
+        np.arange(1, 13),
+        [1, 4, 2, 9, 5],
+        pd.array(ROW % 30, "Int64"),
+        MEASURED.astype(str),
+    ],
+)
+def test_floats_and_rounded_measurements_are_gaussian(values):
+    assert chosen("x", values) == "Gaussian"
+
+
+@pytest.mark.parametrize("weights", [None, ROW % 4 + 1.0])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("x", ROW[::-1] + 1001),
+        ("x", NAMES),
+        ("x", NAMES.astype("category")),
+        ("ticket_no", ROW**2),
+        ("patientId", ROW // 3),
+        ("subject id", NAMES[ROW // 3].to_numpy()),
+    ],
+)
+def test_identifiers_are_left_out(name, values, weights):
+    assert "identifier" in chosen(name, values, weights)
+
+
+def test_a_name_alone_makes_no_identifier():
+    assert chosen("site_id", ROW % 4) == "Categorical"
+    assert chosen("acid", ROW**2) == "Gaussian"
+    assert chosen("price index", ROW // 2) == "Gaussian"
+
+
+def test_the_values_of_a_frequency_table_are_no_identifier():
+    counts = 1 + np.minimum(ROW, ROW[::-1])
+    model = Mixture(1).fit(pd.DataFrame({"size": ROW, "n": counts}), sample_weight="n")
+    assert model.params_["gaussian.mean"].item() == pytest.approx(ROW.mean())
+
+
+def test_a_file_is_fitted_without_its_identifier_and_says_so(tmp_path):
+    frame = pd.DataFrame({"name": NAMES, "x": MEASURED, "site": ["north", "south"] * 30})
+    frame.to_csv(path := tmp_path / "birds.csv", index=False)
+    with pytest.warns(FitWarning, match="'name' is left out"):
+        model = Mixture(1).fit(path)
+    assert repr(model.families_) == "[Gaussian(['x']), Categorical(['site'])]"
+    assert "Categorical(['site'])" in model.summary()
+    assert model.score(frame[["site", "x"]]) == pytest.approx(model.log_likelihood_ / N)
+
+
+def test_dates_and_empty_columns_are_left_out_until_nothing_is_left():
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=N), "none": np.nan})
+    with pytest.raises(DataError, match=r"No column is left.*dates.*empty"):
+        Mixture(1).fit(frame)
+
+
+def test_a_stray_word_among_numbers_is_pointed_at():
+    with pytest.raises(DataError, match="Column 'x', row 60 holds 'tall'"):
+        Mixture(1).fit(pd.DataFrame({"x": [*MEASURED, "tall"]}))
