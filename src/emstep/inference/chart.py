@@ -14,7 +14,8 @@ from emstep.inference.terms import Term
 from emstep.trees import flatten, unflatten
 
 _NEAR = 0.3  # Standard errors from a bound.
-_WHITENINGS = 2
+_WHITENINGS = 3
+_WEAKEST = 1e7  # A blend whose error is this many times that of its axes is lost in rounding.
 
 
 class Chart:
@@ -48,15 +49,30 @@ class Chart:
         Correlated lines would hide a weak combination of them in the error of the differences.
         """
         self._keep(self.held, [not self._is_blocked(step) for step in self.steps.T])
-        for again in reversed(range(1 + _WHITENINGS * self.term.is_complete)):
-            self._keep(self.flat, [self._is_parabola(step) for step in self.steps.T])
-            self.curvature = self._measure_curvature()
+        self._keep(self.flat, [self._is_parabola(step) for step in self.steps.T])
+        self.curvature = self._measure_curvature()
+        axes = self.steps / np.sqrt(abs(self.curvature.diagonal()))
+        blends = np.eye(axes.shape[1])  # The lines in terms of the axes, one standard error long.
+        for _ in range(_WHITENINGS * self.term.is_complete):
             sizes = np.sqrt(abs(self.curvature.diagonal()))
             values, vectors = np.linalg.eigh(self.curvature / np.outer(sizes, sizes))
-            if not again or values.min(initial=1) > 0.01:
-                return
-            lines = self.steps / sizes @ (vectors / np.sqrt(np.maximum(abs(values), 1e-6)))
-            self.steps = self._matrix([self.ruler.step_along(line, 1.0) for line in lines.T])
+            if values.min(initial=1) > 0.01:
+                break
+            blends = self._turn(axes, blends @ vectors / np.sqrt(np.maximum(abs(values), 1e-6)))
+            self.curvature = self._measure_curvature()
+
+    @property
+    def is_analytic(self) -> bool:
+        return bool(self.term.gradient) and not self.is_curved
+
+    def refine(self) -> None:
+        """Shorten the steps, if only gradients will be differenced: they lose less to rounding."""
+        factors = self.ruler.shortening(np.sqrt(abs(self.curvature.diagonal())))
+        self.steps = (self.centre[:, None] + self.steps * factors) - self.centre[:, None]
+        if self.term.q:
+            self.curvature = self._measure_curvature()
+        else:
+            self.curvature = self.curvature * np.outer(factors, factors)
 
     @cached_property
     def sides(self) -> list[tuple[Array, Array]]:
@@ -100,30 +116,64 @@ class Chart:
 
     def _onto_constraints(self, steps: Array) -> Array:
         """Keep what the model's `project` leaves of the steps, and see whether it bends them."""
-        project, height, centre = self.term.project, self.ruler.height, self.centre
-        pairs = [(project(centre + step), project(centre - step)) for step in steps.T]
-        is_valid = [up is not None and down is not None for up, down in pairs]
-        self.held.extend(steps.T[np.logical_not(is_valid)])
-        left = self._matrix([(a - b) / 2 for a, b in pairs if a is not None and b is not None])
-        steps = steps[:, is_valid]
-        units = abs(steps).max(1, initial=0, keepdims=True)
-        units = np.where(units > 0, units, np.inf)
-        if (abs(left - steps) <= 1e-6 * units + 1e-15 * abs(centre[:, None])).all():
+        height, centre = self.ruler.height, self.centre
+        units = abs(steps).max(1, initial=1e-300) + 1e-8 * abs(centre)
+        images = [self._image(step, units) for step in steps.T]
+        is_kept = [image is not None for image in images]
+        self.held.extend(steps.T[np.logical_not(is_kept)])
+        left, steps = self._matrix([i for i in images if i is not None]), steps[:, is_kept]
+        if (abs(left - steps).T <= 1e-6 * units).all():
             return steps
-        left[abs(left) < 1e-7 * np.nan_to_num(units, posinf=0)] = 0
-        triangle, order = qr(left / units, mode="r", pivoting=True)
+        left[(abs(left).T < 1e-7 * units).T] = 0
+        triangle, order = qr(left / units[:, None], mode="r", pivoting=True)
         lines = left[:, np.sort(order[: (abs(triangle.diagonal()) > 1e-3).sum()])]
         blend = lines @ np.cos(np.arange(lines.shape[1]))
-        near = project(centre + blend)
-        self.is_curved = near is None or bool(
-            (abs(near - centre - blend) > 1e-9 * units[:, 0] + 1e-14 * abs(centre)).any()
-        )
+        near = self.term.project(centre + blend)
+        self.is_curved = near is None or bool((abs(near - centre - blend) > 1e-6 * units).any())
         self.ruler = ruler = replace(self.ruler, height=lambda x: height(self.at(x - centre)))
         return self._matrix([ruler.step_along(line, ruler.error_along(line)) for line in lines.T])
 
+    def _image(self, step: Array, units: Array) -> Array | None:
+        """Return what `project` makes of a step, or None if it bars one way, as a floor does."""
+        project, centre = self.term.project, self.centre
+        if (up := project(centre + step)) is None or (down := project(centre - step)) is None:
+            return None
+        if (skew := (abs(up + down - 2 * centre) / units).max()) > 1e-5:
+            # A smooth constraint skews half the step a quarter as much, and a corner half as much.
+            ends = [project(centre + share * step) for share in (0.5, -0.5)]
+            if ends[0] is None or ends[1] is None:
+                return None
+            if (abs(ends[0] + ends[1] - 2 * centre) / units).max() > 0.4 * skew:
+                return None
+        return np.asarray((up - down) / 2)
+
+    def _turn(self, axes: Array, blends: Array) -> Array:
+        """Step along these blends of the axes. Return those that are not flat, at their length."""
+        reaches = np.array([self.ruler.reach(axis) for axis in axes.T])
+        kept, steps = [], []
+        for blend in blends.T:
+            # Entries that move together may pass their own scales, and go as many errors as an axis.
+            reach = np.linalg.norm(blend) / (abs(blend) / reaches).max(initial=1e-100)
+            ruler, line = self.ruler.with_reach(reach), axes @ blend
+            error = ruler.error_along(line, guess=1.0)
+            step = ruler.step_along(line, error)
+            if error * np.linalg.norm(blend) < _WEAKEST and self._is_parabola(step):
+                kept.append(error * blend)
+                steps.append(step)
+            else:
+                self.flat.append(line)
+        self.steps = self._matrix(steps)
+        return np.reshape(kept, (len(kept), len(blends))).T
+
     def _is_blocked(self, step: Array) -> bool:
-        reading = self.ruler.read(step)
-        return not (reading.is_level or abs(reading.slope) < 10 * self.ruler.noise)
+        """Only a constraint keeps EM from a slope. One that curves shows on a longer step."""
+        reading, noise = self.ruler.read(step), self.ruler.noise
+        if reading.bend < 30 * noise and not self.is_curved:
+            far = self.centre + 500 * step
+            near = self.term.project(far)
+            if near is not None and not np.allclose(near, far, rtol=1e-6, atol=0):
+                return True
+        return not (reading.is_level or abs(reading.slope) < 10 * noise)
 
     def _is_parabola(self, step: Array) -> bool:
         """The tangent to a curved ridge bends too, but as the fourth power of the step."""
@@ -137,7 +187,7 @@ class Chart:
 
     def _measure_curvature(self) -> Array:
         term, steps = self.term, self.steps
-        if term.q and term.gradient and not self.is_curved:
+        if term.q and self.is_analytic:
             changes = [self._gradient(-step) - self._gradient(step) for step in steps.T]
             matrix = steps.T @ self._matrix(changes) / 2
             return np.asarray((matrix + matrix.T) / 2)

@@ -225,23 +225,15 @@ def _limit_miss(problem: Problem, params: Any) -> Miss | None:
 
 
 def _climb(chart: Chart, step: Array) -> Slope:
-    """Return the slope of the chart's height, or 0 if a constraint bars the way up."""
-    ruler, term = chart.ruler, chart.term
-    slope = _slope(chart, ruler.height, step)
-    uphill = np.sign(slope.value) * step
-    near = term.project(chart.centre + uphill)
-    if near is None or not ruler.height(near) - ruler.top > ruler.noise - abs(
-        ruler.read(step).bend
-    ):
+    """Return the slope of the chart's height, or 0 at a bound that the model does not show.
+
+    An M-step that returns exactly 0 means it. And unlike Q, L may go on smoothly past 0 or 1.
+    """
+    values, length = chart.centre[step != 0], math.sqrt(abs(chart.ruler.read(step).bend))
+    gaps = np.minimum(abs(values), abs(values - 1)) * length / abs(step[step != 0])
+    if (values == 0).any() or (not chart.term.is_complete and gaps.min() < NEGLIGIBLE):
         return Slope(0, 0)
-    if near is not None and (abs(near - chart.centre) <= 0.6 * abs(uphill))[uphill != 0].all():
-        return Slope(0, 0)
-    # No bound is declared, but an M-step that returns exactly 0 means it, and L may go on past 0 or 1.
-    values, length = chart.centre[step != 0], math.sqrt(abs(ruler.read(step).bend))
-    ends = np.minimum(abs(values), abs(values - 1)) * length / abs(step[step != 0])
-    if (values == 0).any() or (not term.is_complete and ends.min() < NEGLIGIBLE):
-        return Slope(0, 0)
-    return slope
+    return _slope(chart, chart.ruler.height, step)
 
 
 def _slope(chart: Chart, height: Callable[[Array], float], step: Array) -> Slope:

@@ -18,7 +18,7 @@ from emstep.inference.summit import Summit
 from emstep.trees import flatten
 
 FIXED, BOUNDARY, NOT_IDENTIFIED = "fixed", "boundary", "not identified"
-_LEAST_SHARE = 2e-6  # Less of the complete data's information than this cannot be told from none.
+_LEAST_SHARE = 1e-5  # Less of the complete data's information than this cannot be told from none.
 _INVOLVED = 3e-3  # A value moves along a free line if by this much of its complete-data error.
 
 
@@ -47,11 +47,13 @@ class Information:
         self.inverse = lines[:, known] / self._shares[known] @ lines[:, known].T
         self.jacobian = self._changes(summit.sides)
         self.complete_errors = np.linalg.norm(self.jacobian @ lines, axis=1)
-        self.free = np.hstack([self.jacobian @ lines[:, ~known], self._flat_changes(sizes)])
-        self.free[abs(self.free) <= _INVOLVED * self.complete_errors[:, None]] = 0
+        loose = np.hstack([self._flat_changes(sizes), self.jacobian @ lines[:, ~known]])
+        loose[abs(loose) <= _INVOLVED * self.complete_errors[:, None]] = 0
+        limits = [summit.is_limit(chart, line) for chart in summit.charts for line in chart.flat]
+        self.free = np.delete(loose, np.flatnonzero(limits), 1)
         self.notes = np.select(
-            [self.free.any(1), self.jacobian.any(1), self._held_changes().any(1)],
-            [NOT_IDENTIFIED, "", BOUNDARY],
+            [self.free.any(1), loose.any(1), self.jacobian.any(1), self._held_changes().any(1)],
+            [NOT_IDENTIFIED, BOUNDARY, "", BOUNDARY],
             FIXED,
         )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -61,13 +61,16 @@ class Ruler:
         at = np.flatnonzero(line)
         return float(min(*self.room(line), (self.scales[at] / abs(line[at])).min(initial=np.inf)))
 
-    def error_along(self, line: Array) -> float:
+    def with_reach(self, errors: float) -> "Ruler":
+        """Return a ruler that trusts a parabola for this many standard errors along any line."""
+        scales = np.full(len(self.centre), np.inf)
+        return replace(self, scales=scales, size=min(self.size, errors**2))
+
+    def error_along(self, line: Array, guess: float | None = None) -> float:
         """Return the standard error along `line`, in its own lengths. It is infinite if flat."""
-        at, wanted = np.flatnonzero(line), math.sqrt(self.noise * self.size)
-        longest, sizes = self.reach(line) / 2, self.scales[at]
-        if not np.isfinite(sizes).all():
-            sizes = np.where(self.centre[at] == 0, 1, abs(self.centre[at]))
-        length = 2e-4 * (sizes / abs(line[at])).min()
+        wanted = math.sqrt(self.noise * self.size)
+        longest = self.reach(line) / 2
+        length = guess * math.sqrt(wanted) if guess else self._small(line)
         for _ in range(_TRIES):
             length = min(length, longest)
             if math.isnan(bend := abs(self.read(length * line).bend)):
@@ -81,15 +84,25 @@ class Ruler:
     def step_along(self, line: Array, error: float) -> Array:
         """Return the step at which the errors of rounding and of truncation are about equal."""
         if math.isinf(error):
-            sizes = np.where(np.isinf(self.scales), np.maximum(abs(self.centre), 1e-3), self.scales)
-            at = np.flatnonzero(line)
-            length = 1e-4 * min(self.reach(line), (sizes[at] / abs(line[at])).min())
+            length = self._small(line)
         else:
             reach = min(self.reach(line) / error, math.sqrt(self.size))
             length = error * min(math.sqrt(reach) * self.noise**0.25, reach / 4)
         return np.asarray((self.centre + length * line) - self.centre)  # One that floats can take.
 
+    def shortening(self, lengths: Array) -> Array:
+        """Return by how much to shorten steps, of these `lengths` in errors, for a first derivative."""
+        share = 2 * (self.noise / self.size) ** (1 / 3)  # Of the reach, which `step_along` took.
+        return np.minimum(share * lengths / math.sqrt(self.noise), 1)
+
     def is_peak_along(self, line: Array) -> bool:
         if math.isinf(error := self.error_along(line)):
             return False
         return self.read(self.step_along(line, error)).is_level
+
+    def _small(self, line: Array) -> float:
+        """Return a length that is small beside the entries' scales, or else their values."""
+        at = np.flatnonzero(line)
+        values = np.where(self.centre[at] == 0, 1, abs(self.centre[at]))
+        sizes = np.where(np.isinf(self.scales[at]), values, self.scales[at])
+        return float(2e-4 * min(self.reach(line), (sizes / abs(line[at])).min()))

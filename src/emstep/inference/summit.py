@@ -12,7 +12,7 @@ from emstep.engine.problem import Point, Problem
 from emstep.engine.run import Run, Settings
 from emstep.errors import DataError
 from emstep.inference.chart import Chart
-from emstep.inference.terms import moved, terms_of
+from emstep.inference.terms import moved, objective, terms_of
 from emstep.trees import flatten, unflatten
 
 _POLISH = Settings(tol=1e-300, max_iter=3000)  # Only a run that has come to rest meets this.
@@ -59,6 +59,8 @@ class Summit:
                 summit = min(summit, Summit(problem, point), key=lambda s: s._n_near)
         for chart in summit.charts:
             chart.settle()
+        for chart in summit.charts if all(c.is_analytic for c in summit.charts) else ():
+            chart.refine()
         summit._climbed = summit.point.objective - fit.objective
         return summit
 
@@ -90,6 +92,18 @@ class Summit:
         """Return the gradient of Q, given the statistics of an E-step at nearby `params`."""
         vector = flatten(params, params)
         return np.concatenate([c.slopes(vector[c.term.entries], stats) for c in self.charts])
+
+    def is_limit(self, chart: Chart, line: Array) -> bool:
+        """Say whether a flat line is only the far end of a slope, as under separation.
+
+        That is so if the likelihood is lower where the entry that leads the line is all but 0.
+        """
+        if chart.term.q or not chart.term.gradient:  # Only Newton's method runs off like this.
+            return False
+        lead = (abs(line) / chart.ruler.scales).argmax()
+        back = chart.centre - chart.centre[lead] / line[lead] * line
+        back[lead] = 1e-3 * np.clip(chart.centre[lead], -1, 1)
+        return not objective(self.problem, self.after(chart, back)) > self.point.objective - _SHORT
 
     def after(self, chart: Chart, values: Array) -> Any:
         return moved(self.point, chart.term.entries, values)
