@@ -17,6 +17,7 @@ from emstep import (
     HiddenMarkov,
     Poisson,
     StudentT,
+    Uniform,
 )
 from emstep.models import markov_chain
 from emstep.models.markov import MarkovModel
@@ -116,6 +117,7 @@ def test_inference_matches_enumeration(case, tiles):
         assert joint[(paths == path).all(1)][0] == pytest.approx(joint.max(), rel=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:State 2 is never visited")
 @pytest.mark.parametrize("case", ["ordinary", "revived", "faint"])
 def test_a_step_and_its_delta_h_match_enumeration(case, tiles):
     params, x = SMALL[case]
@@ -137,6 +139,17 @@ def test_a_step_and_its_delta_h_match_enumeration(case, tiles):
     expected = pairs[left] / pairs[left].sum(1, keepdims=True)
     np.testing.assert_allclose(after["transition"][left], expected, atol=1e-9)
     assert model.trace_["delta_h"].iloc[0] == pytest.approx(delta_h, abs=1e-8)
+
+
+@pytest.mark.parametrize("gap", [0.02, 4])
+def test_tiles_do_not_matter_whether_the_chain_forgets_slowly_or_quickly(gap):
+    params = normal_chain(sticky(2, 0.999), [0, gap])
+    x = simulate(params, [30_000])[0]
+    odds, expected = params["initial"], []
+    for densities in stats.norm.pdf(x, [0, gap]):
+        expected.append(odds @ densities)
+        odds = (odds * densities / expected[-1]) @ params["transition"]
+    np.testing.assert_allclose(held_at(params, x).score_samples(x), np.log(expected), atol=1e-12)
 
 
 def test_likelihood_never_falls_in_small_units():
@@ -360,6 +373,14 @@ def test_samples_follow_the_chain():
     np.testing.assert_allclose(moves, MIXED, atol=0.02)
     np.testing.assert_allclose(np.bincount(paths[:, 0]) / 5000, [0, 0.25, 0.75], atol=0.02)
     np.testing.assert_allclose([x[states == j].mean() for j in range(3)], [0, 1, 3], atol=0.04)
+
+
+def test_an_impossible_row_is_named():
+    model = HiddenMarkov(1, Uniform()).fit([0.0, 1.0, 2.0])
+    assert model.score_samples([1.0, 5.0, 1.0])[1] == -np.inf
+    for method in model.predict, model.predict_proba:
+        with pytest.raises(DataError, match=r"row 1 holds 5\.0, and no path"):
+            method([1.0, 5.0, 1.0])
 
 
 def test_a_pickle_holds_no_rows(frame, fitted):

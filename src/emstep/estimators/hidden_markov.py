@@ -10,7 +10,6 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.engine.run import Settings
-from emstep.errors import DataError
 from emstep.estimators import cells
 from emstep.estimators.markov_fit import MarkovFit
 from emstep.estimators.sequences import Timeline, bounds_from
@@ -74,7 +73,7 @@ class HiddenMarkov(MarkovFit):
         with Workers(self.n_jobs) as workers:
             rows = self._rows(table, timeline)
             path, impossible = self._model.best_paths(self._outcome.params, rows, workers)
-        _require_possible(impossible, table, timeline)
+        self._require_possible(impossible, table, timeline)
         return self._with_strays(timeline.scatter(path), table, -1)
 
     def predict_proba(self, X: Any, **arguments: Any) -> Array:
@@ -186,8 +185,12 @@ class HiddenMarkov(MarkovFit):
             out[at], impossible[at] = pick(own), own.seen.log_scales == -np.inf
 
         self._visit(table, timeline, keep)
-        _require_possible(impossible, table, timeline)
+        self._require_possible(impossible, table, timeline)
         return timeline.scatter(out)
+
+    def _require_possible(self, impossible: Array, table: Table, timeline: Timeline) -> None:
+        reason = "and no path of states can explain that row"
+        table.refuse(timeline.scatter(impossible), self._design.columns[:1], reason)
 
     def _filled(self, table: Table, resp: Array) -> pd.DataFrame:
         slots, params = self._model.emissions.slots, self._outcome.params
@@ -212,9 +215,3 @@ def _smoothed(own: Smoothed) -> Array:
 
 def _filtered(own: Smoothed) -> Array:
     return own.seen.probabilities()
-
-
-def _require_possible(impossible: Array, table: Table, timeline: Timeline) -> None:
-    if impossible.any():
-        row = table.row_name(int(timeline.scatter(impossible).argmax()))
-        raise DataError(f"No path of states can explain {row}: the model gives it probability 0.")

@@ -11,7 +11,6 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
-from emstep.engine.run import Status
 from emstep.errors import DataError
 from emstep.estimators import layout
 from emstep.estimators.aside import Aside
@@ -121,6 +120,7 @@ class MarkovFit(Estimator):
         return MarkovModel(layout.constrain(free.slots, self.fixed, self.prior, neutral), k)
 
     def _arrange(self, task: MarkovTask, outcome: Outcome) -> Outcome:
+        self._caution(task.model, outcome)
         order = np.arange(task.size)
         departures, visits = outcome.stats[-2].sum(1), outcome.stats[-1]
         priors = self.prior.values() if isinstance(self.prior, Mapping) else ()
@@ -138,9 +138,7 @@ class MarkovFit(Estimator):
                 f"State {state} is {seen}: no step follows it, so the data say nothing about its "
                 "row of the transition matrix. That row is valid, but it is no estimate."
             )
-        if self.start and outcome.status is Status.CONVERGED:
-            return self._check_for_saddle(task, outcome, self._rng())
-        return outcome
+        return self._check_for_saddle(task, outcome, self._rng())
 
     def _describe(self, task: MarkovTask) -> dict[str, Any]:
         pairs = zip(self._design.families, task.model.slots, strict=False)

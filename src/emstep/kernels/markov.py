@@ -106,6 +106,7 @@ def forward(
     """
     k, width = len(table), filtered.shape[1]
     log_prior, shares = np.empty(k), np.empty(k)
+    leading = all_narrow(0.0)  # The first vector of ahead[t - 1], kept in a register.
     _densities(table, filtered, log_scales)
     for s in range(len(bounds) - 1):
         first, last = bounds[s], bounds[s + 1] - 1
@@ -128,7 +129,10 @@ def forward(
                     for j in range(k):
                         logs[t, j] = shares[j] - shift
             else:
-                for at in range(t * width, (t + 1) * width, NARROW):
+                joint = leading * load_narrow(filtered, t * width)
+                store(filtered, t * width, joint)
+                total = lane_sum(joint)
+                for at in range(t * width + NARROW, (t + 1) * width, NARROW):
                     joint = load_narrow(ahead, at - width) * load_narrow(filtered, at)
                     store(filtered, at, joint)
                     total += lane_sum(joint)
@@ -136,7 +140,9 @@ def forward(
                 log_scales[t] += math.log(total)
                 for j in range(k):  # After an impossible row, the filter begins afresh.
                     filtered[t, j] = filtered[t, j] / total if total else 1 / k
-            for at in range(0, width, NARROW):
+            leading = _product(filtered, t, transition, 0)
+            store(ahead, t * width, leading)
+            for at in range(NARROW, width, NARROW):
                 store(ahead, t * width + at, _product(filtered, t, transition, at))
             if sparse or t == table.shape[1] - 1:
                 for j in range(k):
@@ -180,6 +186,7 @@ def backward(
         for j in range(k):
             now[0, j] = scale * (later[j] if goes_on else filtered[last, j])
             resp[j, last] = now[0, j]
+        leading = load_narrow(now, 0)  # The first vector of `now`, kept in a register.
         for t in range(last - (not goes_on), first - 1, -1):
             for j in range(k if sparse else 0):
                 if inverses[t * width + j] == 0 and now[0, j] > 0:
@@ -187,16 +194,20 @@ def backward(
                     for i in range(k if total else 0):
                         counts[i, j] += shares[i] * (now[0, j] / total)
                         by_logs[i] += shares[i] * (now[0, j] / total)
-            for at in range(0, width, NARROW):
+            store(ratios, 0, leading * load_narrow(inverses, t * width))
+            for at in range(NARROW, width, NARROW):
                 store(ratios, at, load_narrow(now, at) * load_narrow(inverses, t * width + at))
-            for at in range(0, width, NARROW):
-                back, ratio = _product(ratios, 0, reverse, at), load_narrow(ratios, at)
-                store(now, at, back * load_narrow(filtered, t * width + at))
+            for at in range(width - NARROW, -1, -NARROW):
+                leading = _product(ratios, 0, reverse, at) * load_narrow(filtered, t * width + at)
+                store(now, at, leading)
+                ratio = load_narrow(ratios, at)
                 for i in range(k):
                     more = all_narrow(filtered[t, i]) * ratio
                     store(pairs, i * width + at, load_narrow(pairs, i * width + at) + more)
-            for i in range(k if sparse else 0):
-                now[0, i], by_logs[i] = now[0, i] + by_logs[i], 0.0
+            if sparse:
+                for i in range(k):
+                    now[0, i], by_logs[i] = now[0, i] + by_logs[i], 0.0
+                leading = load_narrow(now, 0)
             for i in range(k):
                 resp[i, t] = now[0, i]
     for i in range(k):

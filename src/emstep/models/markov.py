@@ -17,6 +17,7 @@ from emstep.models.rows import Rows
 from emstep.trees import add
 
 _TILE_CELLS = 2**16
+_TAIL = 256
 
 
 class Smoothed(NamedTuple):
@@ -55,7 +56,7 @@ class MarkovModel(Composite):
 
     def allowed(self) -> list[Array]:
         """Return the initial and transition probabilities with the fixed ones, and 1 where free."""
-        shapes = {"initial": self.k, "transition": (self.k, self.k)}
+        shapes = {"initial": (self.k,), "transition": (self.k, self.k)}
         return [
             np.nan_to_num(slot.fixed.get(key, np.ones(shape)), nan=1.0)
             for slot, (key, shape) in zip(self.slots[-2:], shapes.items(), strict=True)
@@ -65,7 +66,8 @@ class MarkovModel(Composite):
         return self.emissions.chunks(rows)
 
     def e_step(self, params: AllParams | Prepared, rows: Rows) -> tuple[float, list[Any]]:
-        prepared, total = self.ready(params), None
+        prepared = self.ready(params)
+        total: list[Any] = []
         for tile, seen, works, resp, initial, transitions in self.smooth(prepared, rows):
             more = [
                 seen.log_likelihood(tile),
@@ -74,8 +76,8 @@ class MarkovModel(Composite):
                 transitions,
                 resp.sum(1),
             ]
-            total = more if total is None else add(total, more)
-        log_likelihood, sums, *counts = total or []
+            total = add(total, more) if total else more
+        log_likelihood, sums, *counts = total
         return log_likelihood, [*self.emissions.summarize(sums, prepared), *counts]
 
     def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Rows) -> float:
@@ -177,13 +179,24 @@ class MarkovModel(Composite):
 
         A first sweep keeps only how each tile is entered, so memory does not grow with length.
         """
-        entries = [chain.log_initial]
+        entries, forgets = [chain.log_initial], not chain.is_sparse
         for tile in tiles[:-1]:
-            table = self.emissions.evaluate(tile.rows, prepared)[0]
-            entries.append(chain.filter(table, tile, entries[-1]).log_exit)
+            log_exit = self._exit_from_tail(prepared, chain, tile) if forgets else None
+            if log_exit is None:
+                table, forgets = self.emissions.evaluate(tile.rows, prepared)[0], False
+                log_exit = chain.filter(table, tile.bounds, entries[-1]).log_exit
+            entries.append(log_exit)
         for tile in reversed(tiles):
             table, works = self.emissions.evaluate(tile.rows, prepared)
-            yield tile, table, works, chain.filter(table, tile, entries.pop())
+            yield tile, table, works, chain.filter(table, tile.bounds, entries.pop())
+
+    def _exit_from_tail(self, prepared: Prepared, chain: Chain, tile: Tile) -> Array | None:
+        """Return how the next tile is entered, if this one's last few steps are enough to tell."""
+        size = min(tile.rows.n_rows // (4 * self.k), _TAIL, tile.bounds[-1] - tile.bounds[-2])
+        if size < 2:
+            return None
+        tail = Rows(tuple([block[-size:] for block in tile.rows.blocks]))
+        return chain.common_exit(self.emissions.evaluate(tail, prepared)[0])
 
 
 def _divergences(before: Array, after: Array) -> Array:

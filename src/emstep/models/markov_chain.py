@@ -48,7 +48,7 @@ class Tile(NamedTuple):
 
 
 def stretches(rows: Rows, size: int) -> Iterator[list[Tile]]:
-    """Cut sequences into tiles of about `size` steps. No sequence leaves its list of tiles."""
+    """Cut sequences into tiles of about `size` steps, in lists that sequences link up."""
     offset = 0
     for piece in rows.pieces(size):
         n, bounds, weights = piece.n_rows, bounds_of(piece), piece.unit_weights()
@@ -60,7 +60,9 @@ def stretches(rows: Rows, size: int) -> Iterator[list[Tile]]:
             own[0], own[-1] = 0, last - first
             steps = Rows(tuple([block[first:last] for block in piece.blocks]))
             tiles.append(Tile(steps, offset + first, own, weights[low:high]))
-        yield tiles
+            if bounds[high] == last:
+                yield tiles
+                tiles = []
         offset += n
 
 
@@ -99,23 +101,39 @@ class Chain:
         self.k = k = len(log_initial)
         self.log_initial, self.log_into = log_initial, log_transition.T.copy()
         transition = np.exp(log_transition)
-        self._sparse = bool(keep_logs or transition.min() < markov.LEAST_PLAIN)
+        self.is_sparse = bool(keep_logs or transition.min() < markov.LEAST_PLAIN)
         even = k + k % 2
         both = markov.padded(2 * even, k)
         both[:] = 0
         self._transition, self._reverse = both[:even], both[even:]
         self._transition[:k, :k], self._reverse[:k, :k] = transition, transition.T
 
-    def filter(self, table: Array, tile: Tile, log_entry: Array) -> Filter:
-        n = tile.rows.n_rows
+    def filter(
+        self, table: Array, bounds: Array, log_entry: Array, log_initial: Array | None = None
+    ) -> Filter:
+        n = table.shape[1]
         both = markov.padded(2 * n, self.k)
-        out = both[:n], both[n:], np.empty((n * self._sparse, self.k)), np.empty(n)
-        chain = self.log_initial, self._transition, self.log_into, self._sparse
-        return Filter(*out, markov.forward(table, tile.bounds, log_entry, *chain, *out))
+        out = both[:n], both[n:], np.empty((n * self.is_sparse, self.k)), np.empty(n)
+        log_initial = self.log_initial if log_initial is None else log_initial
+        chain = log_initial, self._transition, self.log_into, self.is_sparse
+        return Filter(*out, markov.forward(table, bounds, log_entry, *chain, *out))
+
+    def common_exit(self, table: Array) -> Array | None:
+        """Filter some steps from each state in turn. Return the outcome, if all agree to rounding.
+
+        Any other past gives a mixture of those k outcomes, and so agrees too.
+        """
+        k, n = table.shape
+        runs = np.empty((k, k, n + 1))
+        runs[:, :, 1:], runs[:, :, 0] = table[:, None], np.where(np.eye(k), 0, -np.inf)
+        bounds = np.arange(k + 1) * (n + 1)
+        seen = self.filter(runs.reshape(k, -1), bounds, np.zeros(k), np.zeros(k))
+        exits = seen.ahead[n :: n + 1, :k]
+        return seen.log_exit if abs(exits / exits[-1] - 1).max() < 1e-14 else None
 
     def smooth(self, seen: Filter, tile: Tile, later: Array, resp: Array) -> Array:
         """Fill `resp`, and return the expected transitions."""
-        chain = self._reverse, self.log_into, self._sparse
+        chain = self._reverse, self.log_into, self.is_sparse
         return markov.backward(
             tile.bounds, tile.weights, later, *chain, seen.filtered, seen.ahead, seen.logs, resp
         )

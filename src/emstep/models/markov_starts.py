@@ -13,8 +13,8 @@ from emstep.families.proportions import Proportions
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov import MarkovModel
 from emstep.models.markov_chain import bounds_of
-from emstep.models.mixture import MixtureModel
-from emstep.models.partitions import Cloud
+from emstep.models.mixture import MixtureModel, normalised
+from emstep.models.partitions import Cloud, one_hot
 from emstep.models.proposals import MixtureProposer
 from emstep.models.rows import Rows
 
@@ -22,6 +22,7 @@ _KINDS = (
     *("steps", "eras", "persistent", "neighbours", "steps", "dynamics"),
     *("eras", "persistent", "dynamics"),
 )
+_BINS = 500
 _RUNNER_UP = -30.0  # The log odds given to a state that is ruled out, so that its rank shows.
 
 
@@ -111,11 +112,11 @@ class MarkovProposer(MixtureProposer):
         super().__init__(StepMixture(markov, sequences), steps)
 
     def starts(self, rng: Random) -> Iterator[AllParams | None]:
-        k, partitions = self.model.k, super().starts(rng)
+        k, partitions, turns = self.model.k, super().starts(rng), self._in_turn(rng)
         is_structured = bool(self.model.markov.slots[-1].fixed)
         for number, kind in enumerate(cycle(_KINDS)):
             if is_structured and number % 2 == 0:
-                yield self.fitted(self._in_turn(rng, evenly=number == 0))
+                yield self.fitted(next(turns))
             if kind in ("eras", "neighbours"):
                 cloud = self._eras(rng) if kind == "eras" else self._neighbours
                 yield self.fitted(cloud.clusters(k, rng))
@@ -135,11 +136,24 @@ class MarkovProposer(MixtureProposer):
                 blurred = params[-1]["transition"] + 0.02 / k
                 others = 1.001 - params[-2]["initial"]
                 yield self.model.with_chain(params[:-2], blurred, others)
+            if turn % 4 == 1:
+                yield self._seeded_in_time(params, rng)
             if turn % 4 == 2:
                 yield self._with_random_chain(params, rng, persistent=rng.random() < 0.3)
             if turn % 2 and any(slot.fixed for slot in markov.slots):
                 other = markov.reorder(params, swapped(np.arange(k), *rng.choice(k, 2, False)))
                 yield self.model.with_chain(other[:-2], other[-1]["transition"] + 0.01, np.ones(k))
+
+    def _seeded_in_time(self, params: AllParams, rng: Random) -> AllParams | None:
+        """Move the least needed state to the worst-fitted stretch, where no one step stands out."""
+        resp, scores = normalised(self.model.log_joint(params, self.rows))
+        width = int(4 * max(len(scores) / 40, 1) ** rng.random())
+        centre = uniform_filter1d(np.maximum(scores, -1e6), width).argmin()
+        stretch = slice(max(centre - width // 2, 0), centre + width // 2 + 1)
+        spare = self.by_need(resp)[0]
+        resp[:, stretch] = resp[spare] = 0
+        resp[spare, stretch] = 1
+        return self.fitted(resp + 1e-9)
 
     def _with_random_chain(
         self, params: AllParams, rng: Random, persistent: bool
@@ -151,14 +165,16 @@ class MarkovProposer(MixtureProposer):
             transitions = rng.dirichlet(np.full(k, 0.5), k) + 0.02 / k
         return self.model.with_chain(params[:-2], transitions, np.ones(k))
 
-    def _in_turn(self, rng: Random, evenly: bool) -> Array:
-        """Take each sequence through the states once, in the order that the fixed entries suggest."""
+    def _in_turn(self, rng: Random) -> Iterator[Array]:
+        """Take each sequence through the states once: cut where they differ, evenly, at random."""
         sequences, k = self.model.sequences, self.model.k
         bounds = bounds_of(sequences)
         places = np.arange(sequences.n_rows) + 0.5 - sequences.to_rows(bounds[:-1])
-        cuts = np.arange(1, k) / k if evenly else np.sort(rng.random(k - 1))
-        states = cuts.searchsorted(places / sequences.to_rows(np.diff(bounds)))
-        return np.asarray((states == np.arange(k)[:, None]) + 1e-3 / k)
+        places /= sequences.to_rows(np.diff(bounds))
+        planned = [_change_points(self.cloud.points, places, k), np.arange(1, k) / k]
+        while True:
+            cuts = planned.pop(0) if planned else np.sort(rng.random(k - 1))
+            yield one_hot(cuts.searchsorted(places), k) + 1e-6
 
     def _eras(self, rng: Random) -> Cloud:
         """Place each step by the level and the spread of the steps around it."""
@@ -175,6 +191,23 @@ class MarkovProposer(MixtureProposer):
         points = self.cloud.points
         around = [0.6 * np.roll(points, shift, 1) for shift in (1, -1)]
         return Cloud(np.vstack([points, *around]), self.cloud.weights)
+
+
+def _change_points(points: Array, places: Array, k: int) -> Array:
+    """Cut `places`, from 0 to 1, into the k stretches in which the points vary least."""
+    bins = (places * _BINS).astype(np.intp) + 1
+    counts = np.bincount(bins, minlength=_BINS + 1).cumsum()
+    sums = np.array([np.bincount(bins, axis, _BINS + 1) for axis in points]).cumsum(1)
+    sizes, products = counts - counts[:, None], sums.T @ sums
+    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    gains = np.where(sizes > 0, squares / np.maximum(sizes, 1), -1e300)  # From edge to edge.
+    best, sources, cuts = gains[0], [], [_BINS]
+    for _ in range(k - 1):
+        sources.append((ways := best[:, None] + gains).argmax(0))
+        best = ways.max(0)
+    for source in reversed(sources):
+        cuts.append(source[cuts[-1]])
+    return np.asarray(np.sort(cuts[1:]) / _BINS)
 
 
 def swapped(order: Array, a: int, b: int) -> Array:

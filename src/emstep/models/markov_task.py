@@ -1,14 +1,14 @@
 """A hidden Markov model and its sequences, as the engine's search takes them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import entr
 
-from emstep.arrays import Array, Random
+from emstep.arrays import Random
 from emstep.engine.problem import Problem
 from emstep.engine.search import Stage
 from emstep.models.composite import AllParams
@@ -19,6 +19,7 @@ from emstep.models.markov_windows import Sequences
 from emstep.models.mixture import normalised
 from emstep.models.mixture_task import MixtureTask
 from emstep.models.rows import Rows
+from emstep.models.samples import Samples
 
 _WORST = 16  # Windows.
 _SOFTENING = 1e-3
@@ -29,23 +30,25 @@ class MarkovTask(MixtureTask):
 
     model: Any  # A `MarkovModel`.
 
+    def __init__(self, model: MarkovModel, samples: Samples) -> None:
+        super().__init__(cast(Any, model), samples)
+
     @cached_property
     def proposer(self) -> MarkovProposer:
         return MarkovProposer(self._model_for(self._ladder[0]), self._ladder[0])
 
     def complete(self, given: AllParams, rng: Random) -> AllParams:
-        """Fit any missing parameters of the families as a mixture would, and then the chain's."""
-        proposer, model = self.proposer, self.model
-        if any(
-            own.keys() != s.part.spaces.keys() for s, own in zip(model.slots, given, strict=True)
-        ):
-            start = (
-                model.neutral(proposer.pooled) if any(given[:-2]) else next(proposer.starts(rng))
-            )
-            if start and (start := model.project(*[_merged(start, given)] * 2)):
-                resp = normalised(proposer.model.log_joint(start, proposer.rows))[0]
-                start = proposer.model.fitted_in_order(resp, proposer.rows, proposer.neutral)
-            given = _merged(start or model.neutral(proposer.pooled), given)
+        """Fit what is not `given` to what is."""
+        slots = self.model.slots
+        if any(own.keys() != s.part.spaces.keys() for s, own in zip(slots, given, strict=True)):
+            neutral = self.model.neutral(self.proposer.pooled)
+            if any(given[:-2]):
+                start = self._refitted(_merged(neutral, given))
+            else:  # A chain alone leaves the states alike, so a partition that suits it comes first.
+                pairs = zip(slots, given, strict=True)
+                held = MarkovModel([replace(s, fixed=own | s.fixed) for s, own in pairs], self.size)
+                start = next(MarkovProposer(held, self._ladder[0]).starts(rng))
+            given = _merged(start or neutral, given)
         return super().complete(given, rng)
 
     def twins(self, params: AllParams) -> tuple[int, int] | None:
@@ -58,7 +61,7 @@ class MarkovTask(MixtureTask):
         spread = products.diagonal() + products.diagonal()[:, None] - 2 * products
         alike, transition = spread < 0.01, params[-1]["transition"]
         for a, b in np.argwhere(np.triu(alike, 1)).tolist():
-            if abs((transition[a] - transition[b]) @ alike).max() < 0.01:
+            if np.allclose(transition[a] @ alike, transition[b] @ alike, rtol=0.05, atol=1e-9):
                 return a, b
         return None
 
@@ -97,7 +100,14 @@ class MarkovTask(MixtureTask):
         self._visit(params, lambda at, own: entropies.__setitem__(at, entr(own.resp).sum(0)))
         return float(entropies.sum())
 
-    def _visit(self, params: AllParams, keep: Any) -> None:
+    def _refitted(self, params: AllParams) -> AllParams | None:
+        steps, rows = self.proposer.model, self.proposer.rows
+        if not (valid := self.model.project(params, params)):
+            return None
+        resp = normalised(steps.log_joint(valid, rows))[0]
+        return steps.fitted_in_order(resp, rows, self.proposer.neutral)
+
+    def _visit(self, params: AllParams, keep: Callable[[slice, Smoothed], None]) -> None:
         self.model.posterior(params, self.samples.whole, self.samples.workers, keep)
         self.samples.meter.passes += 1
 
@@ -117,7 +127,7 @@ class MarkovTask(MixtureTask):
 
     def _stage(self, rows: Rows) -> Stage:
         stage = super()._stage(rows)
-        work = stage.work + rows.n_rows * (80 + self.size**2)
+        work = stage.work + rows.n_rows * (15 + 2 * self.size + self.size**2 / 8)
         if rows is self.samples.whole:
             return Stage(stage.problem, work)
         return Stage(self.samples.problem(self._model_for(rows), rows), work)

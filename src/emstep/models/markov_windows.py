@@ -21,11 +21,11 @@ class Sequences(Rows):
         """Say whether a sample's units may open in the middle of a sequence."""
         return bool(np.diff(bounds_of(self)).max() >= 2 * WINDOW)
 
-    def windows(self) -> Self:
-        """Return the same rows, with each sequence cut into equal units of at least `WINDOW`."""
+    def windows(self, length: int = WINDOW) -> Self:
+        """Return the same rows, with each sequence cut into equal units of at least `length`."""
         bounds = bounds_of(self)
         lengths = np.diff(bounds)
-        counts = np.maximum(lengths // WINDOW, 1)
+        counts = np.maximum(lengths // length, 1)
         owners = np.repeat(np.arange(self.n_units), counts)
         places = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
         firsts = bounds[owners] + places * lengths[owners] // counts[owners]
@@ -39,7 +39,7 @@ class Sequences(Rows):
 class OneWaySequences(Sequences):
     """For a chain that cannot return to some states, whose order windows alone would not show.
 
-    A sample joins up windows from all along a sequence, the first included.
+    A sample joins up short windows from all along a sequence, the first included.
     """
 
     @property
@@ -50,7 +50,7 @@ class OneWaySequences(Sequences):
         some = self.take(
             _spread(self.n_units, max(size / self.n_rows, _JOINED / self.n_units), rng)
         )
-        windows = some.windows()
+        windows = some.windows(WINDOW // 8)
         openings = bounds_of(windows).searchsorted(bounds_of(some)[:-1])
         chosen = np.union1d(_spread(windows.n_units, size / some.n_rows, rng), openings)
         joined = windows.take(chosen)
