@@ -300,9 +300,7 @@ def with_gaps(name):
     columns = CASES[name].columns
     frame[columns] = frame[columns].mask(rng.random((len(frame), len(columns))) < 0.15)
     if "event" in CASES[name].family.inputs:
-        limits = frame[columns[0]].quantile(rng.uniform(0.4, 1, len(frame))).to_numpy()
-        frame["event"] = (frame[columns[0]] <= limits).astype(int)
-        frame[columns[0]] = frame[columns[0]].clip(upper=limits)
+        frame["event"] = (rng.random(len(frame)) < 0.8).astype(int)
     return frame
 
 

@@ -17,15 +17,36 @@ MAX_CATEGORIES = 100_000
 _SHOWN_TO_STARTS = 20  # Starts look only at this many of a column's commonest categories.
 
 
-class Categorical(Family):
+class Tallied(Family):
+    """Probabilities `p` that sum to 1 along their last axis. The statistics are their counts."""
+
+    is_continuous = False
+
+    def m_step(self, stats: Array, params: Params) -> Params:
+        return {"p": ratio(stats, stats.sum(-1, keepdims=True), params["p"])}
+
+    def q(self, params: Params, stats: Array) -> float:
+        return float(np.vdot(stats, safe_log(params["p"])))
+
+    def gradient(self, params: Params, stats: Array) -> Params:
+        return {"p": ratio(stats, params["p"], 0.0)}
+
+    def prior_statistics(self, centre: Params, rows: float) -> Array:
+        """Count an imagined row as one draw."""
+        return rows * centre["p"]
+
+    def temper(self, stats: Array) -> Array:
+        # The second term keeps a category that a sample lacks possible for the whole data.
+        return np.asarray(stats + 0.02 * stats.mean(0) + 1e-3 * self.spaces["p"].used)
+
+
+class Categorical(Tallied):
     """Independent columns of categories. The parameter is `p`, (k, d, most categories).
 
     `categories` lists each column's values in the order of `p`, which is padded with zeros.
     A value that the fit never saw is an error, or an empty cell with `unseen="missing"`, unless
     it differs from just one category, and only in letter case or surrounding spaces.
     """
-
-    is_continuous = False
 
     def __init__(
         self, columns: Columns = None, *, unseen: str = "error", name: str | None = None
@@ -95,22 +116,6 @@ class Categorical(Family):
         counts = np.zeros((k, *self._used.shape))
         counts[:, self._used] = sums[1:, :k].T
         return counts
-
-    def m_step(self, stats: Array, params: Params) -> Params:
-        return {"p": ratio(stats, stats.sum(2, keepdims=True), params["p"])}
-
-    def q(self, params: Params, stats: Array) -> float:
-        return float(np.vdot(stats, safe_log(params["p"])))
-
-    def gradient(self, params: Params, stats: Array) -> Params:
-        return {"p": ratio(stats, params["p"], 0.0)}
-
-    def prior_statistics(self, centre: Params, rows: float) -> Array:
-        return rows * centre["p"]
-
-    def temper(self, stats: Array) -> Array:
-        # The second term keeps a category that a sample lacks possible for the whole data.
-        return np.asarray(stats + 0.02 * stats.mean(0) + 1e-3 * self._used)
 
     def coordinates(self, rows: Array) -> Array:
         counts = np.bincount(rows.ravel(), minlength=1 + self._used.sum())[1:]

@@ -7,7 +7,8 @@ from scipy.special import gammaln
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Family, counts_in, standardise
+from emstep.families.base import counts_in, standardise
+from emstep.families.categorical import Tallied
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 
@@ -22,14 +23,12 @@ class _Work(NamedTuple):
     seen_share: Array  # (k, rows): the probability of the cells that are there.
 
 
-class Multinomial(Family):
+class Multinomial(Tallied):
     """Counts over the columns, given each row's total. The parameter is `p`, (k, d).
 
     A row with empty cells says how its other cells share their own total. `sample` draws rows whose
     total is `total`, the median in the training data.
     """
-
-    is_continuous = False
 
     def learn(self, table: Table) -> None:
         if len(self.columns) < 2:
@@ -79,24 +78,8 @@ class Multinomial(Family):
         divergence[:, old.gaps] = old.totals * (np.log(old.seen_share / new.seen_share) + hidden)
         return divergence
 
-    def m_step(self, stats: Array, params: Params) -> Params:
-        return {"p": ratio(stats, stats.sum(1, keepdims=True), params["p"])}
-
-    def q(self, params: Params, stats: Array) -> float:
-        return float(np.vdot(stats, safe_log(params["p"])))
-
-    def gradient(self, params: Params, stats: Array) -> Params:
-        return {"p": ratio(stats, params["p"], 0.0)}
-
     def rounding(self, params: Params, stats: Array) -> float:
         return -1e-14 * self.q(params, stats) + 1e-14 * float(stats.sum())
-
-    def prior_statistics(self, centre: Params, rows: float) -> Array:
-        """Count an imagined row as one draw."""
-        return rows * centre["p"]
-
-    def temper(self, stats: Array) -> Array:
-        return np.asarray(stats + 0.02 * stats.mean(0) + 1e-3)
 
     def coordinates(self, rows: Array) -> Array:
         counts, empty = np.split(rows[:, :-2], 2, axis=1)
