@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -15,9 +16,9 @@ from emstep import (
     FitWarning,
     Gaussian,
     HiddenMarkov,
+    PointMass,
     Poisson,
     StudentT,
-    Uniform,
 )
 from emstep.models import markov_chain
 from emstep.models.markov import MarkovModel
@@ -281,6 +282,17 @@ def test_every_step_obeys_the_proof(frame, options):
     np.testing.assert_allclose(trace["delta_l"], trace["delta_q"] - trace["delta_h"], atol=1e-8)
 
 
+def test_a_weighted_sequence_equals_its_repeats(frame, fitted, tiles):
+    rows, counts = fitted._observations(frame, sequence="who"), np.arange(10) % 3
+    weighted, repeated = (
+        fitted._model.e_step(fitted._outcome.params, own)
+        for own in (replace(rows, weights=1.0 * counts), rows.take(np.repeat(range(10), counts)))
+    )
+    assert weighted[0] == pytest.approx(repeated[0])
+    for left, right in zip(weighted[1][1:], repeated[1][1:], strict=True):
+        np.testing.assert_allclose(left, right)
+
+
 def test_rows_of_a_sequence_need_not_be_adjacent(frame, fitted):
     order = np.argsort(np.arange(400) % 40, kind="stable")
     mixed = frame.iloc[order]
@@ -376,7 +388,7 @@ def test_samples_follow_the_chain():
 
 
 def test_an_impossible_row_is_named():
-    model = HiddenMarkov(1, Uniform()).fit([0.0, 1.0, 2.0])
+    model = HiddenMarkov(1, PointMass(value=1)).fit([1.0, 1.0, 1.0])
     assert model.score_samples([1.0, 5.0, 1.0])[1] == -np.inf
     for method in model.predict, model.predict_proba:
         with pytest.raises(DataError, match=r"row 1 holds 5\.0, and no path"):

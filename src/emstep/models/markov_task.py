@@ -44,7 +44,7 @@ class MarkovTask(MixtureTask):
             neutral = self.model.neutral(self.proposer.pooled)
             if any(given[:-2]):
                 start = self._refitted(_merged(neutral, given))
-            else:  # A chain alone leaves the states alike, so a partition that suits it comes first.
+            else:  # A chain alone leaves the states alike, so first find a partition that suits it.
                 pairs = zip(slots, given, strict=True)
                 held = MarkovModel([replace(s, fixed=own | s.fixed) for s, own in pairs], self.size)
                 start = next(MarkovProposer(held, self._ladder[0]).starts(rng))
