@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 
 from emstep import FitWarning, Mixture, Regression
 
-ROWS, K, TRIALS = 20_000, 3, 20
+ROWS, K, TRIALS = 50_000, 3, 20
 TERMS = "a + b + c + d"
 CASES = [("gaussian", None), ("poisson", None), ("binomial", None), ("gaussian", "a + b")]
 
@@ -73,9 +73,9 @@ def emstep(
             model.fit(data)
         return time.perf_counter() - began
 
-    long, short = (min(seconds(steps) for _ in range(5)) for steps in (102, 2))
+    long, short = (min(seconds(steps) for _ in range(4)) for steps in (52, 2))
     best = Mixture(K, regression, membership=membership).fit(data)
-    return [(long - short) / 100, best.log_likelihood_]
+    return [(long - short) / 50, best.log_likelihood_]
 
 
 def main() -> None:

@@ -187,9 +187,10 @@ def test_weights_are_repeats_and_an_empty_response_adds_nothing(case):
 
 
 @pytest.mark.parametrize("family", [Weibull, LogNormal, NegativeBinomial])
-@pytest.mark.filterwarnings("ignore:.*no bound on the size")
 def test_columns_are_independent(family):
-    data = pd.DataFrame({"a": DATA.visits + 1.0, "b": (DATA["count"] + 1).where(DATA.x < 1)})
+    data = pd.DataFrame(
+        {"a": 3 * DATA.visits + 1.0, "b": (5 * DATA["count"] + 1).where(DATA.x < 1)}
+    )
     apart = Mixture(2, [family("a"), family("b")]).fit(data).log_likelihood_
     assert Mixture(2, family()).fit(data).log_likelihood_ == pytest.approx(apart, abs=2e-3)
 

@@ -82,7 +82,7 @@ class Predicted(NewtonFamily):
         return np.vstack([*cells[:3], cells[3].sum(0), self._design.read(table)]).T
 
     def width(self, k: int) -> int:
-        return self._design.size + 3 * k * len(self.columns)
+        return self._design.size + k * len(self.columns)
 
     def effort(self, k: int) -> int:
         # A Newton step also measures ΔH, which evaluates the densities twice more.
