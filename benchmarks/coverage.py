@@ -1,4 +1,4 @@
-"""How often the default 95% intervals cover the truth: `python benchmarks/coverage.py [replicates]`.
+"""How often 95% intervals cover the truth: `python benchmarks/coverage.py [replicates]`.
 
 Each simulated data set is fitted with defaults. The first component is the heavier one, and the
 states are matched by their means. An interval that is withheld counts as a miss.

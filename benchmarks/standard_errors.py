@@ -40,7 +40,7 @@ def measure(name, model, data):
     cells = f"{fit:.2f}", f"{errors:.2f}", f"{errors / fit:.1f}"
     if isinstance(model, HiddenMarkov):
         return row(name, model.n_parameters_, *cells, "")
-    # The model is right, so the sandwich must agree, by a route that shares no E-step.
+    # The model is right, so the sandwich must agree, from the rows' own scores.
     seconds, sandwich = timed(lambda: model.estimates(data, method="sandwich"))
     assert np.allclose(sandwich["std_error"], table["std_error"], rtol=0.15)
     return row(name, model.n_parameters_, *cells, f"{seconds / fit:.1f}")

@@ -1,4 +1,4 @@
-"""Two coins: one is picked by a fair draw and tossed ten times, and only the heads are written down.
+"""Two coins: one is picked by a fair draw and tossed ten times, and only the heads are noted.
 
 The model gives its posteriors too, so every step measures ΔL, ΔQ and ΔH by separate routes.
 """

@@ -378,7 +378,8 @@ def test_chunks_starts_and_pickles():
         pickle.loads(pickle.dumps(fit)).std_errors()
     errors = fit.std_errors()["mean"]
     np.testing.assert_allclose(errors, em(Normals(), X, START).std_errors()["mean"], 1e-5)
-    assert len(saved := pickle.dumps(fit)) < X.nbytes / 2
+    saved = pickle.dumps(fit)
+    assert len(saved) < X.nbytes / 2
     np.testing.assert_array_equal(pickle.loads(saved).std_errors()["mean"], errors)
 
 

@@ -51,7 +51,7 @@ def test_the_free_combinations_keep_the_chance_of_heads():
 @pytest.mark.parametrize("seed", range(4))
 def test_three_classes_of_four_items_lack_one(seed):
     """Goodman's model: 14 parameters and 15 degrees of freedom, and yet rank 13."""
-    p = np.random.default_rng(seed).uniform(-0.1, 0.1, (3, 4)) + [[0.15], [0.5], [0.85]]
+    p = np.random.default_rng(seed).uniform(-0.1, 0.1, (3, 4)) + np.c_[[0.15, 0.5, 0.85]]
     p[1] += [0.3, 0.3, -0.3, -0.3]
     patterns = np.array(list(itertools.product([0, 1], repeat=4)))
     counts = 1e4 * np.where(patterns, p[:, None], 1 - p[:, None]).prod(2).mean(0)

@@ -93,7 +93,7 @@ class Chart:
             params = term.params if term.q else unflatten(values, term.params)
             return np.asarray(flatten(term.gradient(params, stats), params) @ self.tangents)
         assert term.q
-        return np.array([term.q(up, stats) - term.q(down, stats) for up, down in self._trees]) / 2
+        return np.array([(term.q(up, stats) - term.q(down, stats)) / 2 for up, down in self._trees])
 
     @cached_property
     def _trees(self) -> list[list[Any]]:
@@ -122,9 +122,9 @@ class Chart:
         is_kept = [image is not None for image in images]
         self.held.extend(steps.T[np.logical_not(is_kept)])
         left, steps = self._matrix([i for i in images if i is not None]), steps[:, is_kept]
-        if (abs(left - steps).T <= 1e-6 * units).all():
+        if (abs(left - steps) <= 1e-6 * units[:, None]).all():
             return steps
-        left[(abs(left).T < 1e-7 * units).T] = 0
+        left[abs(left) < 1e-7 * units[:, None]] = 0
         triangle, order = qr(left / units[:, None], mode="r", pivoting=True)
         lines = left[:, np.sort(order[: (abs(triangle.diagonal()) > 1e-3).sum()])]
         blend = lines @ np.cos(np.arange(lines.shape[1]))
@@ -152,7 +152,7 @@ class Chart:
         reaches = np.array([self.ruler.reach(axis) for axis in axes.T])
         kept, steps = [], []
         for blend in blends.T:
-            # Entries that move together may pass their own scales, and go as many errors as an axis.
+            # Entries that move together may pass their scales, and go as many errors as an axis.
             reach = np.linalg.norm(blend) / (abs(blend) / reaches).max(initial=1e-100)
             ruler, line = self.ruler.with_reach(reach), axes @ blend
             error = ruler.error_along(line, guess=1.0)

@@ -147,8 +147,9 @@ def _blame_for_score(problem: Problem, path: list[Point], miss: Miss) -> str:
         try:
             if not _limit_miss(blind, path[-1].params):
                 return (
-                    f"The method q is wrong: its gradient differs from the log-likelihood's {miss}, "
-                    "although the two steps lead to a maximum. It must leave out any log prior."
+                    "The method q is wrong: its gradient differs from the log-likelihood's "
+                    f"{miss}, although the two steps lead to a maximum. It must leave out any "
+                    "log prior."
                 )
         except AscentError:
             pass

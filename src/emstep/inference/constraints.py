@@ -4,6 +4,7 @@ Parameters are one flat vector here. `axes` has a row for each entry and a colum
 """
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ def found_axes(params: Any, is_peak_along: Callable[[Array], bool]) -> Array:
             for a, b in zip(places.ravel(), places.mT.ravel(), strict=True):
                 _keep_level(axes, axes[a] - axes[b], centre)
     order = np.argsort(centre)
-    for a, b in zip(order, order[1:], strict=False):
+    for a, b in pairwise(order):
         is_tied = centre[a] != 0 and abs(centre[a] - centre[b]) <= 1e-14 * abs(centre[a])
         if is_tied and (row := axes[a] - axes[b]).any():
             line = axes[:, abs(axes[a]).argmax()]

@@ -49,8 +49,11 @@ class Identifiability:
             n_parameters - max(len(lines) - n_rotations, 0),
             n_parameters,
             information.missing_fraction(),
-            [{names[at]: float(line[at]) for at in np.flatnonzero(line)} for line in lines],
-            [names[at] for at in np.flatnonzero(information.notes == BOUNDARY)],
+            [
+                {names[at]: float(line[at]) for at in np.flatnonzero(line).tolist()}
+                for line in lines
+            ],
+            [names[at] for at in np.flatnonzero(information.notes == BOUNDARY).tolist()],
             n_rotations,
             has_prior,
         )

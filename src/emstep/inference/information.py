@@ -39,10 +39,7 @@ class Information:
         self._is_complete = all(chart.term.is_complete for chart in summit.charts)
         metric = block_diag(np.empty((0, 0)), *map(_metric, summit.charts))
         sizes = np.sqrt(metric.diagonal())
-        observed = self._observed()
-        self._shares, lines = eigh((observed + observed.T) / 2, metric)
-        # The information is symmetric, so what is not shows the error of the differences.
-        error = abs(lines.T @ (observed - observed.T) @ lines).max(1, initial=0)
+        self._shares, lines, error = self._spectrum(metric)
         self._is_known = known = self._shares > np.maximum(_LEAST_SHARE, 2 * error)
         self.inverse = lines[:, known] / self._shares[known] @ lines[:, known].T
         self.jacobian = self._changes(summit.sides)
@@ -70,17 +67,25 @@ class Information:
         shares = self._shares if self._is_complete else self._closing_rates()
         return float(np.clip(1 - shares[(~self._is_known).sum()], 0, 1))
 
-    def _observed(self) -> Array:
+    def _spectrum(self, metric: Array) -> tuple[Array, Array, Array]:
+        """Return the shares of the metric that are observed, their lines, and their errors.
+
+        One pass for each coordinate is enough unless some share is small. Then it takes two.
+        """
         summit = self.summit
         if any(not (chart.term.q or chart.term.gradient) for chart in summit.charts):
-            return summit.charts[0].curvature  # That of the objective itself.
-        observed = np.zeros((len(summit.sides), len(summit.sides)))
-        for column, (up, down) in zip(observed.T, summit.sides, strict=True):
-            column += (self._slopes(down) - self._slopes(up)) / 2
+            return _decomposed(summit.charts[0].curvature, metric)  # That of the objective itself.
+        known = np.zeros(metric.shape)
         for chart, span in summit.spans():
-            if chart.term.q:
-                observed[span, span] += chart.curvature
-        return observed
+            known[span, span] = chart.curvature if chart.term.q else 0
+        if summit.is_analytic:
+            here = summit.slopes(summit.point.params, summit.point.stats)
+            changes = [(self._slopes(there) - here) / share for there, share in summit.ahead]
+            shares, lines, error = _decomposed(known - np.transpose(changes), metric)
+            if (shares > 1e3 * np.maximum(error, 1e-6)).all():
+                return shares, lines, error
+        changes = [(self._slopes(up) - self._slopes(down)) / 2 for up, down in summit.sides]
+        return _decomposed(known - np.transpose(changes), metric)
 
     def _slopes(self, params: Any) -> Array:
         return self.summit.slopes(params, self._evaluate(params).stats)
@@ -120,8 +125,9 @@ class Information:
         for chart in summit.charts:
             for line in chart.flat:
                 step = chart.ruler.step_along(line, math.inf)
-                sides.append(tuple(summit.after(chart, chart.centre + s) for s in (step, -step)))
-        return self._changes(sides) / (np.median(sizes) if len(sizes) else 1)  # type: ignore[arg-type]
+                up, down = chart.centre + step, chart.centre - step
+                sides.append((summit.after(chart, up), summit.after(chart, down)))
+        return self._changes(sides) / (np.median(sizes) if len(sizes) else 1)
 
     def _held_changes(self) -> Array:
         summit, sides = self.summit, []
@@ -130,6 +136,12 @@ class Information:
                 nudge = np.any(chart.held, 0) * (1e-3 * abs(chart.centre) + 1e-9)
                 sides.append((summit.after(chart, chart.centre + nudge), summit.point.params))
         return self._changes(sides)
+
+
+def _decomposed(observed: Array, metric: Array) -> tuple[Array, Array, Array]:
+    """The information is symmetric, so what is not shows the error of the differences."""
+    shares, lines = eigh((observed + observed.T) / 2, metric)
+    return shares, lines, abs(lines.T @ (observed - observed.T) @ lines).max(1, initial=0)
 
 
 def _metric(chart: Chart) -> Array:

@@ -48,4 +48,5 @@ class Listing:
         with np.errstate(all="ignore"):
             positive = values * np.exp(signed / values)
             share = expit(logit(values) + signed / (values * (1 - values)))
-        return np.select([self._high == 1, self._low == 0], [share, positive], values + signed)
+        kinds = [self._high == 1, self._low == 0]
+        return np.asarray(np.select(kinds, [share, positive], values + signed))

@@ -91,9 +91,14 @@ class Ruler:
         return np.asarray((self.centre + length * line) - self.centre)  # One that floats can take.
 
     def shortening(self, lengths: Array) -> Array:
-        """Return by how much to shorten steps, of these `lengths` in errors, for a first derivative."""
+        """Return what shortens steps, of these `lengths` in errors, to suit a first derivative."""
         share = 2 * (self.noise / self.size) ** (1 / 3)  # Of the reach, which `step_along` took.
-        return np.minimum(share * lengths / math.sqrt(self.noise), 1)
+        return np.asarray(np.minimum(share * lengths / math.sqrt(self.noise), 1))
+
+    @property
+    def one_sided(self) -> float:
+        """The share of such a step that suits a difference taken on one side only."""
+        return float(1.5 * (self.noise / self.size) ** (1 / 6))
 
     def is_peak_along(self, line: Array) -> bool:
         if math.isinf(error := self.error_along(line)):

@@ -19,7 +19,7 @@ _PIECE = 8192
 
 def score_spread(summit: Summit, rows: Rows, survey: Survey | None, workers: Workers) -> Array:
     """Return a (p, p) matrix in the summit's coordinates."""
-    p = len(summit.sides)
+    p = len(summit.ahead)
     sizes = survey.sizes if survey else np.array([rows.total])
     factors = sizes / (sizes - 1)
     products, sums = np.zeros((p, p)), np.zeros((len(sizes), p))
@@ -58,15 +58,14 @@ def _unit_scores(summit: Summit, rows: Rows, workers: Workers) -> Iterator[Array
         scores = np.array([summit.slopes(params, model.e_step(prepared, u)[1]) for u in each])
         yield scores - rows.unit_weights() @ scores / rows.total  # Each holds any prior's slope.
         return
-    sides = [(model.ready(up), model.ready(down)) for up, down in summit.sides]
+    ahead = [model.ready(there) for there, _ in summit.ahead]
+    shares = np.array([share for _, share in summit.ahead])
     for piece in rows.pieces(_PIECE):
-        slopes = workers.map(partial(_slopes, model, piece), sides)
-        yield np.reshape(slopes, (len(sides), piece.n_units)).T
+        here, *there = workers.map(partial(_log_likelihoods, model, piece), [params, *ahead])
+        yield (np.reshape(there, (len(ahead), piece.n_units)) - here).T / shares
 
 
-def _slopes(model: Any, rows: Rows, sides: tuple[Any, Any]) -> Array:
+def _log_likelihoods(model: Any, rows: Rows, params: Any) -> Array:
     if hasattr(model, "log_joint"):
-        up, down = (normalised(model.log_joint(side, rows))[1] for side in sides)
-    else:
-        up, down = (model.log_densities(side, rows) for side in sides)
-    return np.asarray((up - down) / 2)
+        return normalised(model.log_joint(params, rows))[1]
+    return np.asarray(model.log_densities(params, rows))

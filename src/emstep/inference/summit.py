@@ -59,7 +59,7 @@ class Summit:
                 summit = min(summit, Summit(problem, point), key=lambda s: s._n_near)
         for chart in summit.charts:
             chart.settle()
-        for chart in summit.charts if all(c.is_analytic for c in summit.charts) else ():
+        for chart in summit.charts if summit.is_analytic else ():
             chart.refine()
         summit._climbed = summit.point.objective - fit.objective
         return summit
@@ -87,6 +87,19 @@ class Summit:
             for chart in self.charts
             for up, down in chart.sides
         ]
+
+    @cached_property
+    def ahead(self) -> list[tuple[Any, float]]:
+        """The whole parameters a small share of a step forwards, and that share."""
+        return [
+            (self.after(chart, chart.at(chart.ruler.one_sided * step)), chart.ruler.one_sided)
+            for chart in self.charts
+            for step in chart.steps.T
+        ]
+
+    @property
+    def is_analytic(self) -> bool:
+        return all(chart.is_analytic for chart in self.charts)
 
     def slopes(self, params: Any, stats: Any) -> Array:
         """Return the gradient of Q, given the statistics of an E-step at nearby `params`."""
