@@ -229,13 +229,14 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             notes.append(
                 f"The uniqueness of {', '.join(names)} is zero (a Heywood case): the likelihood is "
                 "highest where the factors leave no noise there. Too many factors or too few rows "
-                "often cause this; prior=1 keeps every uniqueness above zero."
+                "often cause this."
             )
         d = len(part.columns)
         if not fixed and self.n_parameters_ > d * (d + 3) // 2:
+            most = int(d + (1 - (8 * d + 1) ** 0.5) / 2)
             notes.append(
-                f"{d} columns can identify at most {int(d + (1 - (8 * d + 1) ** 0.5) / 2)} factors, "
-                f"not {part.n_factors}: other loadings and uniquenesses fit just as well."
+                f"n_factors = {part.n_factors} is more than {d} columns can identify, which is "
+                f"{most}: other loadings and uniquenesses fit just as well."
             )
         return notes
 

@@ -1,6 +1,6 @@
 """Leaves for codes in runs of any length: unit i owns codes[bounds[i]:bounds[i + 1]].
 
-As in kernels.lookup, the tables by code are padded to a multiple of four components.
+A table by code comes from `blank_table`. What the leaves put in its padding means nothing.
 """
 
 from typing import Any
@@ -9,8 +9,18 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import leaf
+from emstep.kernels.lanes import NARROW, all_narrow, load_narrow, store
 
 _index: Any = np.uint64  # An unsigned index spares Numba's test for a negative one.
+_BLOCK = 128
+
+
+def blank_table(n_codes: int, k: int) -> Array:
+    """Return zeros, (codes, k or more), whose rows are whole vectors that split no cache line."""
+    size = n_codes * (k + -k % NARROW)
+    room = np.zeros(size + 8)
+    first = -room.ctypes.data // 8 % 8
+    return room[first : first + size].reshape(n_codes, -1)
 
 
 @leaf()
@@ -26,26 +36,36 @@ def gather_runs(units: Array, codes: Array, bounds: Array, out: Array) -> None:
 @leaf()
 def sum_runs(codes: Array, bounds: Array, values: Array, out: Array) -> None:
     """Set out[j, i] to the sum of values[code, j] over the run of unit i."""
-    k, n = out.shape
-    for j in range(0, k, 4):
-        for i in range(n):
-            s0 = s1 = s2 = s3 = 0.0
-            for at in range(bounds[i], bounds[i + 1]):
-                row = values[_index(codes[_index(at)])]
-                s0, s1, s2, s3 = s0 + row[j], s1 + row[j + 1], s2 + row[j + 2], s3 + row[j + 3]
-            out[min(j + 3, k - 1), i], out[min(j + 2, k - 1), i] = s3, s2
-            out[min(j + 1, k - 1), i], out[j, i] = s1, s0
+    (k, n), width = out.shape, values.shape[1]
+    sums = np.empty((_BLOCK, NARROW))
+    for first in range(0, n, _BLOCK):
+        size = min(_BLOCK, n - first)
+        for j in range(0, k, NARROW):
+            for i in range(size):
+                total = all_narrow(0.0)
+                for at in range(bounds[first + i], bounds[first + i + 1]):
+                    total = total + load_narrow(values, codes[_index(at)] * width + j)
+                store(sums, i * NARROW, total)
+            for lane in range(min(NARROW, k - j)):
+                row = out[j + lane, first:]
+                for i in range(size):
+                    row[i] = sums[i, lane]
 
 
 @leaf()
 def count_runs(codes: Array, bounds: Array, weights: Array, out: Array) -> None:
     """Add weights[j, i] to out[code, j] for every code in the run of unit i."""
-    k, n = weights.shape
-    for j in range(0, k, 4):
-        for i in range(n):
-            w0, w1 = weights[j, i], weights[min(j + 1, k - 1), i]
-            w2, w3 = weights[min(j + 2, k - 1), i], weights[min(j + 3, k - 1), i]
-            for at in range(bounds[i], bounds[i + 1]):
-                row = out[_index(codes[_index(at)])]
-                r0, r1, r2, r3 = row[j] + w0, row[j + 1] + w1, row[j + 2] + w2, row[j + 3] + w3
-                row[j], row[j + 1], row[j + 2], row[j + 3] = r0, r1, r2, r3
+    (k, n), width = weights.shape, out.shape[1]
+    shares = np.zeros((_BLOCK, NARROW))
+    for first in range(0, n, _BLOCK):
+        size = min(_BLOCK, n - first)
+        for j in range(0, k, NARROW):
+            for lane in range(min(NARROW, k - j)):
+                row = weights[j + lane, first:]
+                for i in range(size):
+                    shares[i, lane] = row[i]
+            for i in range(size):
+                share = load_narrow(shares, i * NARROW)
+                for at in range(bounds[first + i], bounds[first + i + 1]):
+                    place = codes[_index(at)] * width + j
+                    store(out, place, load_narrow(out, place) + share)

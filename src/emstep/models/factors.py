@@ -1,4 +1,4 @@
-"""Factor analysis: the columns are linear in a few standard normal factors, plus their own noise."""
+"""Factor analysis: each column is linear in a few standard normal factors, plus noise."""
 
 from collections.abc import Iterator
 from functools import reduce

@@ -46,6 +46,11 @@ class Law:
         """Each uniqueness as a share of its column's variance given all other columns."""
         return np.asarray(1 - np.square(self.shrunk_axes).sum(1))
 
+    @property
+    def is_firm(self) -> bool:
+        """Whether every factor is strong, and rests on many columns."""
+        return bool(self.strengths[-1] > 1.5 and np.square(self._axes).sum(1).max() < 0.35)
+
     def log_likelihood(self, spread: Spread) -> float:
         distance = self._distances(spread.root_about(self.mean)).sum()
         return float(spread.count * (self._log_peak - 0.5 * distance))

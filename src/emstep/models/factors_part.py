@@ -10,12 +10,14 @@ from emstep.families.part import Entry, Params, Part
 from emstep.families.spaces import Domain, Space
 from emstep.models import factors_steps as steps
 from emstep.models.factors_law import Law
+from emstep.models.factors_profile import Profile
 from emstep.models.factors_rotation import towards
 from emstep.models.factors_spread import Spread
 from emstep.trees import flatten, unflatten
 
 _ZERO = 1e-10  # In arithmetic, a uniqueness of 0 is this share of its column's variance.
 _INNER_STEPS = 30
+_MOST_FOR_NEWTON = 300  # Columns.
 
 
 class Factors(Part):
@@ -24,8 +26,6 @@ class Factors(Part):
     Q is the likelihood of a `Spread`, with the factors integrated out. Were they hidden variables
     of Q, a uniqueness could only crawl towards 0. The `textbook` step does treat them so.
     """
-
-    only_raises_q = True
 
     def __init__(
         self,
@@ -96,16 +96,21 @@ class Factors(Part):
         pattern = fixed["loadings"][0] if holds(fixed, "loadings") else None
         if self.textbook:
             return self.hold(self.pack(mean, *steps.regression_step(law, root, pattern)), fixed)
+        floor = self.floor
+        if "uniqueness" in fixed:
+            floor = np.where(np.isnan(fixed["uniqueness"][0]), floor, np.nan)
         if not self.isotropic:
-            is_free = np.isnan(fixed["uniqueness"][0]) if "uniqueness" in fixed else True
-            uniqueness = steps.better_uniqueness(law, root, np.where(is_free, self.floor, np.nan))
+            uniqueness = steps.better_uniqueness(law, root, floor)
         if pattern is not None:
             params = self.hold(self.pack(mean, law.loadings, uniqueness), fixed)
             return self._climb(stats, params, fixed)
         if self.isotropic and not holds(fixed, "uniqueness"):
-            loadings, uniqueness = steps.better_components(root, law.loadings, self.floor[0])
-        else:
+            loadings, uniqueness = steps.better_components(root, law.loadings, floor[0])
+        elif law.is_firm or len(root) > _MOST_FOR_NEWTON:
             loadings = steps.better_loadings(root, law.loadings, uniqueness)
+        else:
+            profile = Profile(root, uniqueness, self.n_factors).improved(floor)
+            loadings, uniqueness = profile.loadings, profile.uniqueness
         # Acceleration needs the loadings to keep their orientation from step to step.
         loadings = towards(loadings, law.loadings, self.spread)
         return self.hold(self.pack(mean, loadings, uniqueness), fixed)
@@ -152,10 +157,10 @@ class Factors(Part):
         if not exact.any():
             return None
         names = [repr(self.columns[a]) for a in np.flatnonzero(exact)]
+        shown = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
         return (
-            f"the columns {', '.join(names[:10])}{', ...' * (len(names) > 10)} are linear functions "
-            "of one another, so the likelihood has no upper bound. Drop one, use fewer factors, "
-            "or give a prior"
+            f"the columns {shown} are linear functions of one another, so the likelihood has no "
+            "upper bound. Drop one, use fewer factors, or give a prior"
         )
 
     def rounding(self, params: Params, stats: Spread) -> float:

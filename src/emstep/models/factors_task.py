@@ -10,8 +10,10 @@ from emstep.engine.problem import Problem
 from emstep.engine.search import Stage
 from emstep.executors.threads import InMemory
 from emstep.families.normal.density import factorise
+from emstep.kernels.quadratic import LOG_2PI
 from emstep.models.composite import AllParams
 from emstep.models.factors import FactorModel
+from emstep.models.factors_law import Law
 from emstep.models.factors_part import Factors, holds
 from emstep.models.factors_rotation import towards
 from emstep.models.factors_spread import Spread, chunks_of, tiles_of
@@ -24,7 +26,7 @@ _CLEAR_SHARE = 0.15  # The least share of its column's conditional variance in a
 
 
 class Condensed:
-    """The data after its first pass: a `Spread` of the complete rows, and the others as they are."""
+    """The data after its first pass: a `Spread` of the complete rows, and the other rows."""
 
     def __init__(self, samples: Samples) -> None:
         rows, self.samples = samples.whole, samples
@@ -93,7 +95,7 @@ class FactorTask:
             yield self._start(uniqueness, rng)
 
     def is_clear(self, params: AllParams) -> bool:
-        """Say whether the factors stand so far out from what is left that no others can rival them."""
+        """Say whether the factors stand too far out from what is left to have rivals."""
         if holds(self._fixed, "loadings"):
             return False
         if self._part.isotropic:
@@ -102,10 +104,7 @@ class FactorTask:
         if law.own_shares.min() < _CLEAR_SHARE:
             return False
         spread = self._spread if self._data.is_complete else self._completed(params)
-        rest = law.solve(spread.root) * law.noise
-        guess = rest[:, np.square(rest).sum(0).argmax(), None]
-        following = principal_axes(rest, guess, 1)[1][0]
-        return bool(law.strengths[-1] ** 2 > _CLEAR_GAP * (following - 1 + _CLEAR_SHARE))
+        return _stands_out(law, spread)
 
     def overlooked(self, params: AllParams, rng: Random) -> None:
         return None
@@ -151,6 +150,22 @@ class FactorTask:
 def independent(part: Factors, data: Condensed) -> AllParams:
     """Return the best parameters with no loadings."""
     return [part.pack(data.mean, np.zeros((len(data.mean), part.n_factors)), data.variances)]
+
+
+def _stands_out(law: Law, spread: Spread) -> bool:
+    """Compare the weakest factor with the next one, and with all the misfit beyond chance."""
+    (d, q), n = law.loadings.shape, spread.count
+    rest = law.solve(spread.root) * law.noise
+    following = principal_axes(rest, rest[:, [np.square(rest).sum(0).argmax()]], 1)[1][0]
+    if law.strengths[-1] ** 2 < _CLEAR_GAP * (following - 1 + _CLEAR_SHARE):
+        return False
+    if min(n / 2, spread.root.shape[1]) < d:  # Too few rows to measure the misfit.
+        return bool(following < 1.5 * (1 + np.sqrt(d / n)) ** 2)
+    log_volume = np.linalg.slogdet(spread.root @ spread.root.T)[1]
+    misfit = -2 * law.log_likelihood(spread) / n - log_volume - d * (1 + LOG_2PI)
+    chance = ((d - q) ** 2 - d - q) / 2 / (n - d / 2)
+    signals = np.square(law.loadings @ law.turn[-1]) / law.uniqueness
+    return bool(_CLEAR_GAP * (misfit - chance) < np.log1p(signals).sum() - np.log1p(signals.sum()))
 
 
 def _column_means(rows: Rows, origin: Array, power: int) -> Array:

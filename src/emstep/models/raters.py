@@ -13,14 +13,15 @@ from emstep.arrays import Array
 from emstep.families.part import Params
 from emstep.families.proportions import Proportions
 from emstep.families.spaces import safe_log
-from emstep.kernels.ragged import count_runs, gather_runs, sum_runs
+from emstep.kernels.ragged import blank_table, count_runs, gather_runs, sum_runs
 from emstep.kernels.softmax import NO_WEIGHTS, softmax
 from emstep.models.composite import AllParams, Composite, Prepared
 from emstep.models.mixture import normalised
 from emstep.models.rows import Rows
 
-_TILE = 32_768  # Ratings.
+_TILE = 2**17  # Ratings.
 _MAX_CHUNKS = 8
+_BOLDEST = 100  # The most by which a leap lengthens EM's step.
 
 
 class Confusions(Proportions):
@@ -35,8 +36,7 @@ class Confusions(Proportions):
 
     def prepare(self, params: Params) -> Array:
         """Return the log chance of each code in each class."""
-        confusion = params["confusion"]
-        return _by_code(safe_log(confusion))
+        return _by_code(safe_log(params["confusion"]))
 
 
 class RaterModel(Composite):
@@ -48,18 +48,28 @@ class RaterModel(Composite):
 
     def chunks(self, rows: Rows) -> list[Rows]:
         """Each chunk has its own table of counts, so it gets more ratings than that has codes."""
-        n_codes = self.k * len(self.slots[0].part.raters)
-        return rows.pieces(max(2 * _TILE, 16 * n_codes, -(-rows.n_rows // _MAX_CHUNKS)))
+        return rows.pieces(max(_TILE, 24 * self._n_codes, -(-rows.n_rows // _MAX_CHUNKS)))
 
     def e_step(self, params: AllParams | Prepared, rows: Rows) -> tuple[float, list[Array]]:
         values, log_weights = self.ready(params)
-        log_likelihood, sums, items = 0.0, np.zeros(values.shape), np.zeros(self.k)
+        log_likelihood, sums, items = 0.0, blank_table(*values.shape), np.zeros(self.k)
         for tile in rows.pieces(_TILE):
             table = self._look_up(values, tile)
             weights = NO_WEIGHTS if tile.weights is None else tile.weights
             log_likelihood += softmax(table, log_weights, weights, np.empty(tile.n_units), items)
             count_runs(*_runs(tile), table, sums)
         return log_likelihood, [self._by_class(sums), items]
+
+    def leap(self, stats: Sequence[Array], params: AllParams, update: AllParams) -> AllParams:
+        """EM moves a chance in proportion to itself. Move each as if one more rating backed it."""
+        if self.slots[0].prior is not None:
+            return update  # No chance is near 0.
+        old, new = params[0]["confusion"], update[0]["confusion"]
+        growth = new / (old + 1e-300)
+        mobility = old + np.minimum(1 / (_row_sums(stats[0]) + 1e-9), _BOLDEST * old)
+        growth -= _row_sums(mobility * growth) / _row_sums(mobility)
+        bold = np.maximum(old + mobility * growth, new / 10)
+        return [{"confusion": bold / _row_sums(bold)}, update[1]]
 
     def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Rows) -> float:
         before, after = self.log_joint(old, rows), self.log_joint(new, rows)
@@ -79,9 +89,13 @@ class RaterModel(Composite):
 
     def counts(self, resp: Array, rows: Rows) -> Array:
         """Return the (k, raters, k) expected counts of ratings, given the items' classes."""
-        sums = _by_code(np.zeros((self.k, *self.slots[0].part.shape)))
+        sums = blank_table(1 + self._n_codes, self.k)
         count_runs(*_runs(rows), resp, sums)
         return self._by_class(sums)
+
+    @property
+    def _n_codes(self) -> int:
+        return self.k * len(self.slots[0].part.raters)
 
     def _look_up(self, values: Array, rows: Rows) -> Array:
         table = np.empty((self.k, rows.n_units))
@@ -100,6 +114,10 @@ def by_item(items: Array, codes: Array) -> Rows:
     return Rows((gathered[:, None],), bounds=bounds)
 
 
+def _row_sums(table: Array) -> Array:
+    return np.asarray(table @ np.ones((table.shape[2], 1)))  # Quicker than `sum` on a short axis.
+
+
 def _runs(rows: Rows) -> Sequence[Any]:
     return rows.blocks[0].ravel(), rows.bounds
 
@@ -107,6 +125,6 @@ def _runs(rows: Rows) -> Sequence[Any]:
 def _by_code(table: Array) -> Array:
     """Lay a (k, raters, k) table out for the leaves. Code 0 gets zeros."""
     k = len(table)
-    values = np.zeros((1 + table[0].size, k + -k % 4))
+    values = blank_table(1 + table[0].size, k)
     values[1:, :k] = table.reshape(k, -1).T
     return values

@@ -9,7 +9,6 @@ from emstep.arrays import Array, Random
 from emstep.engine.search import Stage
 from emstep.families.spaces import ratio
 from emstep.models.composite import AllParams
-from emstep.models.mixture import normalised
 from emstep.models.raters import RaterModel
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
@@ -42,13 +41,10 @@ class RaterTask:
             yield self._fitted(vote_shares(self.model, self._rows, say))
 
     def moves(self, params: AllParams, rng: Random) -> Iterator[AllParams]:
-        """Return a random part of the items to their votes."""
-        resp = normalised(self.model.log_joint(params, self._rows))[0]
-        while True:
-            redone = rng.random(self._rows.n_units) < 0.5
-            yield self._fitted(np.where(redone, vote_shares(self.model, self._rows), resp))
+        return self.starts(rng)
 
     def is_clear(self, params: AllParams) -> bool:
+        """Where a higher optimum exists, it fits noise or gives a class another meaning."""
         return True
 
     def overlooked(self, params: AllParams, rng: Random) -> None:
