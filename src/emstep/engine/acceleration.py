@@ -9,7 +9,7 @@ from emstep.engine.problem import Point, Problem
 from emstep.kernels.secant import secant_step
 from emstep.trees import flatten, unflatten
 
-_MEMORY = 9
+_MEMORY = 20
 _TRIES = 3
 
 
@@ -31,7 +31,7 @@ class Accelerator:
         problem, way = self._problem, np.empty(len(target))
         if not hasattr(problem.model, "scales"):
             self._scales = abs(residuals).max(0) + 1e-9 * abs(target)
-        elif len(updates) == 2:
+        elif len(updates) % 6 == 2:
             self._scales = flatten(problem.model.scales(update), update)
         secant_step(updates, residuals, self._scales, way)
         if not problem.can_project:

@@ -50,6 +50,8 @@ class Problem:
     - `prepare(params)`: what `e_step` takes in place of them, worked out once for all chunks;
       None if they are not valid.
     - `scales(params)`: a typical size for the error of each parameter.
+    - `leap(stats, params, update)`: a bolder update than EM's with the same fixed points, for
+      acceleration to build on.
     - `rounding(params, stats)`: how far rounding may move L or Q, where it is unusually far.
     - `flaw(params, stats)`: why this is not a sound optimum, or None.
     """
@@ -61,6 +63,7 @@ class Problem:
         self.has_q = hasattr(model, "q") and not self.may_overshoot
         self.can_project = hasattr(model, "project")
         self._prepare = getattr(model, "prepare", lambda params: params)
+        self.leap = getattr(model, "leap", lambda stats, params, update: update)
         self.log_prior = getattr(model, "log_prior", lambda params: 0.0)
         self.rounding = getattr(model, "rounding", lambda params, stats: 0.0)
 

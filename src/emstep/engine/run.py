@@ -69,5 +69,5 @@ class Run:
 
     def _jump(self, old: Point, update: Any) -> Point | None:
         if self._accelerator and self.steps and not is_at_rest(self.steps[-1]):
-            return self._accelerator.jump(old, update)
+            return self._accelerator.jump(old, self.problem.leap(old.stats, old.params, update))
         return None

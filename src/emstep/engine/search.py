@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Protocol
 
@@ -12,10 +12,11 @@ from emstep.engine.problem import Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Run, Settings
 
-_PATIENCE = 8  # Attempts in a row that must fail to improve on the best.
+_PATIENCE = 7  # Attempts in a row that must fail to improve on the best.
 _PATIENCE_PER_RIVAL = 5
+_ENOUGH_HITS = 6  # Past this many, each further hit on the best shortens the search.
 _STEP_WORK = 1e5  # What a step costs in Python, in the units of `Stage.work`.
-_BUDGET = 6000  # Steps on the smallest problems, and on the largest:
+_BUDGET = 1500  # Steps on the smallest problems, and on the largest:
 _LEAST_BUDGET = 600
 _FINALISTS = 4
 _SAMPLE_TOL = 0.02
@@ -107,7 +108,7 @@ class Search:
         self.try_starts(2)
         budget = race.n_steps + _LEAST_BUDGET + _BUDGET / (1 + stage.work / _STEP_WORK / 4)
         moves, failures, spent = None, 0, race.n_steps
-        while failures < _PATIENCE + _PATIENCE_PER_RIVAL * self._rivals(race):
+        while failures < self._patience(race):
             if failures % 2 == 0 and race.optima:
                 moves = moves or self._proposer.moves(self.leader, self.rng)
                 start = next(moves, None)
@@ -130,15 +131,9 @@ class Search:
         if self._first.problem is not self.task.whole:
             del self._races[1:]
             for stage in self.task.stages[1:]:
-                finalists = self._finalists(self._races[-1])
-                is_whole = stage.problem is self.task.whole
-                self._races.append(
-                    Race(stage.problem, self.settings, tol if is_whole else _SAMPLE_TOL)
+                self._promote(
+                    stage.problem, tol if stage.problem is self.task.whole else _SAMPLE_TOL
                 )
-                for params in finalists:
-                    self._races[-1].enter(params)
-            if self._looks_further:
-                self._try_overlooked(self._races[-1])
         self._races[-1].polish(tol)
 
     def outcome(self, interrupted: bool = False) -> Outcome | None:
@@ -173,22 +168,39 @@ class Search:
         """About how far chance alone can move one optimum against another."""
         return 10 + self.task.n_parameters / 2
 
-    def _rivals(self, race: Race) -> int:
+    def _patience(self, race: Race) -> float:
+        """Return how many attempts in a row must fail. Rivals add to it, and hits take from it."""
         if not race.optima or race.best.flaw:
-            return 4
+            return _PATIENCE + 4 * _PATIENCE_PER_RIVAL
         ends = [optimum.value for optimum in race.optima[1:]] + race.dropped
         gaps = (abs(race.best.value - value) for value in ends)
-        return len({round(4 * math.log(gap)) for gap in gaps if 0.01 < gap < self._margin})
+        rivals = len({round(4 * math.log(gap)) for gap in gaps if 0.01 < gap < self._margin})
+        return _PATIENCE + _PATIENCE_PER_RIVAL * rivals * min(_ENOUGH_HITS / race.best.hits, 2)
 
-    def _finalists(self, race: Race) -> list[Any]:
-        near = [o for o in race.optima if abs(race.best.value - o.value) < self._margin]
-        return [optimum.run.point.params for optimum in near[:_FINALISTS]]
+    def _promote(self, problem: Problem, tol: float) -> None:
+        """Race the last stage's best optima on a larger one."""
+        last = self._races[-1]
+        near = [o for o in last.optima if abs(last.best.value - o.value) < self._margin]
+        finalists = [optimum.run.point.params for optimum in near[:_FINALISTS]]
+        self._races.append(race := Race(problem, self.settings, tol))
+        # A component on a rare cluster goes first: a finalist without it may crawl for long.
+        while finalists and problem is self.task.whole and self._looks_further:
+            if (better := self._with_overlooked(finalists[0])) is None:
+                break
+            finalists.insert(0, better)
+            if len(finalists) > self.task.size + _FINALISTS:
+                break
+        for params in finalists:
+            race.enter(params)
 
-    def _try_overlooked(self, race: Race) -> None:
-        while race.optima and (found := self.task.overlooked(race.best.run.point.params, self.rng)):
-            problem, start = found
-            trial = Race(problem, self.settings, 1.0)
-            for params in race.best.run.point.params, start:
-                improved = trial.enter(params)
-            if not (improved and race.enter(trial.best.run.point.params)):
-                return
+    def _with_overlooked(self, params: Any) -> Any:
+        if not (found := self.task.overlooked(params, self.rng)):
+            return None
+        problem, start = found
+        trial = Race(problem, replace(self.settings, max_iter=30), 1.0)
+        trial.enter(params)
+        if not trial.optima:
+            return None
+        before = trial.best.value
+        is_better = trial.enter(start) and trial.best.value > before + self._margin
+        return trial.best.run.point.params if is_better else None

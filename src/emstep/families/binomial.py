@@ -86,7 +86,11 @@ def check_trials(trials: int | str | None) -> int | str:
 
 
 def read_trials(table: Table, trials: int | str) -> Array:
-    return counts_in(table, [trials]) if isinstance(trials, str) else np.full((1, 1), trials)
+    return (
+        counts_in(table.verbatim(), [trials])
+        if isinstance(trials, str)
+        else np.full((1, 1), trials)
+    )
 
 
 def read_successes(table: Table, columns: list[Hashable], trials: int | str) -> tuple[Array, Array]:

@@ -226,8 +226,7 @@ class Gaussian(Family):
         if value.shape == (k, d, d):
             value = np.where(np.isnan(value), value.mT, value)
         value = super().accept(key, value, k)
-        value = diagonal(value).copy() if is_diagonal else (value + value.mT) / 2
-        return value
+        return diagonal(value).copy() if is_diagonal else (value + value.mT) / 2
 
     def accept_fixed(self, key: str, value: Array, k: int) -> Array:
         accepted = self.accept(key, value, k)

@@ -114,7 +114,7 @@ class Part(ABC):
         """Check a user's array for `start` or `fixed`, and undo `export`. NaN passes."""
         space = self.spaces[key]
         shape = (k, *space.shape)
-        if value.ndim == 0 or (value.shape == space.shape and value.size != k):
+        if value.ndim == 0 or value.shape == space.shape:
             value = np.broadcast_to(value, shape)
         if value.shape != shape and value.squeeze().shape != tuple(n for n in shape if n != 1):
             raise ValueError(f"has shape {value.shape}, but needs shape {shape}")

@@ -5,7 +5,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.kernels.compiler import leaf
 
-_RIDGE = 1e-7
+_RIDGE = 1e-4
 
 
 @leaf(reorder=True)
@@ -21,7 +21,9 @@ def secant_step(updates: Array, residuals: Array, scales: Array, out: Array) -> 
             change = residuals[t + 1, i] - residuals[t, i] if t < m else residuals[m, i]
             changes[t, i] = change / scales[i] if scales[i] > 0.0 else 0.0
     for t in range(m):
-        for u in range(m + 1):
+        for u in range(t):
+            system[t, u] = system[u, t]
+        for u in range(t, m + 1):
             total = 0.0
             for i in range(size):
                 total += changes[t, i] * changes[u, i]

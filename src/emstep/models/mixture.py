@@ -62,6 +62,17 @@ class MixtureModel(Composite):
             divergence += self.emissions.hidden_divergence(old_works, new_works, tile.to_rows(resp))
         return -float(divergence)
 
+    def scales(self, params: AllParams) -> AllParams:
+        """A component of few rows has larger errors."""
+        scales = super().scales(params)
+        if self.has_weights:
+            factors = (params[-1]["weights"] + 1e-3 / self.k) ** -0.5
+            for slot, own in zip(self.emissions.slots, scales, strict=False):
+                own.update(
+                    {key: (size.T * factors[slot.components]).T for key, size in own.items()}
+                )
+        return scales
+
     def flaw(self, params: AllParams, stats: Sequence[Any]) -> str | None:
         # Of unlike components, one with no rows is a finding, such as no excess of zeros.
         may_be_empty = self.slots[-1].fixed or not self.emissions.are_alike

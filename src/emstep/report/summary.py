@@ -22,6 +22,7 @@ def summarise(
     *,
     title: str | None = None,
     table: str | None = None,
+    noun: str = "component",
 ) -> str:
     """A model with words of its own may give the first sentence and the table of parameters."""
     k = max(slot.k for slot in model.slots)
@@ -35,7 +36,7 @@ def summarise(
         _ending(outcome),
         *_search(outcome),
     ]
-    sections = [_wrapped(opening), table or _parameters(estimator.params_, model, k)]
+    sections = [_wrapped(opening), table or _parameters(estimator.params_, model, k, noun)]
     if estimator.selection_ is not None:
         criterion = getattr(estimator, "criterion", "bic").upper()
         sections.append(f"Chosen by the lowest {criterion}:\n{_selection(estimator.selection_)}")
@@ -93,8 +94,8 @@ def _search(outcome: Outcome) -> list[str]:
     return [" ".join(lines)]
 
 
-def _parameters(params: dict[str, Any], model: Composite, k: int) -> str:
-    rows = [["component", "", *map(str, range(k))]]
+def _parameters(params: dict[str, Any], model: Composite, k: int, noun: str) -> str:
+    rows = [[noun, "", *map(str, range(k))]]
     if "weights" in params:
         rows.append(["weight", "", *(f"{weight:.4f}" for weight in params["weights"])])
     for slot in model.slots:

@@ -29,8 +29,9 @@ class Covariances:
         if fixed is not None and not np.isnan(fixed).any():
             return fixed
         scatter, counts = _filled(scatter, counts, previous)
-        best = self._estimate(scatter, counts, noise, previous)
-        if fixed is None and self._is_clear(best, noise, counts):
+        regular = self._regular(scatter, counts, noise)
+        best = structures.estimate(self.code, regular, counts, previous)
+        if fixed is None and regular is scatter and self._is_clear(best, noise, counts):
             return best
         floor = np.maximum(self._floor(scatter, counts, noise), self.min_variance)
         if not is_above(best, floor):
@@ -57,7 +58,9 @@ class Covariances:
     def collapsed(self, scatter: Array, counts: Array, noise: Array, previous: Array) -> Array:
         """Mark the components that only the floor keeps from shrinking without limit."""
         scatter, counts = _filled(scatter, counts, previous)
-        best = self._estimate(scatter, counts, noise, previous)
+        best = structures.estimate(
+            self.code, self._regular(scatter, counts, noise), counts, previous
+        )
         if self._is_clear(best, noise, counts):
             return np.zeros(len(counts), bool)
         raised = lift(best, self._floor(scatter, counts, noise))[1]
@@ -107,13 +110,13 @@ class Covariances:
         least = floor.min() if self.code[1] == "I" else floor
         return np.asarray(np.maximum(noise / counts[:, None], least))
 
-    def _estimate(self, scatter: Array, counts: Array, noise: Array, previous: Array) -> Array:
-        # The coupled structures divide by the scatter's volume.
-        if self.code not in _UNCOUPLED and not self._is_clear(
+    def _regular(self, scatter: Array, counts: Array, noise: Array) -> Array:
+        """Give a flat scatter some volume, for the structures that divide by it."""
+        if self.code in _UNCOUPLED or self._is_clear(
             scatter / each(counts, scatter), noise, counts
         ):
-            scatter = lift(scatter, 1e-3 * counts[:, None] * self._floor(scatter, counts, noise))[0]
-        return structures.estimate(self.code, scatter, counts, previous)
+            return scatter
+        return lift(scatter, 1e-3 * counts[:, None] * self._floor(scatter, counts, noise))[0]
 
     def _lift(
         self, best: Array, scatter: Array, counts: Array, floor: Array, previous: Array
