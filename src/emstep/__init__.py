@@ -8,14 +8,15 @@ from emstep.errors import DataError as DataError
 from emstep.errors import FitWarning as FitWarning
 
 if TYPE_CHECKING:
-    from emstep.estimators.own import Fit as Fit
-    from emstep.estimators.own import em as em
     from emstep.engine.run import Status as Status
     from emstep.estimators.dawid_skene import DawidSkene as DawidSkene
     from emstep.estimators.factor_analysis import FactorAnalysis as FactorAnalysis
     from emstep.estimators.gaussian_mixture import GaussianMixture as GaussianMixture
     from emstep.estimators.hidden_markov import HiddenMarkov as HiddenMarkov
     from emstep.estimators.mixture import Mixture as Mixture
+    from emstep.estimators.own import Fit as Fit
+    from emstep.estimators.own import em as em
+    from emstep.estimators.saving import load as load
     from emstep.families.base import ExponentialFamily as ExponentialFamily
     from emstep.families.base import Family as Family
     from emstep.families.bernoulli import Bernoulli as Bernoulli
@@ -68,6 +69,7 @@ _HOMES = {
     "Uniform": "families.uniform",
     "Weibull": "families.weibull",
     "check_model": "inference.check",
+    "load": "estimators.saving",
     "em": "estimators.own",
 }
 

@@ -1,6 +1,7 @@
 """What every estimator shares: running the engine, and keeping what it found."""
 
 import math
+import os
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -21,12 +22,12 @@ from emstep.engine.search import Search
 from emstep.engine.selection import Selection
 from emstep.errors import DataError, FitWarning
 from emstep.estimators.layout import unclaimed
+from emstep.estimators.showing import Showing
 from emstep.estimators.uncertainty import Uncertainty
 from emstep.families.base import Family
 from emstep.families.inferred import infer_families
 from emstep.models.composite import AllParams, Composite
 from emstep.report.progress import progress_bar
-from emstep.report.summary import summarise
 
 MAX_COMPONENTS = 10_000
 
@@ -35,7 +36,7 @@ class MaxIterWarning(FitWarning, ConvergenceWarning):  # type: ignore[misc]
     """A `FitWarning` that filters for scikit-learn's `ConvergenceWarning` catch as well."""
 
 
-class Estimator(Uncertainty, BaseEstimator):  # type: ignore[misc]
+class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
     """A subclass's `fit` turns the data into tasks for the engine, and calls `_solve`."""
 
     start: Any
@@ -67,9 +68,11 @@ class Estimator(Uncertainty, BaseEstimator):  # type: ignore[misc]
         self._fitted()
         return self._outcome.trace
 
-    def summary(self) -> str:
-        """Describe the fit in words and aligned tables."""
-        return summarise(self, self._fitted(), self._outcome)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without any of the data's rows, as JSON that `emstep.load` reads."""
+        from emstep.estimators import saving
+
+        saving.save(self, path)
 
     def bic(self, X: Any, **arguments: Any) -> float:
         """Return -2L + p log(n) on `X`. Lower is better."""

@@ -14,6 +14,7 @@ from emstep.data.table import Table
 from emstep.engine.run import Settings, Status
 from emstep.errors import DataError
 from emstep.estimators.base import sizes_from
+from emstep.estimators.classes import ClassStatistics
 from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.mixture_use import MixtureUse
 from emstep.estimators.units import Units
@@ -24,7 +25,7 @@ from emstep.models.proposals import START_KINDS
 _INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
 
 
-class GaussianMixture(MixtureUse):
+class GaussianMixture(ClassStatistics, MixtureUse):
     """A mixture of normal distributions, with the parameters, attributes and methods of
     `sklearn.mixture.GaussianMixture`, and the further options of `Mixture`.
 

@@ -7,13 +7,14 @@ from emstep.data.table import Table
 from emstep.engine.run import Settings
 from emstep.estimators import layout
 from emstep.estimators.base import sizes_from
+from emstep.estimators.classes import ClassStatistics
 from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.mixture_use import MixtureUse
 from emstep.estimators.units import Units
 from emstep.families.base import Family
 
 
-class Mixture(MixtureUse):
+class Mixture(ClassStatistics, MixtureUse):
     """A finite mixture over the columns of a table, fitted to the best optimum found.
 
     Args:

@@ -1,0 +1,5 @@
+"""What latent class papers report."""
+
+
+class ClassStatistics:
+    """Statistics of a fitted mixture."""
