@@ -65,7 +65,9 @@ class Information:
         if not self._is_known.any():
             return math.nan
         shares = self._shares if self._is_complete else self._closing_rates()
-        return float(np.clip(1 - shares[(~self._is_known).sum()], 0, 1))
+        # EM stands still along a free line, unless the M-step picks one point on it.
+        n_still = min((~self._is_known).sum(), (shares < 100 * _LEAST_SHARE).sum())
+        return float(np.clip(1 - shares[n_still], 0, 1))
 
     def _spectrum(self, metric: Array) -> tuple[Array, Array, Array]:
         """Return the shares of the metric that are observed, their lines, and their errors.

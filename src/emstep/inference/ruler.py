@@ -108,6 +108,6 @@ class Ruler:
     def _small(self, line: Array) -> float:
         """Return a length that is small beside the entries' scales, or else their values."""
         at = np.flatnonzero(line)
-        values = np.where(self.centre[at] == 0, 1, abs(self.centre[at]))
+        values = np.where(abs(self.centre[at]) < 1e-20, 1, abs(self.centre[at]))
         sizes = np.where(np.isinf(self.scales[at]), values, self.scales[at])
         return float(2e-4 * min(self.reach(line), (sizes / abs(line[at])).min()))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from emstep.arrays import Array
 from emstep.executors.threads import Workers
@@ -25,7 +26,7 @@ def score_spread(summit: Summit, rows: Rows, survey: Survey | None, workers: Wor
     products, sums = np.zeros((p, p)), np.zeros((len(sizes), p))
     for scores, repeats, strata in _draws(_unit_scores(summit, rows, workers), rows, survey):
         products += (scores.T * repeats * factors[strata]) @ scores
-        np.add.at(sums, strata, scores * repeats[:, None])
+        sums += _added(scores, repeats, strata, len(sizes))
     return np.asarray(products - (sums.T * factors / sizes) @ sums)
 
 
@@ -33,7 +34,8 @@ def _draws(
     pieces: Iterator[Array], rows: Rows, survey: Survey | None
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield the scores of independent draws, how often each was drawn, and their strata."""
-    totals, first, weights = None, 0, rows.unit_weights()
+    totals: Any = 0
+    first, weights = 0, rows.unit_weights()
     is_clustered = survey and np.bincount(survey.clusters).max() > 1
     for scores in pieces:
         units = slice(first, first := first + len(scores))
@@ -43,10 +45,15 @@ def _draws(
             strata = survey.strata[survey.clusters[units]]
             yield scores * weights[units, None], np.ones(len(scores)), strata
         else:
-            totals = np.zeros((len(survey.strata), scores.shape[1])) if totals is None else totals
-            np.add.at(totals, survey.clusters[units], scores * weights[units, None])
-    if survey and totals is not None:
+            totals += _added(scores, weights[units], survey.clusters[units], len(survey.strata))
+    if survey and is_clustered:
         yield totals, np.ones(len(totals)), survey.strata
+
+
+def _added(scores: Array, weights: Array, groups: Array, n_groups: int) -> Array:
+    """Return the weighted sum of the scores in each group."""
+    members = csr_array((weights, (groups, np.arange(len(groups)))), (n_groups, len(groups)))
+    return np.asarray(members @ scores)
 
 
 def _unit_scores(summit: Summit, rows: Rows, workers: Workers) -> Iterator[Array]:
