@@ -22,6 +22,7 @@ from emstep.inference.summit import Summit
 from emstep.models.rows import Rows
 
 _METHODS = ("observed", "sandwich", "bootstrap")
+_MOST_PARAMETERS = 5000
 _CHEAP_PARAMETERS = 120
 _CHEAP_WORK = 1e9  # Rows times parameters times passes.
 
@@ -77,7 +78,8 @@ class Uncertainty:
     def _identifiability_if_cheap(self: Any) -> Identifiability | None:
         """Return it if it is known, or if a converged fit's data is at hand and the work small."""
         p = self._fitted().n_parameters
-        is_cheap = p <= _CHEAP_PARAMETERS and self.n_rows_ * p * (2 * p + 200) <= _CHEAP_WORK
+        passes = 2 * p + 100 + 5 * len(self._outcome.steps)  # A slow fit is slow to polish.
+        is_cheap = p <= _CHEAP_PARAMETERS and self.n_rows_ * p * passes <= _CHEAP_WORK
         is_possible = self._training and self.status_ == "converged"
         if "_identifiability_" not in vars(self) and not (is_cheap and is_possible):
             return None
@@ -131,6 +133,11 @@ class Uncertainty:
 
     def _information(self: Any, rows: Rows, workers: Workers) -> tuple[Listing, Information]:
         model, outcome = self._model, self._outcome
+        if model.n_parameters > _MOST_PARAMETERS:
+            raise ValueError(
+                f"The model has {model.n_parameters:,} parameters. Its information is a full "
+                f"matrix, which is worked out for at most {_MOST_PARAMETERS:,}."
+            )
         problem = problem_of(model, rows.without_repeats(), workers)
         with np.errstate(under="ignore"):
             summit = Summit.above(problem, outcome.params, outcome.log_likelihood)

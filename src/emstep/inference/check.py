@@ -95,10 +95,12 @@ def _check(problem: Problem, point: Point) -> None:
     run = Run(problem, path[1].params, Settings(accelerate=False, verify=verify))
     run.advance(0, _STEPS)
     if not problem.has_q and (miss := _limit_miss(problem, run.point.params)):
-        raise AscentError(
-            f"EM comes to rest where the log-likelihood still rises, {miss}. The E-step or the "
-            "M-step is wrong; a q(params, stats) method on the model would show which."
+        blame = (
+            "The M-step is wrong."
+            if isinstance(problem.model, Composite)  # Its statistics have passed their test.
+            else "The E-step or the M-step is wrong; a q(params, stats) method would show which."
         )
+        raise AscentError(f"EM comes to rest short of a maximum, {miss}. {blame}")
 
 
 def _updated(problem: Problem, point: Point) -> Any:
@@ -250,6 +252,8 @@ def _worst(
     slope: Callable[[Chart, Array], Slope],
     tolerance: float = _TOLERANCE,
 ) -> Miss | None:
+    if problem.flaw(point):  # A collapsing component has no maximum to be measured against.
+        return None
     return max(_misses(problem, point, slope, tolerance), default=None)
 
 
