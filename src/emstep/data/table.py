@@ -140,12 +140,12 @@ class Table:
         if names_a_column(value):
             self.position(value)
             return self if name == "labels" else self.verbatim(), value
-        if np.ndim(value) != 1 or len(value) != self.n_rows:
+        column = value if isinstance(value, (pd.Series, list)) else np.asarray(value)
+        if np.shape(column) != (self.n_rows,):
             raise DataError(
-                f"{name} has shape {np.shape(value)}, but needs one entry for each of the "
+                f"{name} has shape {np.shape(column)}, but needs one entry for each of the "
                 f"{self.n_rows} rows."
             )
-        column = value if isinstance(value, (pd.Series, list)) else np.asarray(value)
         frame = pd.Series(column).to_frame(name)
         return Table(frame.set_axis(self._data.index) if self.is_named else frame), name
 

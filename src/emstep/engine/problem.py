@@ -1,5 +1,6 @@
 """A model bound to its data: the only place that calls a model's methods."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from emstep.executors.base import Executor
+from emstep.trees import tree_map
 
 
 class Model(Protocol):
@@ -79,6 +81,12 @@ class Problem:
             self.meter.listener(self.meter.passes, value / self.share)
         return Point(params, stats, value, value + float(self.log_prior(params)))
 
+    def m_step(self, point: Point) -> Any:
+        stats, params = point.stats, point.params
+        if not self.can_project:  # A model written in haste may write to its arguments.
+            stats, params = tree_map(copy.copy, (stats, params))
+        return self.model.m_step(stats, params)
+
     def attempt(self, params: Any, anchor: Any, *, settle: bool = False) -> Point | None:
         """Evaluate parameters that no M-step made, and so may lie outside the model's space.
 
@@ -90,7 +98,7 @@ class Problem:
                     params = self.model.project(params, anchor)
                 point = None if params is None else self.evaluate(params)
                 if point and settle and not self.can_project and math.isfinite(point.objective):
-                    point = self.evaluate(self.model.m_step(point.stats, params))
+                    point = self.evaluate(self.m_step(point))
         except (ArithmeticError, ValueError):  # Such as math.log(-1), or NumPy's LinAlgError.
             return None
         return point if point and math.isfinite(point.objective) else None

@@ -56,7 +56,7 @@ class Run:
         last = min(len(self.steps) + steps, self.settings.max_iter)
         while not self.distance < tol and len(self.steps) < last:
             old = self.point
-            update = self.problem.model.m_step(old.stats, old.params)
+            update = self.problem.m_step(old)
             if new := self._jump(old, update):
                 step = Step(
                     "jump", new.log_likelihood, new.objective, new.objective - old.objective

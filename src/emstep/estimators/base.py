@@ -128,6 +128,8 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         """Forget any earlier fit, and note the new data, which standard errors will need."""
         for name in [n for n in vars(self) if n.endswith("_") or n in ("_model", "_outcome")]:
             delattr(self, name)
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise ValueError(f"n_jobs must be a number of threads, or None, not {self.n_jobs!r}.")
         table.check_missing()
         self._training: tuple[Any, dict[str, Any]] | None = X, arguments
         # Of the arguments, only the names of columns outlive the data.

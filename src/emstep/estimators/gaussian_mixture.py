@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from typing import Any, Self
 
@@ -168,6 +168,9 @@ class GaussianMixture(ClassStatistics, MixtureUse):
             checked = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         except ValueError as error:
             raise DataError(str(error)) from None
+        if checked.dtype == object:  # scikit-learn wants a TypeError for what is not even text.
+            with suppress(ValueError):
+                checked = checked.astype(np.float64)
         return super()._table(
             X if np.ma.isMaskedArray(X) or checked.dtype.kind in "US" else checked
         )

@@ -1,0 +1,194 @@
+"""`GaussianMixture` beside scikit-learn's, and the properties of the tiled pass."""
+
+import pickle
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import mixture
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import emstep
+from emstep import DataError, GaussianMixture
+from emstep.models.mixture import MixtureModel
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+FAITHFUL = pd.read_csv(Path(__file__).parents[1] / "examples/faithful.csv")
+PLAIN = {"accelerate": False, "tol": 0}
+
+
+def blobs(n, d=3, k=3, seed=0):
+    rng = np.random.default_rng(seed)
+    means = 3 * rng.normal(size=(k, d))
+    return means[rng.integers(k, size=n)] + rng.normal(size=(n, d)), means
+
+
+@parametrize_with_checks([GaussianMixture()])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_every_name_of_scikit_learns_class_is_there():
+    theirs, ours = (kind(2).fit(FAITHFUL) for kind in (mixture.GaussianMixture, GaussianMixture))
+    assert [name for name in dir(theirs) if name[0] != "_" and not hasattr(ours, name)] == []
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+def test_plain_steps_equal_scikit_learns(kind):
+    data, means = blobs(3000, d=3, k=4)
+    shapes = {"full": [np.eye(3)] * 4, "tied": np.eye(3), "diag": np.ones((4, 3))}
+    options = {"weights_init": [0.25] * 4, "means_init": means + 1, "covariance_type": kind}
+    options |= {"precisions_init": np.array(shapes.get(kind, np.ones(4))), "max_iter": 5, "tol": 0}
+    theirs = mixture.GaussianMixture(4, reg_covar=0, **options).fit(data)
+    ours = GaussianMixture(4, accelerate=False, **options).fit(data)
+    for name in "weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_":
+        np.testing.assert_allclose(
+            getattr(ours, name), getattr(theirs, name), atol=1e-9, strict=True
+        )
+    for name in "predict", "predict_proba", "score_samples", "score", "bic", "aic":
+        np.testing.assert_allclose(
+            getattr(ours, name)(data), getattr(theirs, name)(data), atol=1e-7
+        )
+    assert (ours.n_iter_, ours.converged_, ours.status_) == (5, False, "max_iter")
+    assert ours.log_likelihood_ == pytest.approx(theirs.score(data) * len(data), abs=1e-7)
+
+
+def test_old_faithful_reaches_its_published_maximum():
+    model = GaussianMixture(2).fit(FAITHFUL)
+    assert model.log_likelihood_ == pytest.approx(-1130.26396, abs=1e-4)
+    np.testing.assert_allclose(model.weights_, [0.644127, 0.355873], atol=1e-5)
+    np.testing.assert_array_equal(
+        model.predict(FAITHFUL.iloc[:, ::-1]), model.predict(FAITHFUL.values)
+    )
+
+
+def test_it_works_in_a_pipeline_and_a_grid_search():
+    pipeline = make_pipeline(StandardScaler(), GaussianMixture())
+    search = GridSearchCV(pipeline, {"gaussianmixture__n_components": [1, 2]}, cv=3).fit(FAITHFUL)
+    assert search.best_params_ == {"gaussianmixture__n_components": 2}
+
+
+def test_max_iter_raises_scikit_learns_warning():
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        GaussianMixture(2, max_iter=1).fit(FAITHFUL)
+
+
+def test_warm_start_goes_on_from_the_last_fit():
+    data, means = blobs(500)
+    whole = GaussianMixture(3, means_init=means, max_iter=4, **PLAIN).fit(data)
+    halves = GaussianMixture(3, means_init=means, max_iter=2, warm_start=True, **PLAIN)
+    np.testing.assert_allclose(halves.fit(data).fit(data).means_, whole.means_, atol=1e-12)
+
+
+def test_reg_covar_is_a_floor_and_not_a_ridge():
+    data = np.random.default_rng(0).normal(size=(500, 2)) * [0.1, 5] @ [[0.6, 0.8], [-0.8, 0.6]]
+    spreads = np.linalg.eigvalsh(GaussianMixture(reg_covar=1.0).fit(data).covariances_[0])
+    np.testing.assert_allclose(spreads, [1, np.linalg.eigvalsh(np.cov(data.T, bias=True))[1]])
+
+
+def test_the_result_does_not_depend_on_threads_or_memory_order():
+    data = blobs(150_000)[0]
+    data.setflags(write=False)
+    first, *others = (
+        GaussianMixture(3, n_jobs=n_jobs).fit(rows)
+        for n_jobs, rows in [(1, data), (2, data), (5, np.asfortranarray(data))]
+    )
+    for other in others:
+        assert other.log_likelihood_ == first.log_likelihood_
+        np.testing.assert_array_equal(other.covariances_, first.covariances_)
+
+
+def test_a_million_rows_at_rest_raise_no_false_alarm():
+    data, means = blobs(1_000_000, d=2, k=2, seed=3)
+    model = GaussianMixture(2, means_init=means + 1e3, max_iter=25, verify=True, **PLAIN)
+    last = model.fit(data + 1e3).trace_.iloc[-1]
+    assert abs(last.delta_l) < 1e-7
+    assert abs(last.delta_h) < 1e-7
+
+
+def test_memory_does_not_grow_with_rows_times_components():
+    data, means = blobs(200_000, d=2, k=60)
+    model = GaussianMixture(60, means_init=means, max_iter=2, **PLAIN)
+    tracemalloc.start()
+    model.fit(data).predict(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200_000 * 60 * 8 / 4
+
+
+@pytest.mark.parametrize("k", [3, range(1, 5)])
+@pytest.mark.parametrize("after", [2, 40])
+def test_ctrl_c_keeps_the_best_fit_so_far(monkeypatch, k, after):
+    data, e_step, calls = blobs(40_000, seed=5)[0], MixtureModel.e_step, iter(range(10**6))
+
+    def interrupted(*arguments):
+        if next(calls) == after:
+            raise KeyboardInterrupt
+        return e_step(*arguments)
+
+    monkeypatch.setattr(MixtureModel, "e_step", interrupted)
+    model = GaussianMixture(k, n_jobs=1)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(data)
+    assert model.status_ == "interrupted"
+    assert model.log_likelihood_ == pytest.approx(model.score_samples(data).sum())
+
+
+def test_a_pickle_holds_no_rows():
+    data = blobs(5000)[0]
+    saved = pickle.dumps(model := GaussianMixture(3).fit(data))
+    assert len(saved) < data.nbytes / 10
+    np.testing.assert_array_equal(
+        pickle.loads(saved).predict_proba(data), model.predict_proba(data)
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (np.array([[1.0, 2], [3, np.inf], [4, 5]]), "Column 1, row 1 holds inf"),
+        (pd.DataFrame({"x": [1, 2, "two"]}), "Column 'x', row 2 holds 'two'"),
+        (pd.DataFrame({"x": [1.0, 2, 3], "y": np.nan}), "'y' is empty in every row"),
+        (pd.DataFrame({"x": []}), "no rows"),
+        (np.ones((1, 2)), r"more components \(2\) than rows"),
+        ("no-such-file.csv", "no-such-file.csv"),
+    ],
+)
+def test_bad_data_gets_one_clear_error(data, message):
+    with pytest.raises(DataError, match=message):
+        GaussianMixture(2).fit(data)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"means_init": np.zeros((3, 2))}, r"has shape \(3, 2\), but needs shape \(2, 2\)"),
+        ({"weights_init": [0.5, 0.6]}, "sum to 1"),
+        ({"precisions_init": [[[1, 2], [2, 1]]] * 2}, "positive definite"),
+        ({"start": {"means": 0}}, "the keys are"),
+        ({"covariance_type": "round"}, "must be one of"),
+        ({"tol": -1}, "tol"),
+        ({"n_init": 0}, "n_init"),
+        ({"n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_bad_options_name_their_fault(options, message):
+    with pytest.raises(ValueError, match=message):
+        GaussianMixture(2, **options).fit(FAITHFUL)
+
+
+def test_three_coins_end_where_li_hang_says():
+    tosses = np.array([1, 1, 0, 1, 0, 0, 1, 0, 1, 1])
+    ends = {(0.4, 0.6, 0.7): (0.4064, 0.5368, 0.6432), (0.5, 0.5, 0.5): (0.5, 0.6, 0.6)}
+    for (a, b, c), end in ends.items():
+        start = {"weights": [a, 1 - a], "bernoulli.p": [[b], [c]]}
+        model = emstep.Mixture(2, [emstep.Bernoulli()], start=start).fit(tosses)
+        found = model.params_["weights"][0], *model.params_["bernoulli.p"].ravel()
+        assert found == pytest.approx(end, abs=5e-5)
+        assert (model.log_likelihood_, model.status_) == (pytest.approx(-6.730117), "converged")

@@ -1,0 +1,70 @@
+"""Compiled leaves against NumPy and SciPy."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+
+from emstep.families.normal.density import Normals
+from emstep.families.normal.moments import as_matrices
+from emstep.kernels.softmax import softmax
+
+
+@pytest.mark.parametrize("n", [1, 7, 513, 1500])
+def test_softmax_is_exact_to_rounding(n):
+    rng = np.random.default_rng(n)
+    table = rng.normal(size=(5, n)) * rng.choice([0.1, 10, 1e4], n)
+    table[1, ::3] = -np.inf
+    offsets, weights = np.log(rng.dirichlet(np.ones(5))), rng.random(n)
+    expected = logsumexp(table + offsets[:, None], 0)
+    resp, scores, counts = table.copy(), np.empty(n), np.zeros(5)
+    total = softmax(resp, offsets, weights, scores, counts)
+    np.testing.assert_allclose(scores, expected, rtol=1e-14, atol=1e-14)
+    np.testing.assert_allclose(
+        resp, np.exp(table + offsets[:, None] - expected) * weights, atol=1e-11
+    )
+    np.testing.assert_allclose([total, *counts], [expected @ weights, *resp.sum(1)], rtol=1e-12)
+
+
+def test_softmax_passes_on_impossible_rows_and_nan():
+    table, scores = np.array([[-np.inf, np.nan, 0.0], [-np.inf, 0.0, 0.0]]), np.empty(3)
+    softmax(table, np.zeros(2), np.empty(0), scores, np.zeros(2))
+    np.testing.assert_allclose(scores, [-np.inf, np.nan, np.log(2)])
+
+
+@pytest.mark.parametrize("is_diagonal", [False, True])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(1, 1, 1), (31, 2, 3), (33, 3, 4), (600, 4, 5), (1100, 11, 9), (70, 40, 2)]
+)
+def test_panels_of_any_shape_give_densities_and_moments(n, d, k, order, is_diagonal):
+    rng = np.random.default_rng(d)
+    rows, mean = np.array(rng.normal(size=(n, d)), order=order), rng.normal(size=(k, d))
+    roots, weights = rng.normal(size=(k, d, 2 * d)), rng.random((k, n))
+    stack = rng.uniform(0.5, 2, (k, d)) if is_diagonal else roots @ roots.mT
+    normals = Normals.of(mean, stack)
+    table, work = normals.evaluate(rows)
+    moments = normals.moments(normals.sums(work, weights))
+    for j, covariance in enumerate(as_matrices(stack)):
+        np.testing.assert_allclose(table[j], multivariate_normal(mean[j], covariance).logpdf(rows))
+        centred = rows - np.average(rows, 0, weights[j])
+        scatter = centred.T * weights[j] @ centred
+        expected = scatter.diagonal() if is_diagonal else scatter
+        np.testing.assert_allclose(moments.scatter[j], expected, atol=1e-10)
+
+
+def test_leaves_work_on_a_processor_without_wide_vectors_and_with_nowhere_to_cache():
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    program = (
+        "import emstep; from emstep.kernels import lanes; assert lanes.NARROW == 4;"
+        "print(emstep.GaussianMixture(2, n_init=1).fit('examples/faithful.csv').log_likelihood_)"
+    )
+    root = os.path.dirname(os.path.dirname(__file__))
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], env=os.environ | settings, cwd=root
+    )
+    assert float(output) == pytest.approx(-1130.26396, abs=1e-3)

@@ -1,0 +1,170 @@
+"""Default fits of awkward data: the best optimum, in any units, and sound where L is unbounded."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_normal
+from sklearn import mixture
+
+from emstep import FitWarning, GaussianMixture
+from emstep.families.normal.structures import CODES
+from emstep.models.strays import Strays
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def draw(sizes, means, spreads=1.0, seed=0):
+    """Return rows, and the likelihood that scikit-learn's EM reaches from their true means."""
+    rng, means = np.random.default_rng(seed), np.array(means, float).reshape(len(sizes), -1)
+    spreads = np.broadcast_to(spreads, means.shape)
+    z = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    data = means[z] + spreads[z] * rng.normal(size=means[z].shape)
+    start = {"means_init": means, "precisions_init": [np.diag(s**-2.0) for s in spreads]}
+    start |= {"weights_init": np.array(sizes) / len(z), "init_params": "random_from_data"}
+    oracle = mixture.GaussianMixture(len(sizes), tol=1e-11, reg_covar=0, max_iter=9999, **start)
+    return data, oracle.fit(data).score(data) * len(data)
+
+
+GRID = [(9 * a, 9 * b) for a in range(5) for b in range(4)]
+HARD = {
+    "overlapping": ([700, 300], [0, 2], [[1], [1.2]]),
+    "twenty clusters": (range(30, 230, 10), GRID),
+    "rare cluster": ([2400, 1600, 20], [[0, 0], [8, 0], [4, 7]]),
+    "stripes": ([300] * 4, [[0, 0], [0, 4], [0, 8], [0, 12]], [20, 0.5]),
+    "nested": ([600, 600, 400], np.zeros((3, 2)), [[1], [3], [9]]),
+    "tight and far apart": ([300, 200, 100], [[0, 0], [8, 0], [3e8, 4e8]]),
+    "rare in large data": ([70_000, 50_000, 15], [[0, 0], [8, 0], [4, 12]]),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_the_default_fit_reaches_the_optimum(name):
+    data, optimum = draw(*HARD[name])
+    for seed in range(3):
+        model = GaussianMixture(len(HARD[name][0]), random_state=seed).fit(data)
+        assert model.log_likelihood_ > optimum - 0.01
+        assert (model.status_, len(model.set_aside_)) == ("converged", 0)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag"])
+def test_units_offsets_and_row_order_change_nothing(kind):
+    data = draw([200, 150, 100], [[0, 0, 0], [3, 1, 0], [0, 4, 2]])[0]
+    scale, offset = np.array([1e-9, 1, 1e12]), np.array([0, 1.7e9, -1e15])
+    plain = GaussianMixture(3, covariance_type=kind).fit(data)
+    moved = GaussianMixture(3, covariance_type=kind).fit(data[::-1] * scale + offset)
+    shift = len(data) * np.log(scale).sum()
+    assert moved.log_likelihood_ + shift == pytest.approx(plain.log_likelihood_, abs=2e-3)
+    np.testing.assert_allclose((moved.means_ - offset) / scale, plain.means_, atol=2e-3)
+
+
+def test_float32_input_is_fitted_in_float64():
+    data = (draw([300, 200], [[0, 0], [3, 3]])[0] + 1e4).astype(np.float32)
+    single, double = GaussianMixture(2).fit(data), GaussianMixture(2).fit(data.astype(float))
+    assert single.log_likelihood_ == pytest.approx(double.log_likelihood_, abs=1e-6)
+
+
+def test_the_summary_counts_the_runs_and_a_seed_repeats_them():
+    data = draw([60, 50, 40], [0, 2, 5])[0]
+    first, again = (GaussianMixture(4, random_state=7).fit(data) for _ in range(2))
+    assert "runs reached the best value" in first.summary()
+    assert "Other optima" in first.summary()
+    assert first.summary() == again.summary()
+
+
+@pytest.mark.parametrize(("extra", "cause"), [([0, 0], "constant"), ([2, -1], "linear function")])
+def test_a_redundant_column_is_named_and_leaves_the_clusters_alone(extra, cause):
+    data = draw([300, 200], [[0, 0], [3, 2]])[0]
+    with pytest.warns(FitWarning, match=f"Column 2 is .*{cause}"):
+        model = GaussianMixture(2).fit(np.column_stack([data, data @ extra + 7]))
+    assert model.status_ == "converged"
+    np.testing.assert_allclose(model.means_[:, :2], GaussianMixture(2).fit(data).means_, atol=1e-3)
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_tied_values_and_few_rows_never_break_the_proof(code):
+    rng = np.random.default_rng(CODES.index(code))
+    for data in rng.integers(3, size=(40, 3)), rng.normal(size=(7, 4)), np.ones((9, 2)):
+        model = GaussianMixture(3, covariance_type=code, n_init=4, max_iter=60, verify=True).fit(
+            data
+        )
+        assert np.isfinite(model.log_likelihood_)
+        assert (np.linalg.eigvalsh(model.params_["gaussian.covariance"]) > 0).all()
+
+
+def test_rounding_does_not_buy_components():
+    data = draw([600, 400], [20.3, 31.6], [[1.5], [2]])[0].round()
+    model = GaussianMixture(range(1, 7)).fit(data)
+    assert model.n_components_ == 2
+    np.testing.assert_allclose(model.means_.ravel(), [20.3, 31.6], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    "strays",
+    [[[9999, 0.3]], [[0.0, -20.0]] * 50, [[-999, y] for y in np.linspace(0, 1, 25)]],
+    ids=["outlier", "repeated point", "code in one column"],
+)
+def test_stray_rows_get_an_extra_component(strays):
+    data = draw([300, 200], [[0, 0], [7, 2]])[0]
+    whole, clean = np.vstack([data, strays]), GaussianMixture(2).fit(data)
+    with pytest.warns(FitWarning, match="set aside.*row 500"):
+        model = GaussianMixture(2).fit(whole)
+    np.testing.assert_array_equal(model.set_aside_, np.arange(500, len(whole)))
+    np.testing.assert_array_equal(np.flatnonzero(model.predict(whole) < 0), model.set_aside_)
+    np.testing.assert_allclose(model.covariances_, clean.covariances_, atol=1e-4)
+    assert model.weights_.sum() == pytest.approx(500 / len(whole))
+    assert model.n_parameters_ == clean.n_parameters_ + 1
+    assert model.log_likelihood_ == pytest.approx(model.score_samples(whole).sum())
+    parts = zip(model.weights_, model.means_, model.covariances_, strict=True)
+    density = sum(weight * multivariate_normal(*own).pdf(data) for weight, *own in parts)
+    np.testing.assert_allclose(model.score_samples(data), np.log(density))
+    assert not len(GaussianMixture(2, set_aside=False).fit(whole).set_aside_)
+
+
+ORDINARY = {
+    "cauchy": lambda rng, shape: rng.standard_cauchy(shape),
+    "student": lambda rng, shape: rng.standard_t(2, shape),
+    "pareto": lambda rng, shape: rng.pareto(1.1, shape),
+    "lognormal": lambda rng, shape: rng.lognormal(0, 2.5, shape),
+    "rounded lognormal": lambda rng, shape: rng.lognormal(0, 2, shape).round(),
+    "rounded gamma": lambda rng, shape: rng.gamma(0.3, 10, shape).round(),
+    "counts": lambda rng, shape: rng.negative_binomial(0.5, 0.1, shape) * 1.0,
+    "rare ones": lambda rng, shape: (rng.random(shape) < 0.03) * 1.0,
+    "far cluster": lambda rng, shape: (
+        rng.normal(size=shape) + 1e4 * (np.arange(shape[0]) % 7 == 0)[:, None]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_skewed_and_heavy_tailed_data_has_no_strays(name):
+    rng = np.random.default_rng(0)
+    shapes = [(n, d) for n in (30, 100, 1000, 20_000) for d in (1, 3)] * 15
+    assert [shape for shape in shapes if Strays.find(ORDINARY[name](rng, shape), None, True)] == []
+
+
+def test_the_table_of_k_follows_the_formulas():
+    data = draw([150, 100, 80], [[0, 0], [6, 0], [0, 6]])[0]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model = GaussianMixture(range(1, 6)).fit(data)
+    table, n = model.selection_, len(data)
+    deviance, p = -2 * table.log_likelihood, table.n_parameters
+    assert table.n_components[table.chosen].item() == model.n_components_ == 3
+    assert p.tolist() == [5, 11, 17, 23, 29]
+    assert table.log_likelihood.is_monotonic_increasing
+    for name, penalty in {
+        "bic": np.log(n),
+        "aic": 2,
+        "caic": np.log(n) + 1,
+        "sabic": np.log((n + 2) / 24),
+    }.items():
+        np.testing.assert_allclose(table[name], deviance + p * penalty)
+    resp = model.predict_proba(data)
+    assert table.icl[2] == pytest.approx(model.bic(data) - 2 * (resp * np.log(resp)).sum())
+
+
+def test_icl_merges_what_bic_keeps_apart():
+    data = draw([1500, 1500], [0, 2.6])[0]
+    chosen = [GaussianMixture([1, 2], criterion=c).fit(data).n_components_ for c in ("bic", "icl")]
+    assert chosen == [2, 1]
