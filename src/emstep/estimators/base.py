@@ -28,6 +28,7 @@ from emstep.families.base import Family
 from emstep.families.inferred import infer_families
 from emstep.models.composite import AllParams, Composite
 from emstep.report.progress import progress_bar
+from emstep.trees import tree_map
 
 MAX_COMPONENTS = 10_000
 
@@ -245,7 +246,10 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         if not (ranking := selection.ranking):
             return False
         task, outcome = selection.tasks[ranking[0]], selection.outcomes[ranking[0]]
-        outcome = replace(self._arrange(task, outcome), stats=None)
+        outcome = self._arrange(task, outcome)
+        # Sums round by the order in memory, which a loaded model must share.
+        params = tree_map(np.ascontiguousarray, outcome.params)
+        outcome = replace(outcome, params=params, stats=None)
         self._model, self._outcome = task.model, outcome  # type: ignore[attr-defined]
         self.status_ = outcome.status
         self.log_likelihood_ = outcome.log_likelihood + selection.extra[0]

@@ -81,14 +81,12 @@ def constrain(
     if unknown := [name for name in priors if name not in names]:
         raise ValueError(f"prior has the key {unknown[0]!r}; the keys are {names}.")
     return [
-        replace(slot, prior=_prior_statistics(slot, name, priors[name], centre))
-        if name in priors
-        else slot
+        _with_prior(slot, name, priors[name], centre) if name in priors else slot
         for slot, name, centre in zip(slots, names, pooled(), strict=True)
     ]
 
 
-def _prior_statistics(slot: Slot, name: str, prior: Any, pooled: dict[str, Any]) -> Any:
+def _with_prior(slot: Slot, name: str, prior: Any, pooled: dict[str, Any]) -> Slot:
     given = dict(prior) if isinstance(prior, Mapping) else {"rows": prior}
     rows = given.pop("rows", 1.0)
     if not (isinstance(rows, Real) and 0 <= float(rows) < np.inf):
@@ -99,9 +97,10 @@ def _prior_statistics(slot: Slot, name: str, prior: Any, pooled: dict[str, Any])
     centre = Composite([slot]).accept(
         {prefix + key: value for key, value in given.items()}, "prior"
     )
-    statistics = slot.part.prior_statistics(pooled | centre[0], float(rows))
+    imagined = pooled | centre[0], float(rows)
+    statistics = slot.part.prior_statistics(*imagined)
     if statistics is None:
         raise ValueError(
             f"{name!r} has no conjugate prior. Give prior as a dict that names the other parts."
         )
-    return statistics
+    return replace(slot, prior=statistics, imagined=imagined)

@@ -64,6 +64,13 @@ class Family(Part):
     def learn(self, table: "Table") -> None:
         """Keep constants from the training data, such as its categories. Never keep its rows."""
 
+    def learnt(self) -> dict[str, Any]:
+        """Return what `learn` kept. Saved files hold it under these names, so they never change."""
+        return {}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        """Stand in for `learn`, given `learnt()` from a file. Raise ValueError if it is unsound."""
+
     def notes(self) -> list[str]:
         """Return what a user should be told about what `learn` found."""
         return []
@@ -183,6 +190,10 @@ def standardise(values: Array) -> Array:
     spread = np.sqrt(np.einsum("na,na->a", centred, centred) / count)
     varies = spread > 1e-14 * abs(values).max(0)
     return np.asarray(centred / np.where(varies, spread, np.inf))
+
+
+def are_distinct(values: Any) -> bool:
+    return isinstance(values, list) and len(set(values)) == len(values)
 
 
 def counts_in(table: "Table", columns: list[Hashable]) -> Array:

@@ -8,12 +8,13 @@ import pandas as pd
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.families.base import Columns, Family
+from emstep.families.base import Columns, Family, are_distinct
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 from emstep.kernels.lookup import count_codes, sum_lookups
 
 MAX_CATEGORIES = 100_000
+MAX_PADDED = 10_000_000  # Entries of `p` for one component.
 _SHOWN_TO_STARTS = 20  # Starts look only at this many of a column's commonest categories.
 
 
@@ -57,7 +58,7 @@ class Categorical(Tallied):
         self.unseen = unseen
 
     def learn(self, table: Table) -> None:
-        self.categories: list[list[Any]] = []
+        categories = []
         for name in self.columns:
             values = table.factorize(name)[1]
             if len(values) > MAX_CATEGORIES:
@@ -65,8 +66,22 @@ class Categorical(Tallied):
                     f"Column {name!r} has {len(values):,} categories; the limit is "
                     f"{MAX_CATEGORIES:,}."
                 )
-            self.categories.append([_plain(value) for value in values])
+            categories.append([_plain(value) for value in values])
+        self.recall({"categories": categories})
+
+    def learnt(self) -> dict[str, Any]:
+        return {"categories": self.categories}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self.categories: list[list[Any]] = learnt["categories"]
         sizes = np.array([len(values) for values in self.categories])
+        if len(sizes) != len(self.columns) or not all(map(are_distinct, self.categories)):
+            raise ValueError("categories must hold a list of distinct values for each column")
+        if len(sizes) * sizes.max() > MAX_PADDED:
+            raise DataError(
+                f"{len(sizes):,} columns with up to {sizes.max():,} categories pass the limit of "
+                f"{MAX_PADDED:,} for their product. Give the largest a Categorical of its own."
+            )
         self._used = np.arange(sizes.max()) < sizes[:, None]
 
     def declare(self) -> dict[str, Space]:

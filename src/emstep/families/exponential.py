@@ -9,7 +9,7 @@ from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import Columns, ExponentialFamily, standardise
 from emstep.families.part import Params
-from emstep.families.spaces import Domain, Space, ratio, safe_log
+from emstep.families.spaces import Domain, Space, checked, ratio, safe_log
 
 _LEAST_MEAN = 1e-6  # As a share of the shortest time above 0.
 
@@ -35,6 +35,12 @@ class Exponential(ExponentialFamily):
         shortest = times.min(0, where=times > 0, initial=np.inf)
         # Only times of exactly 0 can drive a rate this high.
         self._most = 1 / (_LEAST_MEAN * np.where(times.any(0), np.maximum(shortest, 1e-150), 1))
+
+    def learnt(self) -> dict[str, Any]:
+        return {"ceiling": self._most}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self._most = checked(learnt["ceiling"], "ceiling", Domain.POSITIVE, len(self.columns))
 
     def declare(self) -> dict[str, Space]:
         return {"rate": Space(Domain.NON_NEGATIVE, (len(self.columns),))}

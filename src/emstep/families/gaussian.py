@@ -15,7 +15,7 @@ from emstep.families.normal.density import Normals, Work, factorise
 from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
 from emstep.families.part import Entry, Params
-from emstep.families.spaces import Domain, Space
+from emstep.families.spaces import Domain, Space, checked
 
 
 class Gaussian(Family):
@@ -48,6 +48,22 @@ class Gaussian(Family):
     def learn(self, table: Table) -> None:
         floor = Floor.of(self.read(table), correlated=self.code[2] != "I")
         self._rule = covariances.Covariances(self.code, floor, self.min_variance)
+
+    def learnt(self) -> dict[str, Any]:
+        floor = self._rule.floor
+        return {"floor": floor.variances, "constant": floor.constant, "dependent": floor.dependent}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        places = range(len(self.columns))
+        variances = checked(learnt["floor"], "floor", Domain.POSITIVE, len(places))
+        marked = ([places.index(a) for a in learnt[key]] for key in ("constant", "dependent"))
+        floor = Floor(variances, *marked)
+        self._rule = covariances.Covariances(self.code, floor, self.min_variance)
+
+    def saved_as(self, key: str) -> tuple[str, Space]:
+        if key == "covariance" and self.code[2] == "I":
+            return "variance", Space(Domain.POSITIVE, (len(self.columns),))
+        return super().saved_as(key)
 
     def variants(self) -> list[Self]:
         if self.covariance != "auto":

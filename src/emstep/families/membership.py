@@ -46,6 +46,12 @@ class Membership(NewtonFamily):
     def learn(self, table: Table) -> None:
         self._design = Design.of(self._terms, table)
 
+    def learnt(self) -> dict[str, Any]:
+        return self._design.learnt()
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self._design = Design.recall(self._terms, learnt)
+
     def declare(self) -> dict[str, Space]:
         return {"coefficient": Contrasts(Domain.REAL, (self._design.size,))}
 

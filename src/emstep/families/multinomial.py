@@ -10,7 +10,7 @@ from emstep.data.table import Table
 from emstep.families.base import counts_in, standardise
 from emstep.families.categorical import Tallied
 from emstep.families.part import Params
-from emstep.families.spaces import Domain, Space, ratio, safe_log
+from emstep.families.spaces import Domain, Space, checked, ratio, safe_log
 
 
 class _Work(NamedTuple):
@@ -35,6 +35,12 @@ class Multinomial(Tallied):
             raise ValueError("Multinomial needs one column of counts for each of 2 or more kinds.")
         totals = np.nansum(counts_in(table, self.columns), 1, dtype=np.float64)
         self.total = max(round(np.median(totals)), 1)
+
+    def learnt(self) -> dict[str, Any]:
+        return {"total": self.total}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self.total = int(checked(learnt["total"], "total", Domain.POSITIVE))
 
     def declare(self) -> dict[str, Space]:
         return {"p": Space(Domain.SIMPLEX, (len(self.columns),))}

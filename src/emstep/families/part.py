@@ -110,6 +110,10 @@ class Part(ABC):
         """Return the parameters as users see them."""
         return params
 
+    def saved_as(self, key: str) -> tuple[str, Space]:
+        """Return a parameter's name in a saved file, and its space as it is before `export`."""
+        return key, self.spaces[key]
+
     def accept(self, key: str, value: Array, k: int) -> Array:
         """Check a user's array for `start` or `fixed`, and undo `export`. NaN passes."""
         space = self.spaces[key]

@@ -62,7 +62,7 @@ class Regression(LeastSquares):
         self.law, self.unbounded = family, _UNBOUNDED[family]
         self.is_continuous = family == "gaussian"
         self._trials = check_trials(1 if trials is None else trials)
-        self._terms = parse_terms(terms)
+        self._terms: list[Term] = parse_terms(terms)
         self._shared = _shared_terms(shared, self._terms)
         if response in self.inputs:
             raise ValueError(f"The response {response!r} cannot also be used to predict itself.")

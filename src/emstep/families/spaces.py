@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 import numpy as np
 
@@ -93,6 +94,16 @@ class Space:
             return False
         positive = given > 0 if self.domain is Domain.POSITIVE else given >= 0
         return self.domain is Domain.REAL or bool(positive.all())
+
+
+def checked(value: Any, name: str, domain: Domain, *shape: int) -> Array:
+    """Return saved numbers as an array, if they have this shape and lie in the domain."""
+    array = np.array(value, np.float64)
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}, but needs shape {shape}")
+    if np.isnan(array).any() or not Space(domain).contains(array):
+        raise ValueError(f"{name} must be {domain.value}")
+    return array
 
 
 def ratio(top: Array, bottom: Array, otherwise: Array | float) -> Array:

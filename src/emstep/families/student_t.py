@@ -165,6 +165,9 @@ class StudentT(Gaussian):
     def export(self, params: Params) -> Params:
         return super().export(params) | {"df": 1 / params["df"]}
 
+    def saved_as(self, key: str) -> tuple[str, Space]:
+        return ("inverse_df", self.spaces[key]) if key == "df" else super().saved_as(key)
+
     def accept(self, key: str, value: Array, k: int) -> Array:
         if key != "df":
             return super().accept(key, value, k)

@@ -9,6 +9,7 @@ from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.families.part import Params
 from emstep.families.point_mass import Parameterless
+from emstep.families.spaces import Domain, checked
 
 
 class Uniform(Parameterless):
@@ -23,6 +24,14 @@ class Uniform(Parameterless):
         self.high = np.fmax.reduce(block).astype(np.float64)
         for a in np.flatnonzero(~(self.high > self.low)):
             raise DataError(f"Column {self.columns[a]!r} is constant, so Uniform has no range.")
+
+    def learnt(self) -> dict[str, Any]:
+        return {"low": self.low, "high": self.high}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        d = len(self.columns)
+        self.low, self.high = (checked(learnt[key], key, Domain.REAL, d) for key in ("low", "high"))
+        checked(self.high - self.low, "high - low", Domain.POSITIVE, d)
 
     def read(self, table: Table) -> Array:
         seen = ~np.isnan(table.numbers(self.columns))

@@ -22,6 +22,7 @@ class Slot:
     first: int = 0
     fixed: Params = field(default_factory=dict)
     prior: Any = None  # Statistics of imagined rows.
+    imagined: tuple[Params, float] | None = None  # Their centre and number.
 
     @property
     def components(self) -> slice:

@@ -11,7 +11,9 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.errors import DataError
+from emstep.families.base import are_distinct
 from emstep.families.linear.formula import Factor, Term, columns_of, name_of
+from emstep.families.spaces import Domain, checked
 from emstep.kernels.hashing import mix_into
 
 _MAX_COEFFICIENTS = 1000
@@ -55,10 +57,25 @@ class Design:
         centre[0] = 0
         is_single = any(table.column(name).dtype == np.float32 for name in columns_of(terms))
         precision = (1e-7 if is_single else 1e-15) * abs(values).max(0)
-        root = design._root(values - centre, precision)
+        return design._placed(centre, design._root(values - centre, precision))
+
+    def learnt(self) -> dict[str, Any]:
+        return {"levels": self.levels, "centre": self.centre, "root": self.root}
+
+    @staticmethod
+    def recall(terms: list[Term], learnt: dict[str, Any]) -> "Design":
+        if not all(map(are_distinct, (levels := learnt["levels"]).values())):
+            raise ValueError("levels must hold lists of distinct values")
+        design = Design(_predictors(terms, levels), levels)
+        root = checked(learnt["root"], "root", Domain.REAL, design.size, design.size)
+        if np.tril(root, -1).any() or not root.diagonal().all():
+            raise ValueError("root must be upper triangular and invertible")
+        return design._placed(checked(learnt["centre"], "centre", Domain.REAL, design.size), root)
+
+    def _placed(self, centre: Array, root: Array) -> "Design":
         transform = root.copy()
         transform[0] += centre
-        return replace(design, centre=centre, root=root, transform=transform)
+        return replace(self, centre=centre, root=root, transform=transform)
 
     @property
     def size(self) -> int:

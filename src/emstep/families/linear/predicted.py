@@ -1,7 +1,7 @@
 """Families in which each column follows a law about a linear predictor, perhaps with a scale."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,13 @@ from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.families.base import standardise
 from emstep.families.linear.design import Design
+from emstep.families.linear.formula import Term
 from emstep.families.linear.laws import LAWS, Cells
 from emstep.families.linear.newton import Derivatives, NewtonFamily
 from emstep.families.normal.covariances import spurious
 from emstep.families.normal.floor import Floor
 from emstep.families.part import Params
+from emstep.families.spaces import Domain, checked
 from emstep.kernels.linear import add_derivatives, to_residuals
 
 
@@ -41,6 +43,7 @@ class Predicted(NewtonFamily):
 
     law = "gaussian"
     event: Hashable | None = None
+    _terms: Sequence[Term] = ([],)  # An intercept alone.
 
     @abstractmethod
     def responses(self, table: Table) -> tuple[Array, Array, Array]:
@@ -74,6 +77,14 @@ class Predicted(NewtonFamily):
         # Centring keeps a large offset of the response out of the sums.
         self._origin = np.nanmean(response, 0) * (self.has_scale and self._design.has_intercept)
         self._floor = self._least_variances(response, table) if self.has_scale else np.zeros(0)
+
+    def learnt(self) -> dict[str, Any]:
+        return self._design.learnt() | {"origin": self._origin, "floor": self._floor}
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self._design, d = Design.recall(list(self._terms), learnt), len(self.columns)
+        self._origin = checked(learnt["origin"], "origin", Domain.REAL, d)
+        self._floor = checked(learnt["floor"], "floor", Domain.NON_NEGATIVE, d * self.has_scale)
 
     def read(self, table: Table) -> Array:
         response, size, constant = self.responses(table)
