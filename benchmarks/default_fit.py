@@ -56,7 +56,7 @@ def small(seed):
     ratios = []
     for n, d, k, spacing in SMALL:
         data = clusters(n, d, k, spacing, seed)[0]
-        seconds, ours = timed(lambda: emstep.GaussianMixture(k).fit(data), 3)  # noqa: B023
+        seconds, ours = timed(lambda: emstep.GaussianMixture(k).fit(data), 3)
         took, theirs = scikit(data, k, n_init=10, tol=1e-7)
         ratios.append(took / seconds)
         lead = ours.log_likelihood_ - theirs.score(data) * n
@@ -78,7 +78,7 @@ def large(seed):
     ratios = []
     for n, d, k, spacing in LARGE:
         data, means = clusters(n, d, k, spacing, seed)
-        seconds, ours = timed(lambda: emstep.GaussianMixture(k).fit(data), 2)  # noqa: B023
+        seconds, ours = timed(lambda: emstep.GaussianMixture(k).fit(data), 2)
         took, theirs = scikit(data, k)
         # The maximum: the better of two runs to a far tighter tolerance, from the truth and the fit.
         starts = {"gaussian.mean": means, "gaussian.covariance": np.eye(d)}, ours.params_
