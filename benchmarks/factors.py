@@ -1,6 +1,7 @@
 """Time FactorAnalysis against scikit-learn's on simulated tables.
 
-The peer runs with each of its two solvers, at its default tolerance, and the quicker one counts.
+The quicker of the peer's two solvers counts: at its default tolerance, and then at the loosest
+that reaches the same likelihood.
 
 Run: python benchmarks/factors.py
 """
@@ -18,8 +19,8 @@ SHAPES = [
     (300, 9, 3),
     (2_000, 25, 5),
     (50_000, 50, 5),
-    (500_000, 10, 2),
-    (3_000, 300, 10),
+    (300_000, 10, 2),
+    (2_000, 200, 10),
     (100, 2_000, 5),
 ]
 
@@ -35,27 +36,36 @@ def simulate(n: int, d: int, q: int) -> np.ndarray:
 
 def seconds(model: Any, X: np.ndarray) -> float:
     first = timeit.timeit(lambda: model.fit(X), number=1)
-    repeats = min(int(1 / first), 30)
+    repeats = min(int(0.5 / first), 30)
     return min([first, *timeit.repeat(lambda: model.fit(X), number=1, repeat=repeats)])
+
+
+def compare(X: np.ndarray, q: int) -> str:
+    model = FactorAnalysis(q)
+    peers = [Peer(q, svd_method=method) for method in ("lapack", "randomized")]
+    ours, times = seconds(model, X), [seconds(peer, X) for peer in peers]
+    peer, theirs = peers[np.argmin(times)], min(times)
+    gain = model.log_likelihood_ - peer.loglike_[-1]
+    assert gain > -1e-3, gain
+    assert np.allclose(model.params_["uniqueness"], peer.noise_variance_, atol=0.05)
+    matched = theirs
+    while model.log_likelihood_ - peer.loglike_[-1] > 2e-3 and peer.tol > 1e-8:
+        matched = seconds(peer.set_params(tol=peer.tol / 4), X)
+    return (
+        f"{1e3 * ours:.1f} | {1e3 * theirs:.1f} | {theirs / ours:.1f}× | {gain:+.3f} | "
+        f"{1e3 * matched:.1f} | {matched / ours:.1f}×"
+    )
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
     FactorAnalysis(2).fit(simulate(100, 30, 2))  # Load the compiled leaves.
-    print("| rows, columns, factors | emstep, ms | scikit-learn | ratio | log-likelihood gain |")
-    print("|---" * 5 + "|")
+    print(
+        "| rows, columns, factors | emstep, ms | scikit-learn | ratio | log-likelihood gain "
+        "| scikit-learn to within 0.002 | ratio |\n" + "|---" * 7 + "|"
+    )
     for n, d, q in SHAPES:
-        X, model = simulate(n, d, q), FactorAnalysis(q)
-        peers = [Peer(q, svd_method=method) for method in ("lapack", "randomized")]
-        ours, theirs = seconds(model, X), min(seconds(peer, X) for peer in peers)
-        gain = model.log_likelihood_ - max(peer.loglike_[-1] for peer in peers)
-        assert gain > -1e-3, gain
-        assert np.allclose(model.params_["uniqueness"], peers[0].noise_variance_, atol=0.05)
-        print(
-            f"| {n:,}, {d:,}, {q} | {1e3 * ours:.1f} | {1e3 * theirs:.1f} | "
-            f"{theirs / ours:.1f}× | {gain:+.3f} |",
-            flush=True,
-        )
+        print(f"| {n:,}, {d:,}, {q} | {compare(simulate(n, d, q), q)} |", flush=True)
 
 
 if __name__ == "__main__":

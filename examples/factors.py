@@ -12,6 +12,7 @@ answers = pd.DataFrame(
     columns=[f"{trait} {number}" for trait in ("mood", "sleep", "focus") for number in range(4)],
 ).mask(rng.random((800, 12)) < 0.1)
 
+# A factor too many may end in a Heywood case, of which the fit warns.
 fits = [FactorAnalysis(q, rotation="varimax").fit(answers) for q in range(1, 5)]
 for fit in fits:
     print(f"n_factors = {fit.n_factors}: BIC {fit.bic_:.1f}")

@@ -109,12 +109,12 @@ class DawidSkene(Estimator):
     @property
     def classes_(self) -> Array:
         """The labels, in the order of the classes."""
-        return pd.Index(self._part.labels).to_numpy()
+        return np.asarray(self._labels)
 
     @property
     def raters_(self) -> Array:
         """The raters, in the order of `params_["confusion"]`."""
-        return pd.Index(self._part.raters).to_numpy()
+        return np.asarray(pd.Index(self._part.raters))
 
     def predict_proba(self, X: Any) -> pd.DataFrame:
         """Return the chance of each class, with a row for each item of `X`, in sorted order.
@@ -126,7 +126,8 @@ class DawidSkene(Estimator):
 
     def predict(self, X: Any) -> "pd.Series[Any]":
         """Return the likeliest label of each item."""
-        return self.item_table(X)["label"].rename(self.label)
+        items, _, resp, _ = self._posterior(X)
+        return pd.Series(self._labels.take(resp.argmax(0)), items, name=self.label)
 
     def fit_predict(self, X: Any, y: Any = None) -> "pd.Series[Any]":
         return self.fit(X).predict(X)
@@ -186,7 +187,8 @@ class DawidSkene(Estimator):
 
     @property
     def _labels(self) -> "pd.Index[Any]":
-        return pd.Index(self._part.labels, name=self.label)
+        labels: pd.Index[Any] = pd.Index(self._part.labels, name=self.label)
+        return labels
 
     def _table(self, X: Any) -> Table:
         """A plain list of missing codes is for the labels: -9 may well be an item."""

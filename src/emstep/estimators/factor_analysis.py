@@ -173,7 +173,7 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     @property
     def _n_features_out(self) -> int:
-        return self.n_factors_
+        return self._part.n_factors
 
     def _check_options(self) -> None:
         if not (isinstance(self.n_factors, Integral) and self.n_factors >= 1):
@@ -203,7 +203,7 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
 
     def _arrange(self, task: FactorTask, outcome: Outcome) -> Outcome:
         slot, params = task.model.slots[0], outcome.params[0]
-        self.n_factors_ = task.size
+        self.n_factors_, self.n_iter_ = task.size, len(outcome.steps)
         is_oriented = holds(slot.fixed, "loadings") or "loadings" in (self.start or ())
         if is_oriented and not self.rotation:
             return outcome

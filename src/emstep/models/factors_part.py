@@ -1,8 +1,10 @@
 """The parameters of a factor model, and their M-step."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
@@ -173,7 +175,6 @@ class Factors(Part):
 
     def _climb(self, stats: Spread, params: Params, fixed: Params) -> Params:
         """Raise Q by quasi-Newton steps, since fixed loadings leave it no closed form."""
-        from scipy.optimize import minimize
 
         def vector(**values: Array | float) -> Array:
             return flatten(
@@ -197,9 +198,9 @@ class Factors(Part):
         if not free.any():
             return params
         bounds = [(low, None) for low in ((lowest - start) / units)[free]]
-        options = {"maxiter": _INNER_STEPS, "ftol": 0, "gtol": 1e-9}
+        options: Any = {"maxiter": _INNER_STEPS, "ftol": 0, "gtol": 1e-9}
         found = minimize(
-            loss, np.zeros(free.sum()), (), "L-BFGS-B", True, bounds=bounds, options=options
+            loss, 0 * start[free], method="L-BFGS-B", jac=True, bounds=bounds, options=options
         )
         return self.hold(moved(found.x), fixed) if loss(found.x)[0] < 0 else params
 

@@ -67,4 +67,7 @@ def _bounded_step(slope: Array, curvature: Array) -> Array:
     sizes, axes = np.linalg.eigh(curvature / units / units[:, None])
     lengths = np.sqrt(abs(sizes) + _LEAST_CURVATURE)
     root, target = (axes * lengths).T, -(slope / units) @ axes / lengths
-    return np.asarray(nnls(root, target + root @ units, maxiter=50 * len(units))[0] / units - 1)
+    step = axes @ (target / lengths) / units
+    if step.min() < -1:
+        step = nnls(root, target + root @ units, maxiter=50 * len(units))[0] / units - 1
+    return np.asarray(step)

@@ -106,6 +106,10 @@ class FactorTask:
         spread = self._spread if self._data.is_complete else self._completed(params)
         return _stands_out(law, spread)
 
+    def ruggedness(self, params: AllParams) -> float:
+        """Near a zero uniqueness the optima are many and narrow, so the search must try longer."""
+        return 3 if self.model.law(params).own_shares.min() < _CLEAR_SHARE else 1
+
     def overlooked(self, params: AllParams, rng: Random) -> None:
         return None
 

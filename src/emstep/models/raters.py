@@ -118,7 +118,7 @@ def _row_sums(table: Array) -> Array:
     return np.asarray(table @ np.ones((table.shape[2], 1)))  # Quicker than `sum` on a short axis.
 
 
-def _runs(rows: Rows) -> Sequence[Any]:
+def _runs(rows: Rows) -> tuple[Array, Any]:
     return rows.blocks[0].ravel(), rows.bounds
 
 
