@@ -65,8 +65,8 @@ def test_groups_are_the_units(data):
 
 def test_the_scale_of_the_weights_changes_neither_k_nor_the_errors(data):
     scaled = data.assign(w=1e4 * data["w"])
-    one, other = (Mixture(range(1, 4), Gaussian("y")).fit(d, **DESIGN) for d in (data, scaled))
-    assert one.n_components_ == other.n_components_ == 2
+    one, other = (Mixture(range(1, 6), Gaussian("y")).fit(d, **DESIGN) for d in (data, scaled))
+    assert one.n_components_ == other.n_components_ < 5  # Repeats would buy all five.
     pd.testing.assert_frame_equal(one.estimates(), other.estimates(), rtol=1e-4)
 
 

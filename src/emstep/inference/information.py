@@ -19,6 +19,7 @@ from emstep.trees import flatten
 
 FIXED, BOUNDARY, NOT_IDENTIFIED = "fixed", "boundary", "not identified"
 _LEAST_SHARE = 1e-5  # Less of the complete data's information than this cannot be told from none.
+_FEW = 20  # Up to this many coordinates, a Q with no gradient is worth the surer two passes.
 _INVOLVED = 3e-3  # A value moves along a free line if by this much of its complete-data error.
 
 
@@ -80,7 +81,7 @@ class Information:
         known = np.zeros(metric.shape)
         for chart, span in summit.spans():
             known[span, span] = chart.curvature if chart.term.q else 0
-        if summit.is_analytic:
+        if summit.is_analytic or len(metric) > _FEW:
             here = summit.slopes(summit.point.params, summit.point.stats)
             changes = [(self._slopes(there) - here) / share for there, share in summit.ahead]
             shares, lines, error = _decomposed(known - np.transpose(changes), metric)
