@@ -42,6 +42,7 @@ class Factors(Part):
         """`mean` and `variances` are the training data's. They set the units."""
         self.columns, self.n_factors = list(columns), n_factors
         self.isotropic, self.textbook = isotropic, textbook
+        self.moments = mean, variances
         self.varies = variances > (1e-14 * mean) ** 2
         self.spread = np.where(self.varies, np.sqrt(variances), np.where(mean, abs(mean), 1) / 10)
         self.floor = _ZERO * self.spread**2
