@@ -1,7 +1,7 @@
 """Time FactorAnalysis against scikit-learn's on simulated tables.
 
-The quicker of the peer's two solvers counts: at its default tolerance, and then at the loosest
-that reaches the same likelihood.
+The peer gets its quicker solver and thread count. It runs at its default tolerance, and then at
+the loosest that reaches the same likelihood.
 
 Run: python benchmarks/factors.py
 """
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.decomposition import FactorAnalysis as Peer
+from threadpoolctl import threadpool_limits
 
 from emstep import FactorAnalysis
 
@@ -34,23 +35,25 @@ def simulate(n: int, d: int, q: int) -> np.ndarray:
     return rng.normal(size=(n, q)) @ loadings.T + noise
 
 
-def seconds(model: Any, X: np.ndarray) -> float:
-    first = timeit.timeit(lambda: model.fit(X), number=1)
-    repeats = min(int(0.5 / first), 30)
-    return min([first, *timeit.repeat(lambda: model.fit(X), number=1, repeat=repeats)])
+def seconds(model: Any, X: np.ndarray, threads: int | None = None) -> float:
+    with threadpool_limits(threads):
+        first = timeit.timeit(lambda: model.fit(X), number=1)
+        repeats = min(int(0.5 / first), 30)
+        return min([first, *timeit.repeat(lambda: model.fit(X), number=1, repeat=repeats)])
 
 
 def compare(X: np.ndarray, q: int) -> str:
     model = FactorAnalysis(q)
     peers = [Peer(q, svd_method=method) for method in ("lapack", "randomized")]
-    ours, times = seconds(model, X), [seconds(peer, X) for peer in peers]
-    peer, theirs = peers[np.argmin(times)], min(times)
+    ours, times = seconds(model, X), [seconds(peer, X, 1) for peer in peers]
+    peer = peers[np.argmin(times)]
+    theirs, threads = min((min(times), 1), (seconds(peer, X), None), key=lambda run: run[0])
     gain = model.log_likelihood_ - peer.loglike_[-1]
     assert gain > -1e-3, gain
     assert np.allclose(model.params_["uniqueness"], peer.noise_variance_, atol=0.05)
     matched = theirs
     while model.log_likelihood_ - peer.loglike_[-1] > 2e-3 and peer.tol > 1e-8:
-        matched = seconds(peer.set_params(tol=peer.tol / 4), X)
+        matched = seconds(peer.set_params(tol=peer.tol / 4), X, threads)
     return (
         f"{1e3 * ours:.1f} | {1e3 * theirs:.1f} | {theirs / ours:.1f}× | {gain:+.3f} | "
         f"{1e3 * matched:.1f} | {matched / ours:.1f}×"
