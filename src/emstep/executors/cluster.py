@@ -1,0 +1,106 @@
+"""Batches that are the partitions of a Dask collection."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import numpy as np
+
+from emstep.executors.batches import Batches, Job, Plan
+from emstep.executors.threads import Workers
+from emstep.trees import add
+
+_FAN_IN = 64  # Results are added on the workers until no more than this many are left.
+_dask: Any = dask
+
+
+@dataclass(frozen=True)
+class Partitions(Batches):
+    """They run on the user's client, or on Dask's default scheduler if there is none.
+
+    Dask knows how each was made, and so makes it again if its worker is lost.
+    """
+
+    parts: Sequence[Any]  # Delayed objects.
+    futures: Sequence[Any] = ()  # The same, once they are kept on a cluster.
+
+    @staticmethod
+    def of(data: Any) -> "Partitions":
+        """Take a DataFrame, an array or a bag, or a list of delayed objects or futures."""
+        if isinstance(data, (list, tuple)):
+            return Partitions([_dask.delayed(part) for part in data])
+        if hasattr(data, "rechunk"):
+            data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+            return Partitions(list(np.ravel(data.to_delayed())))
+        return Partitions(data.to_delayed())
+
+    def map(self, function: Callable[[Any], Any]) -> "Partitions":
+        return self.map_with(function, [()] * len(self.parts))
+
+    def map_with(self, function: Callable[..., Any], more: Sequence[Any]) -> "Partitions":
+        """`map`, with further arguments for each partition."""
+        pairs = zip(self.parts, more, strict=True)
+        return Partitions([_task(partial(_unless_none, function, own), p) for p, own in pairs])
+
+    def regrouped(self, plan: Plan, join: Callable[[list[Any]], Any]) -> "Partitions":
+        def cut(number: int, rows: slice) -> Any:
+            return _task(lambda batch: batch[rows], self.parts[number])
+
+        return Partitions([_task(join, [cut(*own) for own in slices]) for slices in plan])
+
+    def kept(self) -> "Partitions":
+        parts = _dask.persist(*self.parts)
+        if not _client():
+            return Partitions(parts)
+        from distributed import futures_of
+
+        return Partitions(parts, [futures_of(part)[0] for part in parts])  # type: ignore[no-untyped-call]
+
+    def each(self, job: Job) -> Iterator[Any]:
+        results = _dask.compute(*self.map(partial(_run, job)).parts)
+        return (result for result in results if result is not None)
+
+    def total(self, job: Job) -> Any:
+        if not self.futures:
+            return super().total(job)
+        # Futures spare each pass the making and the optimising of a graph.
+        client, run = self.futures[0].client, partial(_unless_none, partial(_run, job), ())
+        sums = client.map(run, self.futures, key=_key(), pure=False)
+        while len(sums) > _FAN_IN:
+            groups = [sums[first : first + _FAN_IN] for first in range(0, len(sums), _FAN_IN)]
+            sums = client.map(_sum, groups, key=_key(), pure=False)
+        return _sum(client.gather(sums))
+
+
+def _client() -> Any:
+    try:
+        from distributed import get_client
+
+        return get_client()
+    except (ImportError, ValueError):
+        return None
+
+
+def _key() -> str:
+    return f"emstep-{uuid.uuid4().hex}"
+
+
+def _task(function: Callable[[Any], Any], part: Any) -> Any:
+    return _dask.delayed(function, name=_key(), traverse=False)(part, dask_key_name=_key())
+
+
+def _unless_none(function: Callable[..., Any], more: Sequence[Any], batch: Any) -> Any:
+    return None if batch is None else function(batch, *more)
+
+
+def _run(job: Job, batch: Any) -> Any:
+    with Workers(1) as workers, np.errstate(all="ignore"):  # Dask has the threads.
+        return job(batch, workers)
+
+
+def _sum(results: Sequence[Any]) -> Any:
+    given = [result for result in results if result is not None]
+    return reduce(add, given) if given else None
