@@ -10,6 +10,7 @@ from emstep.kernels.secant import secant_step
 from emstep.trees import flatten, unflatten
 
 _MEMORY = 20
+_MANY = 30_000  # With more parameters than this, a long memory costs more than the pass.
 _TRIES = 3
 
 
@@ -48,10 +49,10 @@ class Accelerator:
 
     def _remember(self, update: Array, residual: Array) -> tuple[Array, Array]:
         if self._history is None:
-            self._history = np.empty((2, _MEMORY, len(update)))
-        if self._count == _MEMORY:
+            self._history = np.empty((2, _MEMORY if len(update) < _MANY else 5, len(update)))
+        if self._count == (memory := self._history.shape[1]):
             self._history[:, :-1] = self._history[:, 1:]
-        self._count = min(self._count + 1, _MEMORY)
+        self._count = min(self._count + 1, memory)
         updates, residuals = self._history[0, : self._count], self._history[1, : self._count]
         updates[-1], residuals[-1] = update, residual
         return updates, residuals

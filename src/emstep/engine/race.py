@@ -8,6 +8,7 @@ from emstep.engine.problem import Problem
 from emstep.engine.run import Run, Settings
 
 _BURST = 4  # Steps between looks at a run.
+_LONG = 50 * _BURST
 _HOPE = 12  # A run is dropped when this many bursts at its present pace would not catch up.
 _SAME = 2e-3  # Optima closer than this, or than twice the tolerance, count as one.
 
@@ -61,7 +62,9 @@ class Race:
         """Take the best run to within `tol` of its limit. If it proves flawed, take the next."""
         self.tol = tol
         while self.optima and not ((best := self.best).run.distance < tol or best.run.is_spent):
-            best.run.advance(tol)
+            if self._is_lost(best.run):
+                return
+            best.run.advance(tol, _LONG - len(best.run.steps) % _LONG)
             best.flaw = self.problem.flaw(best.run.point)
             self._sort()
 
@@ -72,6 +75,8 @@ class Race:
             before = run.point.objective
             run.advance(self.tol, _BURST)
             if run.distance < self.tol or run.is_spent:
+                return True
+            if self._is_lost(run):
                 return True
             if leader is None:
                 continue
@@ -86,6 +91,11 @@ class Race:
                 self.dropped.append(run.point.objective)
                 return gain < self._same
             pace = gain
+
+    def _is_lost(self, run: Run) -> bool:
+        """A collapse may creep on for ever, to no limit that is worth reaching."""
+        is_due = self.tol > 0 and len(run.steps) % _LONG == 0 and len(run.steps) > 0
+        return is_due and bool(self.problem.flaw(run.point))
 
     def _record(self, run: Run) -> None:
         found = Optimum(run, self.problem.flaw(run.point))

@@ -42,6 +42,7 @@ class Task(Protocol):
     """A model with its data and its ways to start.
 
     It may have `is_clear(params)`, true if an optimum can have no rival; by default, at size 1.
+    It may have `ruggedness(params)`, a factor on the patience of the search at an optimum.
     """
 
     @property
@@ -175,7 +176,8 @@ class Search:
         ends = [optimum.value for optimum in race.optima[1:]] + race.dropped
         gaps = (abs(race.best.value - value) for value in ends)
         rivals = len({round(4 * math.log(gap)) for gap in gaps if 0.01 < gap < self._margin})
-        return _PATIENCE + _PATIENCE_PER_RIVAL * rivals * min(_ENOUGH_HITS / race.best.hits, 2)
+        patience = _PATIENCE + _PATIENCE_PER_RIVAL * rivals * min(_ENOUGH_HITS / race.best.hits, 2)
+        return float(patience * getattr(self.task, "ruggedness", lambda params: 1)(self.leader))
 
     def _promote(self, problem: Problem, tol: float) -> None:
         """Race the last stage's best optima on a larger one."""

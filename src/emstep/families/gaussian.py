@@ -200,7 +200,11 @@ class Gaussian(Family):
         error = 1e-15 * abs(stats.mean)
         reach = error + abs(stats.mean - params["mean"]) + np.sqrt(diagonal(params["covariance"]))
         noise = stats.noise + stats.count[:, None] * error * reach
-        return float(np.vdot(diagonal(factors[0]), noise)) if factors else 0.0
+        if not factors:
+            return 0.0
+        # The law of empty cells inverts a part of the precision, which squares its condition.
+        condition = (diagonal(factors[0]) * diagonal(params["covariance"])).max(1)
+        return float(np.vdot(diagonal(factors[0]), noise) + 1e-16 * stats.count @ condition**2)
 
     def prior_statistics(self, centre: Params, rows: float) -> Moments:
         mean = centre["mean"]

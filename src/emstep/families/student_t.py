@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
+from scipy.linalg import block_diag
 from scipy.special import digamma, gammaln, zeta
 
 from emstep.arrays import Array, Random
@@ -132,6 +133,13 @@ class StudentT(Gaussian):
             "covariance": super().gradient(params, stats.about(params["mean"]))["covariance"],
             "df": stats.slope,
         }
+
+    def information(self, params: Params, stats: _Stats) -> Array:
+        """Return the curvature of Q that the M-step works with, over the flattened `params`."""
+        precisions = np.linalg.inv(params["covariance"])
+        means = stats.moments.count[:, None, None] * precisions
+        scales = [n / 2 * np.kron(p, p) for n, p in zip(stats.count, precisions, strict=True)]
+        return np.asarray(block_diag(*means, *scales, np.diag(abs(stats.curvature))))
 
     def q(self, params: Params, stats: Any) -> float:
         """Return Q as far as it depends on the mean and scale, which is all of a log prior."""

@@ -20,11 +20,16 @@ _PIECE = 8192
 
 def score_spread(summit: Summit, rows: Rows, survey: Survey | None, workers: Workers) -> Array:
     """Return a (p, p) matrix in the summit's coordinates."""
-    p = len(summit.ahead)
+    return spread(unit_scores(summit, rows, workers), rows, survey)
+
+
+def spread(pieces: Iterator[Array], rows: Rows, survey: Survey | None) -> Array:
+    """Return the covariance of a weighted total, from its (units, p) terms a piece at a time."""
     sizes = survey.sizes if survey else np.array([rows.total])
     factors = sizes / (sizes - 1)
-    products, sums = np.zeros((p, p)), np.zeros((len(sizes), p))
-    for scores, repeats, strata in _draws(_unit_scores(summit, rows, workers), rows, survey):
+    products: Any = 0
+    sums: Any = 0
+    for scores, repeats, strata in _draws(pieces, rows, survey):
         products += (scores.T * repeats * factors[strata]) @ scores
         sums += _added(scores, repeats, strata, len(sizes))
     return np.asarray(products - (sums.T * factors / sizes) @ sums)
@@ -56,7 +61,7 @@ def _added(scores: Array, weights: Array, groups: Array, n_groups: int) -> Array
     return np.asarray(members @ scores)
 
 
-def _unit_scores(summit: Summit, rows: Rows, workers: Workers) -> Iterator[Array]:
+def unit_scores(summit: Summit, rows: Rows, workers: Workers) -> Iterator[Array]:
     """Yield the (units, p) gradients of the units' log-likelihoods, a piece at a time."""
     model, params = summit.problem.model, summit.point.params
     if not hasattr(model, "log_joint") and not hasattr(model, "log_densities"):

@@ -96,6 +96,13 @@ def condition(
                 total += spread[_index(at + u * m + v)] * slope[v]
             fill[_index(first + u)] = total
             gain += total * slope[u]
+        if m > 1:  # In this form, an error in the inverse matters only in the second order.
+            gain *= 2.0
+            for u in range(m):
+                c = _index(columns[_index(first + u)])
+                for v in range(m):
+                    product = fill[_index(first + u)] * fill[_index(first + v)]
+                    gain -= product * precision[c, _index(columns[_index(first + v)])]
         peak_change[i] = 0.5 * (m * LOG_2PI - log_volume)
         log_density[i] += peak_change[i] + 0.5 * gain
         at += m * m

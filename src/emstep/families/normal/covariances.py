@@ -31,7 +31,9 @@ class Covariances:
         scatter, counts = _filled(scatter, counts, previous)
         regular = self._regular(scatter, counts, noise)
         best = structures.estimate(self.code, regular, counts, previous)
-        if fixed is None and regular is scatter and self._is_clear(best, noise, counts):
+        # Axes that are solved for lose digits when the columns' units differ widely.
+        is_exact = regular is scatter and self.code not in ("EEV", "VEV", "EVE", "VVE")
+        if fixed is None and is_exact and self._is_clear(best, noise, counts):
             return best
         floor = np.maximum(self._floor(scatter, counts, noise), self.min_variance)
         if not is_above(best, floor):

@@ -39,9 +39,9 @@ def estimate(code: str, scatter: Array, counts: Array, previous: Array) -> Array
         return _proportional(scatter, counts, _volumes(previous))
     if code[2] == "E":
         return _common_axes(code, scatter, counts, previous)
-    spreads, axes = np.linalg.eigh(scatter)
-    spreads = np.maximum(spreads, 1e-15 * spreads[:, -1:])
-    return _assemble(axes, _variances(code, spreads, counts, _volumes(previous)))
+    # By the root, since the scatter itself has the square of its range of sizes.
+    axes, roots, _ = np.linalg.svd(np.linalg.cholesky(scatter))
+    return _assemble(axes, _variances(code, roots**2, counts, _volumes(previous)))
 
 
 def _volumes(stack: Array) -> Array:
@@ -56,7 +56,7 @@ def _assemble(axes: Array, variances: Array) -> Array:
 
 def _variances(code: str, spreads: Array, counts: Array, volumes: Array) -> Array:
     """Solve for volume and shape, given the (k, d) scatter along known axes."""
-    ones = np.ones(spreads.shape)
+    ones, spreads = np.ones(spreads.shape), np.maximum(abs(spreads), 1e-290)
     match code[:2]:
         case "EI":
             return np.asarray(ones * spreads.mean(1).sum() / counts.sum())
