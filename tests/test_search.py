@@ -168,3 +168,13 @@ def test_icl_merges_what_bic_keeps_apart():
     data = draw([1500, 1500], [0, 2.6])[0]
     chosen = [GaussianMixture([1, 2], criterion=c).fit(data).n_components_ for c in ("bic", "icl")]
     assert chosen == [2, 1]
+
+
+@pytest.mark.parametrize("code", ["EEV", "VEV", "EVE", "VVE"])
+def test_axes_in_wildly_different_units_never_break_the_proof(code):
+    rng = np.random.default_rng(1)
+    data = draw([80, 70], [[0] * 5, [3] * 5])[0] * [1e-9, 1e-4, 1, 1e5, 1e10]
+    holed = np.where(rng.random(data.shape) < 0.1, np.nan, data)
+    for rows in data, np.column_stack([holed, holed.sum(1)]):
+        model = GaussianMixture(3, covariance_type=code, n_init=3, max_iter=100).fit(rows)
+        assert model.log_likelihood_ == pytest.approx(model.score_samples(rows).sum(), rel=1e-6)
