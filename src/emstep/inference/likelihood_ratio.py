@@ -13,7 +13,8 @@ from emstep.models.composite import AllParams
 from emstep.models.mixture_task import MixtureTask
 
 _ROUGH_TOL = 0.1  # The stopping rule errs far on the safe side, so runs end much closer than this.
-_IN_REACH = 20.0  # The most that a full search is taken to move the statistic.
+_REACH = 15.0  # The most that a full search is taken to move the statistic,
+_REACH_PER_PARAMETER = 2.0  # with this for each parameter of the further component.
 _TIE = 0.01
 
 
@@ -100,12 +101,13 @@ class Nested:
 
         A search of the larger model can only raise it, and one of the smaller only lower it.
         """
-        observed -= _TIE
+        added = self._tasks[1].n_parameters - self._tasks[0].n_parameters
+        observed, reach = observed - _TIE, _REACH + _REACH_PER_PARAMETER * added
         waiting = {True: self._large.explore, False: self._explore_small} if self._is_full else {}
         while True:
             value = self.statistic()
             search = waiting.pop(value < observed, None)
-            if not search or observed <= 0 or abs(value - observed) > _IN_REACH:
+            if not search or observed <= 0 or abs(value - observed) > reach:
                 return value
             search()
 
