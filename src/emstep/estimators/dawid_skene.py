@@ -25,8 +25,6 @@ from emstep.models.raters import Confusions, RaterModel, by_item
 from emstep.models.raters_task import RaterTask, average_rater
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
-from emstep.report.frames import tabulate
-from emstep.report.summary import summarise
 
 MAX_CONFUSIONS = 20_000_000
 _FEW_IN_A_ROW = 10  # Ratings for each row of a confusion matrix.
@@ -165,16 +163,6 @@ class DawidSkene(Estimator):
             raise ValueError(f"The model was not fitted on a rater {rater!r:.60}.")
         matrix = self.params_["confusion"][:, self._part.raters.index(rater)]
         return pd.DataFrame(matrix, self._labels.rename("true"), self._labels.rename("given"))
-
-    def summary(self) -> str:
-        """Describe the fit in words, with the classes' weights and the table of raters."""
-        weights = pd.DataFrame({"weight": self.params_["weights"]}, self._labels)
-        title = (
-            f"DawidSkene fitted to {self._n_ratings.sum():,} ratings of {self.n_items_:,} items "
-            f"by {len(self._n_ratings):,} raters."
-        )
-        table = f"{tabulate(weights)}\n\n{tabulate(self.rater_table())}"
-        return summarise(self, self._model, self._outcome, title=title, table=table)
 
     @property
     def _columns(self) -> list[Hashable]:

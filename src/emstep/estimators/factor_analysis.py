@@ -29,8 +29,6 @@ from emstep.models.factors_rotation import upright, varimax
 from emstep.models.factors_task import Condensed, FactorTask, independent
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
-from emstep.report.frames import tabulate
-from emstep.report.summary import summarise
 
 
 class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -123,14 +121,6 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         variances = np.square(params["loadings"]).sum(1) + self._law.uniqueness
         table = pd.DataFrame(params["loadings"] / np.sqrt(variances)[:, None], part.columns)
         return table.add_prefix("factor ").assign(uniqueness=params["uniqueness"] / variances)
-
-    def summary(self) -> str:
-        """Describe the fit in words, with the table of `factor_table`."""
-        model, q = self._fitted(), self.n_factors_
-        title = f"FactorAnalysis with {q} factor{'s' * (q != 1)}, fitted to {self.n_rows_:,} rows."
-        return summarise(
-            self, model, self._outcome, title=title, table=tabulate(self.factor_table())
-        )
 
     def transform(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, factors) posterior means of the factors, given the cells there are."""

@@ -19,7 +19,6 @@ from emstep.families.base import Family
 from emstep.kernels.markov import walk
 from emstep.models.markov import Smoothed
 from emstep.models.rows import Rows
-from emstep.report.summary import summarise
 
 
 class HiddenMarkov(MarkovFit):
@@ -144,15 +143,6 @@ class HiddenMarkov(MarkovFit):
         states = walk(cumulative, bounds, rng.random(bounds[-1]))
         frame = cells.draw(model.emissions.slots, params, states, given, rng)[self._modelled]
         return frame if self._is_named else frame.to_numpy(copy=True), states
-
-    def summary(self) -> str:
-        """Describe the fit in words and aligned tables."""
-        model, many = self._fitted(), self.n_sequences_ > 1
-        title = (
-            f"HiddenMarkov with {model.k} state{'s' * (model.k > 1)}, fitted to {self.n_rows_:,} "
-            f"steps in {self.n_sequences_:,} sequence{'s' * many}."
-        )
-        return summarise(self, model, self._outcome, title=title)
 
     @property
     def _modelled(self) -> list[Any]:

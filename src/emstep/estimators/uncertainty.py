@@ -1,6 +1,7 @@
 """How far to trust a fit."""
 
 import warnings
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -81,14 +82,11 @@ class Uncertainty:
         passes = 2 * p + 100 + 5 * len(self._outcome.steps)  # A slow fit is slow to polish.
         is_cheap = p <= _CHEAP_PARAMETERS and self.n_rows_ * p * passes <= _CHEAP_WORK
         is_possible = self._training and self.status_ == "converged"
-        if "_identifiability_" not in vars(self) and not (is_cheap and is_possible):
-            return None
-        try:
-            with warnings.catch_warnings(action="ignore", category=FitWarning):
-                verdict: Identifiability = self.identifiability()
-        except (AscentError, OSError, ValueError):  # The data has changed or gone since the fit.
-            return None
-        return verdict
+        if is_cheap and is_possible and "_estimates_" not in vars(self):
+            gone = suppress(AscentError, OSError, ValueError)  # The data may have changed since.
+            with gone, warnings.catch_warnings(action="ignore", category=FitWarning):
+                self.estimates()  # The same information matrix gives the standard errors.
+        return vars(self).get("_identifiability_")
 
     def _first_step(self: Any, data: Any, start: Any, arguments: dict[str, Any]) -> Any:
         """Return the model, its chunks and parameters far from a maximum, for `check_model`."""

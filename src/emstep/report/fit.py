@@ -1,0 +1,99 @@
+"""What an estimator hands over to be shown."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.data.table import Table
+from emstep.engine.outcome import Outcome
+from emstep.families.base import Family
+from emstep.families.part import Params
+from emstep.inference.identifiability import Identifiability
+from emstep.models.composite import Slot
+from emstep.models.factors import FactorModel
+from emstep.models.markov import MarkovModel
+from emstep.models.raters import RaterModel
+
+_NOUNS = {MarkovModel: "state", RaterModel: "class", FactorModel: "factor"}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Everything here outlives the rows. Only the public side of `estimator` is read."""
+
+    estimator: Any
+    model: Any
+    outcome: Outcome
+    n: float  # That of BIC.
+    names: list[Hashable]  # All the columns of the data.
+    arguments: dict[str, Hashable | None]  # Of `fit`: a column's name, or None for an array.
+    estimates: dict[str, Any] | None
+    method: str  # Of the estimates.
+    identifiability: Identifiability | None
+
+    @property
+    def noun(self) -> str:
+        return _NOUNS.get(type(self.model), "component")
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each component's part of the rows."""
+        own = self.estimator
+        return np.asarray(own.occupancy_ if self.noun == "state" else own.params_["weights"])
+
+    @cached_property
+    def components(self) -> list[str]:
+        """Their numbers, with any names that labels gave them."""
+        names = getattr(self.estimator, "labels_", None) or []
+        return [f"{j}: {names[j]}" if j < len(names) else str(j) for j in range(self.model.k)]
+
+    @property
+    def families(self) -> list[tuple[Slot, Params]]:
+        """The slots that model columns, each with its parameters as the model holds them."""
+        pairs = zip(self.model.slots, self.outcome.params, strict=True)
+        return [pair for pair in pairs if isinstance(pair[0].part, Family) and pair[0].part.columns]
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """The columns that are modelled."""
+        if self.noun == "class":
+            return [self.estimator.label]
+        parts = [slot.part for slot in self.model.slots]
+        return list(dict.fromkeys(name for part in parts for name in getattr(part, "columns", ())))
+
+    @property
+    def inputs(self) -> list[Hashable]:
+        """The columns that are taken as given."""
+        if self.noun == "class":
+            return [self.estimator.item, self.estimator.rater]
+        parts = [slot.part for slot in self.model.slots]
+        return list(dict.fromkeys(name for part in parts for name in getattr(part, "inputs", ())))
+
+    @property
+    def unused(self) -> list[Hashable]:
+        used = {*self.columns, *self.inputs, *self.arguments.values()}
+        return [name for name in self.names if name not in used]
+
+
+@dataclass(frozen=True)
+class Data:
+    """Rows to draw. Each array has an entry for each row of `table`."""
+
+    table: Table
+    weights: Array | None = None
+    strays: Array | bool = False
+    predict: Any = None  # A function of nothing, as is the next: not every picture needs a pass.
+    predict_proba: Any = None
+    timeline: Any = None  # Of sequences: their `bounds`, once the rows are put in its `order`.
+
+    @cached_property
+    def components(self) -> Array:
+        return np.asarray(self.predict())
+
+    def values(self, name: Hashable) -> Array:
+        """Return a column of numbers, with NaN where it is empty or its row was set aside."""
+        return np.where(self.strays, np.nan, self.table.numbers([name])[:, 0].astype(np.float64))

@@ -1,0 +1,161 @@
+"""What all pictures share: the page, the colours, the words, and the choice of rows and range."""
+
+import io
+import textwrap
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from emstep.arrays import Array
+from emstep.engine.run import Status
+from emstep.report.fit import Data, Fit
+from emstep.report.words import clipped, count, percent
+
+# Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
+GREY = "#CFCFCF"
+_MARKERS = "o^sDvPX*<>h"  # No pair of a colour and a marker comes twice in 88 components.
+_DASHES = ("-", "--", "-.", ":")
+_WIDTH = 8.0
+_MOST_POINTS = 4000
+_MOST_KEYS = 16
+
+
+class Picture(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain figure only once pyplot has been used."""
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+
+class Canvas:
+    """A title, a legend, panels, and below them notes on anything that was left out."""
+
+    def __init__(self, title: str, height: float) -> None:
+        self.figure = Picture((_WIDTH, height + 0.9), layout="constrained")
+        self.figure.suptitle(title, x=0.01, ha="left", weight="bold", size=12)
+        self.body: Any = self.figure.subfigures()
+        self.notes: list[str] = []
+        self.keys: list[Any] = []
+
+    @staticmethod
+    def of_panels(title: str, n: int, most_across: int = 3) -> tuple["Canvas", list[Any]]:
+        across = min(n, 2 if n == 4 else most_across)
+        down = -(-n // across)
+        canvas = Canvas(title, down * max(5.2 / across**0.7 - 0.9 * (n == 1), 1.9))
+        return canvas, [canvas.body.add_subplot(down, across, 1 + at) for at in range(n)]
+
+    def key_components(self, fit: Fit, *, lines: bool, markers: bool) -> None:
+        if fit.model.k > _MOST_KEYS:
+            self.notes.append(f"Colours repeat among the {fit.model.k} {fit.noun}s.")
+            return
+        for j, name in enumerate(fit.components):
+            style = line(j) if lines else {"color": colour(j), "linestyle": ""}
+            label = f"{fit.noun} {label_of(name)} ({percent(fit.shares[j])})"
+            self.keys.append(Line2D([], [], marker=marker(j) * markers, label=label, **style))
+
+    def keep(self, subjects: Sequence[Any], most: int, noun: str, why: str = "first") -> list[Any]:
+        if len(subjects) > most:
+            self.notes.append(f"Shown: {most} of {len(subjects):,} {noun}s, the {why}.")
+        return list(subjects[:most])
+
+    def finish(self, fit: Fit) -> Figure:
+        if fit.outcome.status is not Status.CONVERGED:
+            self.notes.insert(0, f"Caution: the fit did not converge ({fit.outcome.status}).")
+        elif fit.identifiability and not fit.identifiability.identified:
+            self.notes.insert(0, "Caution: the model is not identified, so others fit as well.")
+        if self.keys:
+            longest = max(len(key.get_label()) for key in self.keys)
+            self.body.legend(
+                handles=self.keys,
+                loc="outside upper left",
+                ncols=max(112 // (longest + 7), 1),
+                frameon=False,
+                fontsize=9,
+                columnspacing=1.2,
+            )
+        if self.notes:
+            words = textwrap.fill(" ".join(dict.fromkeys(self.notes)), 118)
+            self.figure.supxlabel(words, x=0.01, ha="left", size=8.5, color="#444444")
+        for axes in self.figure.axes:
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.tick_params(labelsize=8.5)
+        for text in self.figure.findobj(Text):
+            text.set(parse_math=False, usetex=False)  # Names are text, whatever signs they hold.
+        return self.figure
+
+
+def colour(j: int) -> str:
+    return COLOURS[j % len(COLOURS)]
+
+
+def marker(j: int) -> str:
+    return _MARKERS[j % len(_MARKERS)]
+
+
+def line(j: int) -> dict[str, Any]:
+    return {"color": colour(j), "linestyle": _DASHES[(j + j // len(COLOURS)) % len(_DASHES)]}
+
+
+def label_of(name: Any, most: int = 30) -> str:
+    return clipped(name, most)
+
+
+def axis_name(name: Hashable) -> str:
+    return f"column {name}" if isinstance(name, int) else label_of(name, 36)
+
+
+def name_ticks(axis: Any, names: Iterable[Any], most: int = 20, longest: int = 16) -> None:
+    """Put names at 0, 1, 2 and so on, or at some of those if they are many."""
+    labels = [label_of(name, longest) for name in names]
+    step = -(-len(labels) // most)
+    widest = max(map(len, labels))
+    is_crowded = axis.axis_name == "x" and widest > 2 and len(labels[::step]) * widest > 16
+    turn = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    axis.set_ticks(range(0, len(labels), step), labels[::step], **turn)
+
+
+def span(values: Array) -> tuple[float, float]:
+    """Return the range of the values, less any tail that would squeeze all others into a corner."""
+    least, low, high, most = np.quantile(values, [0, 0.01, 0.99, 1], method="nearest")
+    reach = high - low or np.inf
+    low, high = (
+        (low if least < low - 2 * reach else least),
+        (high if most > high + 2 * reach else most),
+    )
+    return float(low), float(high)
+
+
+def some_rows(canvas: Canvas, data: Data) -> Array:
+    """Return the positions of as many rows as can be told apart, at random if there are more."""
+    n = data.table.n_rows
+    note_strays(canvas, data)
+    if n <= _MOST_POINTS:
+        return np.arange(n)
+    canvas.notes.append(f"The points are a random {_MOST_POINTS:,} of {n:,} rows.")
+    return np.sort(np.random.default_rng(0).choice(n, _MOST_POINTS, replace=False))
+
+
+def note_strays(canvas: Canvas, data: Data) -> None:
+    if strays := int(np.count_nonzero(data.strays)):
+        canvas.notes.append(f"Not drawn: {count(strays, 'row')} set aside.")
+
+
+def scatter(canvas: Canvas, axes: Any, data: Data, rows: Array, x: Array, y: Array) -> None:
+    """Draw `rows`, whose coordinates are `x` and `y`, each as its likeliest component."""
+    components, is_seen = data.components[rows], ~np.isnan(x + y)
+    sizes = np.full(len(rows), np.clip(4000 / len(rows), 4, 26))
+    if data.weights is not None:
+        weights = data.weights[rows]
+        sizes *= weights / max(weights.mean(), weights.max() / 25)
+        canvas.notes.append("A point's area shows its weight.")
+    if (~is_seen & (components >= 0)).any():
+        canvas.notes.append("A row with an empty cell is left out of that column's panels.")
+    for j in np.unique(components[is_seen & (components >= 0)]).tolist():
+        own = is_seen & (components == j)
+        style = {"color": colour(j), "marker": marker(j), "linewidths": 0, "alpha": 0.65}
+        axes.scatter(x[own], y[own], sizes[own], rasterized=len(rows) > 500, **style)

@@ -1,0 +1,86 @@
+"""Pairs of columns, with the region that holds 95% of each component."""
+
+from collections.abc import Hashable, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+
+from emstep.arrays import Array
+from emstep.families.gaussian import Gaussian
+from emstep.families.normal.moments import diagonal
+from emstep.report.fit import Data, Fit
+from emstep.report.plots.canvas import Canvas, axis_name, line, scatter, some_rows, span
+
+_MOST_COLUMNS = 4
+_OUTSIDE = 0.05
+
+
+def subjects(fit: Fit, data: Data | None) -> list[Hashable]:
+    """Return the largest block of normal or t columns, or of a wide one the most telling first."""
+    blocks = [(slot, params) for slot, params in fit.families if isinstance(slot.part, Gaussian)]
+    slot, params = max(blocks, key=lambda own: len(own[0].part.columns), default=(None, {}))
+    if slot is None or len(names := slot.part.columns) < 2:
+        return []
+    shares = fit.shares[slot.components] + 1e-300
+    between = shares @ (params["mean"] - shares @ params["mean"] / shares.sum()) ** 2
+    order = np.argsort(-between / (shares @ diagonal(params["covariance"])), kind="stable")
+    return [names[a] for a in order] if len(names) > _MOST_COLUMNS else list(names)
+
+
+def draw(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
+    if len(names) < 2:
+        raise ValueError("The ellipses plot needs at least two columns.")
+    pairs = list(combinations(names[:_MOST_COLUMNS], 2))
+    canvas, panels = Canvas.of_panels(f"The {fit.noun}s, two columns at a time", len(pairs))
+    canvas.key_components(fit, lines=True, markers=data is not None)
+    canvas.notes.append(f"An ellipse holds 95% of its {fit.noun}, under the model.")
+    is_ranked = list(names) == subjects(fit, data)
+    canvas.keep(
+        names,
+        _MOST_COLUMNS,
+        "column",
+        f"best at telling the {fit.noun}s apart" if is_ranked else "first",
+    )
+    if data:
+        canvas.notes.append(f"A row is marked as its likeliest {fit.noun}, given all its columns.")
+        rows = some_rows(canvas, data)
+        values = {name: data.values(name)[rows] for name in names[:_MOST_COLUMNS]}
+    for axes, (x, y) in zip(panels, pairs, strict=True):
+        outlines = _ellipses(axes, fit, x, y)
+        axes.set(xlabel=axis_name(x), ylabel=axis_name(y))
+        if data:
+            scatter(canvas, axes, data, rows, values[x], values[y])
+            _leave_tails_out(canvas, axes.set_xlim, values[x], outlines[:, 0])
+            _leave_tails_out(canvas, axes.set_ylim, values[y], outlines[:, 1])
+    return canvas.finish(fit)
+
+
+def _ellipses(axes: Any, fit: Fit, x: Hashable, y: Hashable) -> Array:
+    """Draw them, and return their points, (components, 2, points)."""
+    angles, outlines = np.linspace(0, 2 * np.pi, 90), []
+    for slot, params in fit.families:
+        if not (isinstance(slot.part, Gaussian) and {x, y} <= {*slot.part.columns}):
+            continue
+        own, at = slot.part.export(params), [slot.part.columns.index(name) for name in (x, y)]
+        df = own.get("df", np.full(slot.k, 1e12))
+        radii = np.sqrt(df * np.expm1(-2 * np.log(_OUTSIDE) / df))  # From the F distribution.
+        for j, mean in enumerate(own["mean"][:, at]):
+            root = np.linalg.cholesky(own["covariance"][j][np.ix_(at, at)])
+            outlines.append(mean[:, None] + radii[j] * root @ [np.cos(angles), np.sin(angles)])
+            axes.plot(*outlines[-1], linewidth=1.5, **line(slot.first + j))
+            halo = [withStroke(linewidth=2.5, foreground="white")]
+            style = {"ha": "center", "va": "center", "weight": "bold", "path_effects": halo}
+            axes.text(*mean, slot.first + j, size=9, clip_on=True, **style)
+    return np.array(outlines)
+
+
+def _leave_tails_out(canvas: Canvas, set_limits: Any, values: Array, outlines: Array) -> None:
+    if len(values := values[~np.isnan(values)]):
+        low, high = span(values)
+        low, high = min(low, outlines.min()), max(high, outlines.max())
+        low, high = set_limits(low - (high - low) / 20, high + (high - low) / 20)
+        if values.min() < low or values.max() > high:
+            canvas.notes.append("A few far points lie beyond the axes.")
