@@ -4,10 +4,12 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from emstep.engine.journal import Journal
 from emstep.executors.base import Executor
 from emstep.trees import tree_map
 
@@ -37,6 +39,7 @@ class Meter:
 
     passes: float = 0.0
     listener: Callable[[float, float], None] | None = None  # (passes, log-likelihood)
+    journal: Journal | None = None  # Of the passes over the whole data.
 
 
 class Problem:
@@ -74,7 +77,10 @@ class Problem:
         prepared = self._prepare(params)
         if prepared is None:
             return Point(params, None, math.nan, math.nan)
-        value, stats = self.executor.total(lambda chunk: self.model.e_step(prepared, chunk))
+        e_step = self.model.e_step  # The function may travel to a cluster, and `self` must not.
+        compute = partial(self.executor.total, lambda chunk: e_step(prepared, chunk))
+        journal = self.meter.journal if self.share == 1 else None
+        value, stats = journal.result(self.model, params, compute) if journal else compute()
         value = float(value)
         self.meter.passes += self.share
         if self.meter.listener:
@@ -110,7 +116,8 @@ class Problem:
     def delta_h(self, old: Any, new: Any) -> float:
         self.meter.passes += self.share
         old, new = self._prepare(old), self._prepare(new)
-        return float(self.executor.total(lambda chunk: self.model.delta_h(old, new, chunk)))
+        delta_h = self.model.delta_h
+        return float(self.executor.total(lambda chunk: delta_h(old, new, chunk)))
 
     def flaw(self, point: Point) -> str | None:
         return self.model.flaw(point.params, point.stats) if hasattr(self.model, "flaw") else None

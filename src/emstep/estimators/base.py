@@ -21,6 +21,7 @@ from emstep.engine.run import Settings, Status
 from emstep.engine.search import Search
 from emstep.engine.selection import Selection
 from emstep.errors import DataError, FitWarning
+from emstep.estimators.checkpoint import journal_at
 from emstep.estimators.layout import unclaimed
 from emstep.estimators.showing import Showing
 from emstep.estimators.uncertainty import Uncertainty
@@ -52,6 +53,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
     random_state: Any
     n_jobs: int | None
     verbose: int
+    checkpoint: str | os.PathLike[str] | None = None
 
     _model: Any
     _outcome: Outcome
@@ -193,16 +195,16 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         selection, n_starts = Selection(tasks, settings, rng, criterion, n, extra), self._n_starts()
         meter = tasks[0].whole.meter
         try:
-            with self._progress() as meter.listener, np.errstate(under="ignore"):
+            with self._progress() as meter.listener, journal_at(self.checkpoint) as meter.journal:
                 if len(tasks) > 1:
                     selection.run(n_starts)
                 else:
                     _search(selection.searches[0], start, n_starts)
         except KeyboardInterrupt:
-            meter.listener = None
+            meter.listener = meter.journal = None
             self._keep(selection, interrupted=True)
             raise
-        meter.listener = None
+        meter.listener = meter.journal = None
         if not self._keep(selection, interrupted=False):
             raise DataError(self._why_impossible(tasks[0]))
         if complaint := self._outcome.complaint:
@@ -212,7 +214,9 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
     def _infer_families(
         self, table: Table, reserved: Sequence[Hashable], weights: Array | None = None
     ) -> list[Family]:
-        families, left_out = infer_families(table, unclaimed(table, [], reserved), weights)
+        families, left_out = infer_families(
+            table, unclaimed(table, [], reserved), weights, self.n_rows_
+        )
         self.notes_.append("The families were chosen from the columns' types.")
         for sentence in left_out:
             self._warn(sentence)

@@ -1,5 +1,6 @@
 """`GaussianMixture`: scikit-learn's interface on emstep's fit."""
 
+import os
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -16,7 +17,7 @@ from emstep.errors import DataError
 from emstep.estimators.base import sizes_from
 from emstep.estimators.classes import ClassStatistics
 from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.mixture_use import MixtureUse
+from emstep.estimators.online import OnlineMixture
 from emstep.estimators.units import Units
 from emstep.families.gaussian import Gaussian
 from emstep.families.normal.moments import as_matrices, diagonal
@@ -25,7 +26,7 @@ from emstep.models.proposals import START_KINDS
 _INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
 
 
-class GaussianMixture(ClassStatistics, MixtureUse):
+class GaussianMixture(ClassStatistics, OnlineMixture):
     """A mixture of normal distributions, with the parameters, attributes and methods of
     `sklearn.mixture.GaussianMixture`, and the further options of `Mixture`.
 
@@ -60,6 +61,7 @@ class GaussianMixture(ClassStatistics, MixtureUse):
         set_aside: bool = True,
         verify: bool = False,
         n_jobs: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -84,6 +86,7 @@ class GaussianMixture(ClassStatistics, MixtureUse):
         self.set_aside = set_aside
         self.verify = verify
         self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture. `sample_weight`, an array or a column's name, counts repeats."""

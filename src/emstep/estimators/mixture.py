@@ -1,5 +1,6 @@
 """`Mixture`."""
 
+import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -9,12 +10,12 @@ from emstep.estimators import layout
 from emstep.estimators.base import sizes_from
 from emstep.estimators.classes import ClassStatistics
 from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.mixture_use import MixtureUse
+from emstep.estimators.online import OnlineMixture
 from emstep.estimators.units import Units
 from emstep.families.base import Family
 
 
-class Mixture(ClassStatistics, MixtureUse):
+class Mixture(ClassStatistics, OnlineMixture):
     """A finite mixture over the columns of a table, fitted to the best optimum found.
 
     Args:
@@ -38,6 +39,7 @@ class Mixture(ClassStatistics, MixtureUse):
         random_state: The seed of the search and of `sample`.
         n_jobs: Threads; by default one for each core. The result does not depend on it.
         verbose: Whether a long fit shows its progress on standard error.
+        checkpoint: A file that records the fit as it goes. The same call resumes from it.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class Mixture(ClassStatistics, MixtureUse):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.n_components = n_components
         self.families = families
@@ -79,6 +82,7 @@ class Mixture(ClassStatistics, MixtureUse):
         self.verify = verify
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
         self.verbose = verbose
 
     def fit(

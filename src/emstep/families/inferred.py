@@ -23,13 +23,13 @@ _IDENTIFIER = "it looks like an identifier"
 
 
 def infer_families(
-    table: Table, names: Sequence[Hashable], weights: Array | None = None
+    table: Table, names: Sequence[Hashable], weights: Array | None = None, n_rows: int = 0
 ) -> tuple[list[Family], list[str]]:
     """Return the families, and a sentence for each column that is left out."""
     chosen: dict[str, list[Hashable]] = {"Gaussian": [], "Categorical": []}
     left_out = []
     for name in names:
-        kind = _kind(table, name, weights, is_alone=len(names) == 1)
+        kind = _kind(table, name, weights, n_rows, is_alone=len(names) == 1)
         if kind in chosen:
             chosen[kind].append(name)
         else:
@@ -41,7 +41,9 @@ def infer_families(
     return families, left_out
 
 
-def _kind(table: Table, name: Hashable, weights: Array | None, *, is_alone: bool) -> str:
+def _kind(
+    table: Table, name: Hashable, weights: Array | None, n_rows: int, *, is_alone: bool
+) -> str:
     """Return the family's name, or the reason to leave the column out."""
     column = table.column(name)
     if not table.has_values(name):
@@ -64,7 +66,9 @@ def _kind(table: Table, name: Hashable, weights: Array | None, *, is_alone: bool
         is_distinct = n_cells >= 10 and len(values) > 0.9 * n_cells
         return _IDENTIFIER if is_distinct and not is_tally else "Categorical"
     if not is_alone and len(values) == n_cells >= 10:
-        in_turn = table.is_named and values[-1] - values[0] + 1 == n_cells >= _LONG_RUN
+        # The table may be a sample of `n_rows` rows, with each column's extremes.
+        span = values[-1] - values[0] + 1
+        in_turn = table.is_named and span in (n_cells, n_rows) and n_cells >= _LONG_RUN
         if in_turn or _NAMES_AN_ID.search(str(name)) or _NAMES_A_ROW.search(str(name)):
             return _IDENTIFIER
     count = n_cells if weights is None else weights[codes >= 0].sum()

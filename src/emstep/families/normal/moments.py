@@ -36,6 +36,9 @@ class Moments:
             count, mean, self.scatter + other.scatter + between, self.noise + other.noise
         )
 
+    def __mul__(self, factor: float) -> "Moments":
+        return Moments(factor * self.count, self.mean, factor * self.scatter, factor * self.noise)
+
     def scatter_about(self, mean: Array) -> Array:
         return np.asarray(self.scatter + self._outer(self.mean - mean, self.count))
 

@@ -40,7 +40,7 @@ def estimate(code: str, scatter: Array, counts: Array, previous: Array) -> Array
     if code[2] == "E":
         return _common_axes(code, scatter, counts, previous)
     # By the root, since the scatter itself has the square of its range of sizes.
-    units = np.sqrt(scatter.diagonal(axis1=1, axis2=2))[:, :, None]
+    units = np.sqrt(abs(scatter.diagonal(axis1=1, axis2=2)) + 1e-290)[:, :, None]
     sizes, turn = np.linalg.eigh(scatter / units / units.mT)
     axes, roots, _ = np.linalg.svd(units * turn * np.sqrt(np.maximum(sizes, 1e-15))[:, None, :])
     return _assemble(axes, _variances(code, roots**2, counts, _volumes(previous)))
