@@ -65,8 +65,8 @@ def fit_counting(monkeypatch, model, table, most=None):
     "options", [{"n_components": 2}, {"n_components": [1, 2], "families": StudentT("x")}]
 )
 def test_a_killed_fit_resumes_to_the_same_answer(monkeypatch, tmp_path, options):
-    whole, path = Mixture(**options), tmp_path / "fit.npz"
-    work = fit_counting(monkeypatch, whole, TABLE[:1000])
+    whole, path = Mixture(**options).fit(TABLE[:1000]), tmp_path / "fit.npz"
+    work = fit_counting(monkeypatch, Mixture(**options, checkpoint=path), TABLE[:1000])
     with pytest.raises(KilledError):
         fit_counting(
             monkeypatch, Mixture(**options, checkpoint=path), TABLE[:1000], most=0.8 * work

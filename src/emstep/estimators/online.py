@@ -82,7 +82,7 @@ class OnlineMixture(MixtureUse):
         self.n_rows_ += rows.n_rows
         self.notes_ = list(dict.fromkeys([*self.notes_, _NOTE]))
         for stale in "_estimates_", "_identifiability_":
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
 
     def _pass(self, rows: Rows, params: Any, workers: Workers) -> Point:
         executor = InMemory(self._model.chunks(rows), workers)
