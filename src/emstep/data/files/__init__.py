@@ -4,14 +4,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from emstep.data.files.contents import Contents
 from emstep.data.files.delimited import read_delimited
-from emstep.data.files.frame import build_frame
+from emstep.data.files.frame import build_contents
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.source import read_bytes
 from emstep.data.files.typed import read_labelled, read_parquet
 from emstep.errors import DataError
 
-__all__ = ["ReadOptions", "read_table"]
+__all__ = ["Contents", "ReadOptions", "read_file", "read_table"]
 
 _DEFAULTS = ReadOptions()
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -25,16 +26,21 @@ def read_table(source: str | Path, options: ReadOptions = _DEFAULTS) -> pd.DataF
     Columns are float64, int64 or categorical. The index holds each row's position in the file,
     from 1, and `attrs["notes"]` says in sentences what was done to the file's contents.
     """
+    return read_file(source, options).frame
+
+
+def read_file(source: str | Path, options: ReadOptions = _DEFAULTS) -> Contents:
+    """Like `read_table`, but keep what it takes to write the rows out again."""
     notes: list[str] = []
     try:
-        frame = _read_content(read_bytes(source), options, notes)
+        contents = _read_content(read_bytes(source), options, notes)
     except DataError as error:
         raise DataError(f"{'Standard input' if source == '-' else source}: {error}") from error
-    frame.attrs["notes"] = notes
-    return frame
+    contents.frame.attrs["notes"] = notes
+    return contents
 
 
-def _read_content(content: bytes, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+def _read_content(content: bytes, options: ReadOptions, notes: list[str]) -> Contents:
     # The first bytes tell the format: a pipe has no name, and names are often wrong.
     if content.startswith(b"PAR1\x15"):
         return read_parquet(content, options, notes)
@@ -45,5 +51,5 @@ def _read_content(content: bytes, options: ReadOptions, notes: list[str]) -> pd.
     if content.startswith(_WORKBOOK):
         from emstep.data.files.workbook import read_workbook
 
-        return build_frame(read_workbook(content, options, notes), options, notes)
-    return build_frame(read_delimited(content, options, notes), options, notes)
+        return build_contents(read_workbook(content, options, notes), options, notes)
+    return build_contents(read_delimited(content, options, notes), options, notes)

@@ -44,18 +44,21 @@ class _Reading:
 
 def convert_columns(
     grid: Grid, names: list[str], options: ReadOptions, notes: list[str]
-) -> dict[str, Column]:
+) -> tuple[dict[str, Column], str]:
+    """Return the columns, and the file's decimal mark."""
+
     def finish(name: str, cells: pa.ChunkedArray, reading: _Reading) -> Column:
+        own = options.for_column(name)
         try:
-            numbers = _settle(name, cells, reading, shown, grid, options, notes_on[name])
+            numbers = _settle(name, cells, reading, shown, grid, own, notes_on[name])
         except DataError:
-            if options.uses(name):
+            if options.measures(name):
                 raise
             numbers = None
         if numbers is not None:
-            return to_numbers(numbers, options.missing)
+            return to_numbers(numbers, own.missing)
         labels = encode(cells) if reading.labels is None else reading.labels
-        return to_labels(name, labels, options, notes_on[name])
+        return to_labels(name, labels, own, notes_on[name])
 
     notes_on: dict[str, list[str]] = {name: [] for name in names}
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -65,13 +68,14 @@ def convert_columns(
         shown = {mark for one in readings if len(one.by_mark) == 1 for mark in one.by_mark}
         columns = dict(zip(names, each(finish, names, grid.columns, readings), strict=True))
     notes.extend(chain.from_iterable(notes_on.values()))
-    return columns
+    return columns, options.decimal or ("," if shown == {","} else ".")
 
 
 def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _Reading:
-    if name in options.text or name in options.exact:
+    options = options.for_column(name)
+    if options.is_text(name):
         return _Reading()
-    if not options.uses(name) and _any_match(cells.slice(0, 10_000), r"^\s*[0+][0-9]"):
+    if not options.measures(name) and _any_match(cells, r"^\s*[0+][0-9]"):
         # A code such as 007 that is only passed through keeps its zeros.
         return _Reading()
     plain = cast_plain(cells)
@@ -104,7 +108,7 @@ def _settle(
 ) -> pa.ChunkedArray | None:
     """Give the column's numbers, or None if it is text. `shown` is the marks that others use."""
     if not reading.by_mark:
-        if options.uses(name) and name not in options.text and name not in options.exact:
+        if options.measures(name) and not options.is_text(name):
             labels = encode(cells) if reading.labels is None else reading.labels
             _refuse_spoilt_numbers(name, labels, grid.index, options)
         return None

@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from emstep.data.files.columns import convert_columns
+from emstep.data.files.contents import Contents, as_arrow
 from emstep.data.files.grid import Grid
 from emstep.data.files.numbers import cast_plain
 from emstep.data.files.options import ReadOptions
@@ -20,6 +22,10 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def build_frame(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    return build_contents(grid, options, notes).frame
+
+
+def build_contents(grid: Grid, options: ReadOptions, notes: list[str]) -> Contents:
     if len(grid.index) == 0:
         raise DataError("The file has column names but no rows.")
     grid, names = _name_columns(grid, notes)
@@ -27,11 +33,16 @@ def build_frame(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFr
     if _ends_in_totals(grid, names, options):
         notes.append(f"Left out {grid.index.name} {grid.index[-1]}, which holds totals.")
         grid = _without_last_row(grid)
-    if skipped := grid.index[-1] - grid.index[0] + 1 - len(grid.index):
-        notes.append(
-            f"Passed over {skipped:,} {grid.index.name}(s) that are empty or continue a cell."
-        )
-    return pd.DataFrame(convert_columns(grid, names, options, notes), grid.index, copy=False)
+    grid = _settle_empty_rows(grid, options, notes)
+    columns, mark = convert_columns(grid, names, options, notes)
+
+    def cells(as_text: bool) -> pa.Table:
+        if as_text:
+            return pa.table(grid.columns, names)
+        untouched = ReadOptions(decimal=options.decimal, columns=())
+        return as_arrow(convert_columns(grid, names, untouched, [])[0])
+
+    return Contents(pd.DataFrame(columns, grid.index, copy=False), cells, grid.separator, mark)
 
 
 def check_names(names: Sequence[str]) -> None:
@@ -74,7 +85,7 @@ def _ends_in_totals(grid: Grid, names: list[str], options: ReadOptions) -> bool:
     last = [cells[-1].as_py() or "" for cells in grid.columns]
     if len(grid.index) < 3 or not any(_TOTAL.fullmatch(cell.strip()) for cell in last):
         return False
-    columns = convert_columns(grid, names, replace(options, columns=()), [])
+    columns = convert_columns(grid, names, replace(options, columns=()), [])[0]
     return any(
         isinstance(values, np.ndarray)
         and values[-1] != 0
@@ -82,6 +93,27 @@ def _ends_in_totals(grid: Grid, names: list[str], options: ReadOptions) -> bool:
         and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-4, atol=0)
         for values in columns.values()
     )
+
+
+def _settle_empty_rows(grid: Grid, options: ReadOptions, notes: list[str]) -> Grid:
+    """Say how many rows were skipped, or in a series of one column put them back as gaps."""
+    index, unit = grid.index, grid.index.name
+    whole: pd.Index = pd.RangeIndex(index[0], index[-1] + 1, name=unit)
+    if not (skipped := len(whole) - len(index)):
+        return grid
+    step = np.diff(index).min()  # Above 1 in a file whose line ends are doubled.
+    if options.series and len(grid.columns) == 1 and not (np.diff(index) % step).any():
+        places = index.get_indexer(whole := whole[::step])
+        if (gaps := whole[places < 0]).size:
+            notes.append(
+                f"{len(gaps):,} empty {unit}(s), the first at {gaps[0]}, count as steps in time "
+                "with no value. Delete them if no time passed."
+            )
+            cells = grid.columns[0].take(pa.array(places, mask=places < 0))
+            return replace(grid, columns=[cells], index=whole)
+    advice = " They are no steps in time: write NA in a step with no values." * options.series
+    notes.append(f"Passed over {skipped:,} {unit}(s) that are empty or continue a cell.{advice}")
+    return grid
 
 
 def _without_last_row(grid: Grid) -> Grid:

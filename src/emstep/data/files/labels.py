@@ -29,9 +29,13 @@ def to_labels(
     written = [label.strip(" \t\r\n\0\u00a0") for label in cells.dictionary.to_pylist()]
     codes = cells.indices.fill_null(len(written)).to_numpy()
     labels = ["" if label in options.missing else label for label in written]
-    if options.uses(name) and name not in options.exact:
+    known = {_key(label): label for label in options.known.get(name, ())}
+    is_exact = name in options.exact or len(known) < len(options.known.get(name, ()))
+    if options.uses(name) and not is_exact:
         counts = np.bincount(codes, minlength=len(labels)).tolist()
-        labels = _merge_spellings(name, _blank_no_answer(name, labels, notes), counts, notes)
+        if _NO_ANSWER.isdisjoint(known.values()):
+            labels = _blank_no_answer(name, labels, notes)
+        labels = _merge_spellings(name, labels, counts, known, notes)
     categories = [label for label in dict.fromkeys(labels) if label]
     if not keep_order:
         categories.sort()
@@ -54,15 +58,16 @@ def _blank_no_answer(name: str, labels: list[str], notes: list[str]) -> list[str
     return ["" if label in found else label for label in labels]
 
 
+def _key(label: str) -> str:
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    return " ".join(folded.split()).removesuffix(".") or label
+
+
 def _merge_spellings(
-    name: str, labels: list[str], counts: Sequence[int], notes: list[str]
+    name: str, labels: list[str], counts: Sequence[int], known: dict[str, str], notes: list[str]
 ) -> list[str]:
     labels = [unicodedata.normalize("NFC", label) for label in labels]
-    keys = [
-        " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".") or label
-        for label in labels
-    ]
-    commonest: dict[str, str] = {}
+    keys, commonest = list(map(_key, labels)), dict(known)
     for at in sorted(range(len(labels)), key=counts.__getitem__, reverse=True):
         commonest.setdefault(keys[at], labels[at])
     merged = [commonest[key] for key in keys]

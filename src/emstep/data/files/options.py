@@ -1,7 +1,7 @@
 """What a caller can say about a file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from emstep.errors import DataError
 
@@ -23,6 +23,14 @@ class ReadOptions:
     """The columns that will be used. Faults in the cells of the others do not stop the read."""
     missing: Sequence[str] = ()
     """Further codes that mean an empty cell."""
+    missing_in: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Codes that stand in for `missing` in some columns."""
+    identifiers: Sequence[str] = ()
+    """Columns that are text if they hold a word or leading zeros, and otherwise numbers."""
+    known: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Text columns with answers whose spellings win over the file's, such as a model's."""
+    series: bool = False
+    """Whether an empty line in a file of one column is a gap, and not to be skipped."""
     text: Sequence[str] = ()
     """Columns to keep as text, whatever they hold."""
     exact: Sequence[str] = ()
@@ -36,3 +44,12 @@ class ReadOptions:
 
     def uses(self, column: str) -> bool:
         return self.columns is None or column in self.columns
+
+    def measures(self, column: str) -> bool:
+        return self.uses(column) and column not in self.identifiers
+
+    def is_text(self, column: str) -> bool:
+        return column in self.text or column in self.exact or column in self.known
+
+    def for_column(self, column: str) -> "ReadOptions":
+        return replace(self, missing=self.missing_in[column]) if column in self.missing_in else self

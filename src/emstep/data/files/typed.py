@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emstep.data.files.columns import Column
+from emstep.data.files.contents import Contents, as_arrow
 from emstep.data.files.frame import check_names
 from emstep.data.files.labels import encode, to_labels
 from emstep.data.files.limits import check_limit
@@ -19,7 +20,7 @@ from emstep.data.files.source import damage_reported
 from emstep.errors import DataError
 
 
-def read_parquet(content: bytes, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+def read_parquet(content: bytes, options: ReadOptions, notes: list[str]) -> Contents:
     import pyarrow.parquet
 
     with damage_reported("Parquet"):
@@ -31,12 +32,10 @@ def read_parquet(content: bytes, options: ReadOptions, notes: list[str]) -> pd.D
     if unnamed := [name for name in table.column_names if name.startswith("__index_level_")]:
         notes.append("Left out the unnamed index that pandas saved.")
         table = table.drop_columns(unnamed)
-    return _frame(table, {}, options, notes)
+    return Contents(_frame(table, {}, options, notes), lambda _: table)
 
 
-def read_labelled(
-    content: bytes, kind: str, options: ReadOptions, notes: list[str]
-) -> pd.DataFrame:
+def read_labelled(content: bytes, kind: str, options: ReadOptions, notes: list[str]) -> Contents:
     """Read "SPSS" or "Stata". The library empties the cells that hold a declared missing code."""
     import pyreadstat
 
@@ -46,7 +45,11 @@ def read_labelled(
         _check_size(about.number_rows or 0, about.number_columns)
         frame, about = read(io.BytesIO(content), encoding=options.encoding)
         table = pa.Table.from_pandas(frame, preserve_index=False)
-    return _frame(table, about.variable_value_labels, options, notes)
+    labels = about.variable_value_labels
+    return Contents(
+        _frame(table, labels, options, notes),
+        lambda _: as_arrow(_frame(table, labels, ReadOptions(columns=()), [])),
+    )
 
 
 def _check_size(rows: int, columns: int) -> None:
@@ -60,7 +63,7 @@ def _frame(
     if not table.num_rows or not table.num_columns:
         raise DataError("The file has no rows.")
     columns = {
-        name: _column(name, table[name], labels.get(name, {}), options, notes)
+        name: _column(name, table[name], labels.get(name, {}), options.for_column(name), notes)
         for name in table.column_names
     }
     return pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1, name="row"), copy=False)
@@ -88,7 +91,7 @@ def _column(
 
     declined = [code for code, label in labels.items() if label in options.missing]
     numbers = to_numbers(cells, [*options.missing, *map(str, declined)])
-    as_text = name in options.text or name in options.exact
+    as_text = options.is_text(name)
     if not labels and not as_text:
         return numbers
     codes, distinct = pd.factorize(numbers, sort=True)

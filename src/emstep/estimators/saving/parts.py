@@ -26,7 +26,7 @@ class Assembly:
         params = _read(part, saved.parameters, k)
         if part.prepare(params) is None:
             raise ValueError(f"the parameters of {part.name} lie outside its space")
-        imagined = saved.prior and (_read(part, saved.prior.centre, k), saved.prior.rows)
+        imagined = (_read(part, saved.prior.centre, k), saved.prior.rows) if saved.prior else None
         prior = imagined and part.prior_statistics(*imagined)
         fixed = _read(part, saved.fixed, k, is_partial=True)
         self.slots.append(Slot(part, k, first, fixed, prior, imagined))

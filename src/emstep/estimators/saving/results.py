@@ -59,7 +59,9 @@ def read(file: schema.File) -> Any:
     _read_result(estimator, file, KINDS[name][1](estimator, file.fit))
     if name == "FactorAnalysis":
         estimator.n_iter_ = len(file.trace.kind)
-    estimator.selection_ = None if file.selection is None else _read_selection(file.selection)
+    estimator.selection_ = None
+    if file.selection is not None:
+        estimator.selection_ = _read_selection(file.selection, estimator.criterion)
     if file.estimates:
         estimator._estimates_ = {
             key: pd.DataFrame(asdict(table)).to_dict("list")
@@ -115,8 +117,11 @@ def _read_data(estimator: Any, data: schema.Data) -> None:
         estimator.feature_names_in_ = np.array(data.columns, object)
 
 
-def _read_selection(columns: schema.Columns) -> pd.DataFrame:
-    table = pd.DataFrame(msgspec.convert(columns, dict[str, list[bool | int | float | str]]))
-    if table["chosen"].dtype != bool or table["chosen"].sum() != 1:
-        raise ValueError("the selection must mark one candidate as chosen")
+def _read_selection(columns: schema.Columns, criterion: str) -> pd.DataFrame:
+    for name, cells in columns.items():
+        kind = {"covariance": str, "status": str, "chosen": bool}.get(name, float)
+        msgspec.convert(cells, list[kind])  # type: ignore[valid-type]
+    table = pd.DataFrame(columns)
+    if table["chosen"].sum() != 1 or criterion not in columns:
+        raise ValueError("the selection must hold its criterion, and mark one candidate as chosen")
     return table

@@ -182,4 +182,3 @@ class OptionsInUse(Struct):
     tol: float
     n_jobs: int | None
     random_state: Annotated[int, Meta(ge=0)] | list[Annotated[int, Meta(ge=0)]] | None
-    criterion: str = "bic"
