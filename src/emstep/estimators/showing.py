@@ -5,6 +5,7 @@ import math
 import os
 import warnings
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -125,7 +126,8 @@ class Showing:
         if not math.isclose(found, self.log_likelihood_, rel_tol=1e-6, abs_tol=1e-6):
             raise DataError("The data is not that of the fit, or it has changed since.")
         rows: Data = self._rows_to_draw(X, arguments)
-        return rows
+        notes = getattr(X, "attrs", {}).get("notes")
+        return replace(rows, notes=notes) if isinstance(notes, list) else rows
 
     def _rows_to_draw(self: Any, X: Any, arguments: dict[str, Any]) -> Data:
         X = _in_memory(X)
@@ -160,4 +162,5 @@ def _in_memory(X: Any) -> Any:
     if isinstance(X, (np.ndarray, pd.DataFrame)):
         return X
     frame = (table := Table(X)).to_frame()
+    frame.attrs = table.column(table.names[0]).attrs  # Those of the reader.
     return frame if table.is_named else frame.to_numpy()

@@ -75,7 +75,7 @@ def _data(fit: Fit) -> Iterator[str]:
     if "group" in fit.arguments or "sample_weight" in fit.arguments:
         rows += f", which count as {count(fit.n, 'group' if 'group' in fit.arguments else 'row')}"
     elif "survey_weight" in fit.arguments and (idle := round(fit.estimator.n_rows_ - fit.n)):
-        rows += f", with a weight of 0 in {idle:,}"
+        rows += f", including {idle:,} with weight 0"
     yield f"{rows}."
     yield f"Columns modelled: {listed(fit.columns)}."
     if fit.inputs:
@@ -103,7 +103,7 @@ def _family(slot: Slot, k: int) -> str:
 
 def _cells(fit: Fit, data: Data, most_rows: int) -> Iterator[str | Grid]:
     columns = [data.table.column(name) for name in fit.columns]
-    yield from columns[0].attrs.get("notes", [])[:_MOST_NOTES]  # What the file reader did.
+    yield from map(str, data.notes[:_MOST_NOTES])
     n, empty = data.table.n_rows, np.array([column.isna().sum() for column in columns])
     if not empty.any():
         yield "No modelled cell is empty."
@@ -116,6 +116,8 @@ def _cells(fit: Fit, data: Data, most_rows: int) -> Iterator[str | Grid]:
     )
     cells = [[Cell(f"{empty[a]:,}"), Cell(percent(empty[a] / n))] for a in shown]
     yield Grid(["column"], ["empty", "share"], [[str(fit.columns[a])] for a in shown], cells)
+    if len(shown) < np.count_nonzero(empty):
+        yield f"These are the {len(shown)} emptiest columns."
 
 
 def _likelihood(fit: Fit) -> Iterator[str]:

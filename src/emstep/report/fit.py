@@ -1,6 +1,6 @@
 """What an estimator hands over to be shown."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -89,6 +89,7 @@ class Data:
     predict: Any = None  # A function of nothing, as is the next: not every picture needs a pass.
     predict_proba: Any = None
     timeline: Any = None  # Of sequences: their `bounds`, once the rows are put in its `order`.
+    notes: Sequence[str] = ()  # What the reader did to a file's contents.
 
     @cached_property
     def components(self) -> Array:

@@ -37,12 +37,14 @@ def estimates_section(fit: Fit, most_rows: int) -> Section:
 
 
 def _components(fit: Fit, most_rows: int) -> Items:
-    mixing, words = quantities_of(fit, fit.model.slots[-1]), []
+    mixing = quantities_of(fit, fit.model.slots[-1])
+    units = "groups" if "group" in fit.arguments else "rows"
+    words = [f"A component's weight is its share of the {units}."]
     if not fit.model.has_weights:
         mixing.insert(0, plain("weight", ["average"], fit.shares[None], is_probability=True))
         words.append("The weights depend on covariates, through log odds against component 0.")
-    if len(fit.estimator.set_aside_):
-        words.append(f"The weights leave out the {percent(1 - fit.shares.sum())} set aside.")
+    if (aside := 1 - fit.shares.sum()) > 1e-12:
+        words.append(f"The weights leave out the {percent(aside)} set aside.")
     return [*_by_component(fit, [mixing[0], *_emitted(fit), *mixing[1:]], most_rows), *words]
 
 

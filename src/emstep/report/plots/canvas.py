@@ -67,7 +67,7 @@ class Canvas:
         if fit.outcome.status is not Status.CONVERGED:
             self.notes.insert(0, f"Caution: the fit did not converge ({fit.outcome.status}).")
         elif fit.identifiability and not fit.identifiability.identified:
-            self.notes.insert(0, "Caution: the model is not identified, so others fit as well.")
+            self.notes.insert(0, "Caution: this is one of many equally good fits (not identified).")
         if self.keys:
             longest = max(len(key.get_label()) for key in self.keys)
             self.body.legend(

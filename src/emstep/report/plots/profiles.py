@@ -117,8 +117,10 @@ def _bars(panels: Sequence[Any], own: Quantity) -> None:
         axes.set_xlabel(label_of(own.name).replace(" ", "\n", len(panels) > 4), size=9)
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.tick_params("y", length=0)
-    if own.is_probability:
+    if own.is_probability and np.nanmax(own.values) > 0.25:
         panels[0].set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
         panels[0].set_xlim(0, 1)
+    elif own.is_probability:
+        panels[0].set_xlim(left=0)
     panels[0].set_ylim(len(places) - 0.5, -0.5)
     name_ticks(panels[0].yaxis, own.columns, _MOST_BARS, 34)

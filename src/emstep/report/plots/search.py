@@ -11,8 +11,8 @@ from emstep.report.plots.canvas import Canvas, colour, label_of, line, marker
 from emstep.report.words import count
 
 
-def candidates(fit: Fit, data: Data | None) -> bool:
-    return fit.estimator.selection_ is not None
+def candidates(fit: Fit, data: Data | None) -> list[Hashable]:
+    return [] if fit.estimator.selection_ is None else ["selection_"]
 
 
 def criterion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
@@ -42,8 +42,8 @@ def criterion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     return canvas.finish(fit)
 
 
-def steps(fit: Fit, data: Data | None) -> bool:
-    return True
+def steps(fit: Fit, data: Data | None) -> list[Hashable]:
+    return ["trace_"]
 
 
 def ascent(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
@@ -73,6 +73,6 @@ def ascent(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
         right.tick_params(which="minor", left=False, labelleft=False)
     canvas.notes.append(
         "An EM step gains ΔQ from its M-step and −ΔH from the next E-step, and neither can be "
-        "negative. A gain of 0 is not drawn."
+        "negative. Neither is drawn where it is 0, nor for an accelerated step."
     )
     return canvas.finish(fit)
