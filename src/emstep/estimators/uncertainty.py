@@ -86,7 +86,8 @@ class Uncertainty:
             gone = suppress(AscentError, OSError, ValueError)  # The data may have changed since.
             with gone, warnings.catch_warnings(action="ignore", category=FitWarning):
                 self.estimates()  # The same information matrix gives the standard errors.
-        return vars(self).get("_identifiability_")
+        verdict: Identifiability | None = vars(self).get("_identifiability_")
+        return verdict
 
     def _first_step(self: Any, data: Any, start: Any, arguments: dict[str, Any]) -> Any:
         """Return the model, its chunks and parameters far from a maximum, for `check_model`."""
