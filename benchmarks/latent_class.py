@@ -1,7 +1,7 @@
 """Latent classes against StepMix, and the size of the bootstrap test, on simulated data.
 
 Run: python benchmarks/latent_class.py (needs stepmix)
-     python benchmarks/latent_class.py 1000 (only the size of the test, on that many data sets)
+     python benchmarks/latent_class.py 1000 (the size of the test on that many data sets; minutes)
 """
 
 import contextlib
@@ -74,15 +74,14 @@ def passes():
 
 def repeats():
     header("the same 1,024 patterns in", "pass, ms", "default fit, s", "passes")
-    patterns = np.unique(answers(300_000, 10, 4)[0], axis=0)
-    assert len(patterns) == 1024
+    patterns = np.arange(1024)[:, None] >> np.arange(10) & 1
     for n in 10_000, 100_000, 1_000_000:
         X = np.vstack([patterns, answers(n - 1024, 10, 4)[0]]).astype(np.float64)
-        model, stamps = Mixture(4, Bernoulli()), []
+        model = Mixture(4, Bernoulli())
         seconds = timed(lambda X=X, model=model: model.fit(X), 2)[0]
         rows = model._observations(X).without_repeats()
-        stamps = timed(lambda m=model, rows=rows: m._model.e_step(m._outcome.params, rows), 200)
-        row(f"{n:,} rows", f"{1e3 * stamps[0]:.3f}", f"{seconds:.3f}", f"{model.n_passes_:.0f}")
+        one = timed(lambda m=model, rows=rows: m._model.e_step(m._outcome.params, rows), 200)[0]
+        row(f"{n:,} rows", f"{1e3 * one:.3f}", f"{seconds:.3f}", f"{model.n_passes_:.0f}")
 
 
 def peer_test(X, k, n_init):
@@ -99,8 +98,8 @@ def bootstrap_tests():
     header(f"bootstrap test, {N_BOOT} replicates", "starts, ours and StepMix's", *names)
     for k in 2, 3:
         X = answers(1000, 9, 3)[0].astype(float)
-        peers = {n: timed(lambda n=n, X=X, k=k: peer_test(X, k, n)) for n in (1, 5)}
-        for n_init, n_peer in (1, 1), (5, 5), ("auto", 1), ("auto", 5):
+        peers = {n: timed(lambda n=n, X=X, k=k: peer_test(X, k, n)) for n in (1, 3)}
+        for n_init, n_peer in (1, 1), (3, 3), ("auto", 1), ("auto", 3):
             model = Mixture(k, Bernoulli(), n_init=n_init)
             ours, test = timed(
                 lambda m=model, X=X: m.fit(X).likelihood_ratio_test(n_boot=N_BOOT), 2
@@ -123,6 +122,7 @@ def three_steps():
         {"z": rng.normal(0.5 * classes), "yes": rng.random(2000) < 0.3 + classes / 5}
     )
     model = Mixture(3, Bernoulli(), tol=1e-9).fit(X)
+    names = {"beta": "log odds", "means": "means", "pis": "probabilities"}
     cases = [
         ("covariate", {"covariates": "z"}, "z", "beta"),
         ("gaussian_diag", {"outcomes": "z"}, "z", "means"),
@@ -143,7 +143,7 @@ def three_steps():
             ours = table.query("parameter != 'variance' and column != 'yes=False'")["estimate"]
             gap = abs(ours.to_numpy() - theirs.ravel()).max()
             assert gap < 1e-3, (structural, method, assignment, gap)
-            row(f"{key if key != 'beta' else 'log odds'}, {method.upper()}, {own}", f"{gap:.0e}")
+            row(f"{names[key]}, {method.upper()}, {own}", f"{gap:.0e}")
 
 
 def null_p_value(seed):
@@ -163,7 +163,9 @@ def size(count):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # The timed runs stop at max_iter on purpose.
-    for table in () if sys.argv[1:] else (passes, repeats, bootstrap_tests, three_steps):
-        table()
-        print()
-    size(int(sys.argv[1]) if sys.argv[1:] else 40)
+    if sys.argv[1:]:
+        size(int(sys.argv[1]))
+    else:
+        for table in passes, repeats, bootstrap_tests, three_steps:
+            table()
+            print()

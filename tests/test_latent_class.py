@@ -311,6 +311,14 @@ def test_three_step_follows_units_and_takes_a_table_beside_an_array(model, data,
         assert_allclose(ours.tests["wald"], theirs.tests["wald"], rtol=1e-3)
 
 
+def test_bch_means_of_codes_with_gaps(model, data):
+    codes = pd.DataFrame({"grade": data["score"].round().clip(0, 3).mask(data.index % 5 == 0)})
+    shares = model.three_step(outcomes="grade", extra=codes).estimates["estimate"].to_numpy()
+    means = model.three_step(outcomes=Gaussian("grade"), extra=codes).estimates["estimate"]
+    assert_allclose(shares.reshape(2, 4).sum(1), 1)
+    assert_allclose(shares.reshape(2, 4) @ np.arange(4), means)
+
+
 def test_a_group_is_one_unit(data):
     long = data.reset_index().melt(["index", "age", "score"], ITEMS).sample(frac=1, random_state=0)
     grouped = Mixture(2, Bernoulli("value"), tol=1e-9).fit(long, group="index")
@@ -363,6 +371,8 @@ def test_bch_refuses_a_negative_class_size(model, data):
 def test_what_cannot_be_tested_is_refused(data):
     with pytest.raises(ValueError, match="only Categorical or Bernoulli"):
         Mixture(2, [Bernoulli(ITEMS), Gaussian("score")], n_init=1).fit(data).goodness_of_fit()
+    with pytest.raises(DataError, match="No row answers every item"):
+        fit(data.mask(np.eye(8, dtype=bool)[data.index % 5])).goodness_of_fit()
     with pytest.raises(ValueError, match="further component"):
         fit(data, options={"fixed": {"weights": [0.5, 0.5]}}).likelihood_ratio_test()
     with pytest.raises(DataError, match="whole numbers"):

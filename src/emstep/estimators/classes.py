@@ -19,6 +19,7 @@ from emstep.estimators.units import Units, require_constant
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.families.categorical import Categorical
+from emstep.families.gaussian import Gaussian
 from emstep.families.inferred import infer_families
 from emstep.inference.bootstrap import problem_of
 from emstep.inference.classification import Classification
@@ -151,7 +152,7 @@ class ClassStatistics:
             data: The data of the fit, perhaps with more columns.
             covariates: A formula on which the log odds of the classes depend.
             outcomes: In place of `covariates`, columns that depend on the class, each by itself.
-                Under "ml" a family may stand for a column.
+                A family may stand for a column, to say of what kind it is.
             method: "ml", the default for covariates, or "bch", the default for outcomes.
             assignment: "modal", to the likeliest class, or "proportional" to the posterior.
             extra: A table with the same rows, if the covariates or outcomes are not in `data`.
@@ -180,7 +181,7 @@ class ClassStatistics:
                 relations.append(
                     step.outcome_by_ml(family, beside)
                     if is_ml
-                    else step.outcome_by_bch(outcome, isinstance(family, Categorical), beside)
+                    else step.outcome_by_bch(family, beside)
                 )
             return step.conclude(relations, self._survey(X, arguments, rows), level)
 
@@ -290,8 +291,10 @@ def _family_for(outcome: Any, table: Table, weights: Array, is_ml: bool) -> Fami
     """Return a family that was given, or else the one that a fit would choose for the column."""
     if not isinstance(outcome, Family):
         return infer_families(table, [outcome], weights)[0][0]
-    if not is_ml or not outcome.columns:
-        raise ValueError("An outcome that is a family needs its columns, and method='ml'.")
+    if not outcome.columns:
+        raise ValueError(f"The outcome {outcome!r} names no column.")
+    if not is_ml and (type(outcome) not in (Gaussian, Categorical) or len(outcome.columns) > 1):
+        raise ValueError(f"BCH gives one column's mean or shares. For {outcome!r} use method='ml'.")
     return outcome
 
 

@@ -131,8 +131,6 @@ def _with_totals(slot: Slot, table: Table, rows: Array) -> Slot:
     """A multinomial's likelihood takes each row's total as given, so a replicate keeps it."""
     if not isinstance(slot.part, Multinomial):
         return slot
-    if slot.k == 1 and slot.first:
-        raise ValueError("A bootstrap cannot draw a Multinomial among unlike components.")
     part: Any = copy.copy(slot.part)
-    part.total = np.nansum(table.numbers(part.columns), 1, np.float64).astype(np.int64)[rows]
+    part.total = np.nan_to_num(table.numbers(part.columns))[rows].astype(np.int64).sum(1)
     return replace(slot, part=part)

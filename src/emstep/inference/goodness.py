@@ -163,6 +163,8 @@ class _Saturated:
 
 def _saturated(codes: Array, counts: Array, sizes: list[int]) -> float:
     """Return the saturated log-likelihood, with the empty cells missing at random."""
+    if (codes < 0).any(1).all():
+        raise DataError("No row answers every item, so the whole table is not there to test.")
     answers = (codes >= 0).any(1)
     codes, counts = codes[answers], counts[answers]
     if np.where(codes < 0, sizes, 1.0).prod(1).sum() > _MOST_COMPLETIONS:

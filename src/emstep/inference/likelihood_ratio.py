@@ -12,7 +12,7 @@ from emstep.engine.search import Search
 from emstep.models.composite import AllParams
 from emstep.models.mixture_task import MixtureTask
 
-_ROUGH_TOL = 0.1  # The stopping rule errs far on the safe side, so runs end much closer than this.
+_ROUGH_TOL = 0.02  # A much larger one shortens the search, and so lowers the replicates.
 _REACH = 15.0  # The most that a full search is taken to move the statistic,
 _REACH_PER_PARAMETER = 2.0  # with this for each parameter of the further component.
 _TIE = 0.01
@@ -92,8 +92,10 @@ class Nested:
         return max(2 * (large.log_likelihood - small.log_likelihood), 0.0) if large else 0.0
 
     def explore(self) -> None:
+        """Search the real data. Its smaller model is searched in full whatever `n_starts` is,
+        since a replicate's has the advantage of beginning at the truth."""
+        self._explore_small()
         if self._is_full:
-            self._explore_small()
             self._large.explore()
 
     def against(self, observed: float) -> float:
@@ -114,7 +116,7 @@ class Nested:
     def _explore_small(self) -> None:
         before = self._small.leader
         self._small.explore()
-        if self._small.leader is not before:
+        if self._small.leader is not before and (self._is_full or self.statistic() == 0):
             self._split()
 
     def _split(self) -> None:

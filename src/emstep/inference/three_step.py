@@ -5,7 +5,7 @@ errors of that assignment into account: by likelihood (ML), or by the weights of
 Hagenaars (BCH). Standard errors come from each unit's influence on all three steps.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -116,15 +116,14 @@ class Assignment:
             raise DataError(f"{family!r} cannot be fitted within the classes.")
         relation = self._fit(build, start)
         kinds = relation.table["parameter"]
-        relation.table["test"] = np.where(
-            kinds == kinds[0], ", ".join(map(str, part.columns)), None
-        )
+        relation.table.loc[kinds == kinds[0], "test"] = ", ".join(map(str, part.columns))
         return relation
 
-    def outcome_by_bch(self, name: Hashable, is_categorical: bool, table: Table) -> Relation:
+    def outcome_by_bch(self, family: Family, table: Table) -> Relation:
         """Return weighted means of a column, or of the marks of its categories."""
+        name, is_categorical = family.columns[0], isinstance(family, Categorical)
         if is_categorical:
-            part = Categorical([name]).bind(table)
+            part = family.bind(table)
             codes, labels = part.read(table), [entry.column for entry in part.entries()]
             values = np.where(codes > 0, codes == 1 + np.arange(len(labels)), np.nan)
         else:
@@ -162,7 +161,7 @@ class Assignment:
         table = pd.concat([own.table for own in relations], keys=range(len(relations)))
         errors = pd.Series(np.sqrt(abs(covariance.diagonal())), table.index)
         errors = errors.where(table["note"] == "")
-        widths = errors * stdtrit(df or 1e15, (1 + level) / 2)
+        widths = errors * float(stdtrit(df or 1e15, (1 + level) / 2))
         limits = [
             own.intervals(own.table["estimate"].to_numpy(), np.asarray(widths.loc[at]))
             for at, own in enumerate(relations)
@@ -170,7 +169,7 @@ class Assignment:
         lower, upper = np.hstack(limits)
         table = table.assign(std_error=errors, lower=lower, upper=upper).reset_index(drop=True)
         tests = [
-            (name, *_wald(own, covariance[np.ix_(own.index, own.index)], self._k, df))
+            (name, *_wald(own, covariance[own.index][:, own.index], self._k, df))
             for name, own in table.groupby("test", sort=False)
         ]
         shown = ["component", "parameter", "column", "estimate", "std_error", "lower", "upper"]
