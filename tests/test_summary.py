@@ -87,6 +87,12 @@ def test_doubts_come_before_the_estimates():
     assert "leave out the 0.5% set aside" in words(stray)
 
 
+def test_an_online_model_claims_no_search_and_no_ending():
+    text = words(Mixture(2).partial_fit(FAITHFUL[:150]).partial_fit(FAITHFUL[150:]))
+    assert "online EM" in text
+    assert not re.search("max_iter|runs reached|Converged|Stopped", text)
+
+
 def test_a_vanishing_probability_reads_as_zero_and_a_small_one_does_not():
     table = pd.DataFrame({"a": ["x", "y", "z"], "n": [5e4, 5e4, 1]})
     assert numbers(Mixture(1, Categorical("a")).fit(table, sample_weight="n"), "a=z")[0] == 1e-5

@@ -59,7 +59,7 @@ def _notes(fit: Fit) -> Iterator[str]:
     outcome, verdict = fit.outcome, fit.identifiability
     if outcome.status is Status.INTERRUPTED:
         yield "The fit was interrupted. This is the best that it had reached."
-    if outcome.complaint:
+    if outcome.complaint and not fit.is_online:
         yield outcome.complaint
     if verdict and not verdict.identified:
         free = list(dict.fromkeys(name for line in verdict.free for name in line))
@@ -130,15 +130,16 @@ def _likelihood(fit: Fit) -> Iterator[str]:
         yield "Under sampling weights this is a pseudo-likelihood, so BIC is only a rough guide."
     if any(slot.prior is not None for slot in fit.model.slots):
         yield "A prior pulls the estimates away from the likelihood's own maximum."
-    steps = count(len(fit.outcome.steps), "step")
-    yield {
-        Status.CONVERGED: f"Converged in {steps}.",
-        Status.DEGENERATE: f"Ended after {steps} in a degenerate fit.",
-    }.get(fit.outcome.status, f"Stopped after {steps}, and has not converged.")
 
 
 def _search(fit: Fit) -> Iterator[str]:
-    outcome, noun = fit.outcome, fit.noun
+    if fit.is_online:
+        return
+    outcome, noun, steps = fit.outcome, fit.noun, count(len(fit.outcome.steps), "step")
+    yield {
+        Status.CONVERGED: f"Converged in {steps}.",
+        Status.DEGENERATE: f"Ended after {steps} in a degenerate fit.",
+    }.get(outcome.status, f"Stopped after {steps}, and has not converged.")
     if outcome.n_runs < 2 or not outcome.optima:
         yield "There was one run, so no other optimum was seen."
         return

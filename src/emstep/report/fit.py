@@ -39,6 +39,11 @@ class Fit:
     def noun(self) -> str:
         return _NOUNS.get(type(self.model), "component")
 
+    @property
+    def is_online(self) -> bool:
+        """Whether batches have moved the model since its search, which then says nothing of it."""
+        return any(step.kind == "online" for step in self.outcome.steps[-1:])
+
     @cached_property
     def shares(self) -> Array:
         """Each component's part of the rows."""

@@ -34,7 +34,8 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "emstep"}  # Real text, and the 
 def draw(
     fit: Fit, data: Data | None, kind: str, columns: Sequence[Hashable] | str | None
 ) -> Figure:
-    kinds = kinds_for(fit, data)
+    if not (kinds := kinds_for(fit, data)):
+        raise ValueError("This fit has nothing to draw.")
     asked = [columns] if isinstance(columns, (str, int)) else list(columns or ())
     if kind == "auto":
         fitting = (own for own in kinds if {*asked} <= {*_KINDS[own][0](fit, data)})

@@ -64,7 +64,7 @@ class Canvas:
         return list(subjects[:most])
 
     def finish(self, fit: Fit) -> Figure:
-        if fit.outcome.status is not Status.CONVERGED:
+        if fit.outcome.status is not Status.CONVERGED and not fit.is_online:
             self.notes.insert(0, f"Caution: the fit did not converge ({fit.outcome.status}).")
         elif fit.identifiability and not fit.identifiability.identified:
             self.notes.insert(0, "Caution: this is one of many equally good fits (not identified).")

@@ -43,7 +43,7 @@ def criterion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
 
 
 def steps(fit: Fit, data: Data | None) -> list[Hashable]:
-    return ["trace_"]
+    return [] if fit.is_online else ["trace_"]
 
 
 def ascent(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
