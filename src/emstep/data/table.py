@@ -133,6 +133,8 @@ class Table:
         if not self.is_named:
             return f"row {row}"
         index = self._data.index
+        if list(index.names) == ["file", "row"]:
+            return "row {1} of {0}".format(*index[row])
         return f"{'line' if index.name == 'line' else 'row'} {index[row]}"
 
     def argument(self, value: Any, name: str) -> tuple["Table", Hashable]:
@@ -220,6 +222,11 @@ def like(original: Any, frame: pd.DataFrame) -> Any:
 
 
 def _as_array_or_frame(data: Any) -> Any:
+    if not isinstance(data, (np.ndarray, pd.DataFrame)):
+        from emstep.data.sources import open_source
+
+        if source := open_source(data):
+            return source.gather()
     if isinstance(data, (str, os.PathLike)):
         from emstep.data.files import read_table
 

@@ -1,14 +1,31 @@
 """Stray rows in a table: finding them, taking them out of the fit, and saying so."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from emstep.arrays import Array
 from emstep.data.table import Table
-from emstep.estimators.units import Units
+from emstep.estimators.feed import Feed, Piece
 from emstep.models.strays import Strays
+
+
+class Found(NamedTuple):
+    """The strays of the whole data."""
+
+    positions: Array
+    log_likelihood: float  # What the extra components add.
+    sentences: list[str]
+
+
+class _Examples(NamedTuple):
+    """The rows of one extra component in one piece."""
+
+    n_rows: int
+    names: list[str]
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -19,32 +36,67 @@ class Aside:
     strays: Strays
 
     @staticmethod
-    def find(table: Table, columns: list[Hashable], units: Units) -> "Aside | None":
-        if not columns:
+    def find(feed: Feed, columns: list[Hashable]) -> "Aside | None":
+        table, units = feed.digest.table, feed.digest.units
+        if not columns or not (
+            strays := Strays.find(table.numbers(columns), units.weights, not units.is_survey)
+        ):
             return None
-        strays = Strays.find(table.numbers(columns), units.weights, not units.is_survey)
-        return Aside(columns, strays) if strays else None
+        if feed.batching:  # A digest shows which rows are stray, but not how many.
+            counts = np.sum(list(feed.each(Aside(columns, strays)._counts)), 0)
+            strays = replace(strays, shares=counts[1:] / counts.sum())
+        return Aside(columns, strays)
 
     def marks(self, table: Table) -> Array:
-        return np.asarray(self.strays.mark(table.numbers(self.columns)) >= 0)
+        return np.asarray(self._numbers(table) >= 0)
 
     def log_likelihoods(self, table: Table) -> Array:
         return self.strays.log_likelihoods(table.numbers(self.columns))
 
-    def describe(self, table: Table) -> list[str]:
-        block = table.numbers(self.columns)
-        marks, (low, high) = self.strays.mark(block), self.strays.fences
-        sentences = []
-        for number in np.unique(marks[marks >= 0]):
-            rows = np.flatnonzero(marks == number)
-            if number < len(self.strays.points):
-                point = zip(self.columns, self.strays.points[number], strict=True)
-                cause = "exactly at " + ", ".join(f"{name!r} = {value:g}" for name, value in point)
-            else:
-                cells = np.argwhere((block[rows] < low) | (block[rows] > high))
-                shown = {f"{self.columns[a]!r} = {block[rows[i], a]:g}": 0 for i, a in cells[:100]}
-                cause = f"far from all others, with {', '.join(list(shown)[:4])}"
-            names = ", ".join(map(table.row_name, rows[:5])) + ", ..." * (len(rows) > 5)
-            count = "1 row was" if len(rows) == 1 else f"{len(rows):,} rows were"
-            sentences.append(f"{count} set aside in an extra component: {cause} ({names}).")
-        return sentences
+    def emptied(self, table: Table) -> Table:
+        marks = self.marks(table)
+        return table.emptied(marks, self.columns) if marks.any() else table
+
+    def found_in(self, feed: Feed) -> Found:
+        positions, totals, examples = zip(*feed.each(self._inspect), strict=True)
+        sentences = [
+            self._describe(number, own)
+            for number, own in enumerate(zip(*examples, strict=True))
+            if any(some.n_rows for some in own)
+        ]
+        return Found(np.concatenate(positions), float(sum(totals)), sentences)
+
+    def _numbers(self, table: Table) -> Array:
+        return self.strays.mark(table.numbers(self.columns))
+
+    def _counts(self, piece: Piece) -> Array:
+        size = len(self.strays.points) + 2
+        return np.bincount(self._numbers(piece.table) + 1, piece.units.weights, size)
+
+    def _inspect(self, piece: Piece) -> tuple[Array, float, list[_Examples]]:
+        table, weights = piece.table, piece.units.weights
+        numbers, values = self._numbers(table), self.log_likelihoods(table)
+        examples = [
+            self._examples(table, np.flatnonzero(numbers == number))
+            for number in range(len(self.strays.points) + 1)
+        ]
+        total = values.sum() if weights is None else values @ weights
+        return piece.positions(np.flatnonzero(numbers >= 0)), total, examples
+
+    def _examples(self, table: Table, rows: Array) -> _Examples:
+        block, (low, high) = table.numbers(self.columns)[rows[:100]], self.strays.fences
+        far = np.argwhere((block < low) | (block > high))
+        cells = [f"{self.columns[a]!r} = {block[i, a]:g}" for i, a in far]
+        return _Examples(len(rows), list(map(table.row_name, rows[:5])), cells)
+
+    def _describe(self, number: int, examples: tuple[_Examples, ...]) -> str:
+        if number < len(self.strays.points):
+            point = zip(self.columns, self.strays.points[number], strict=True)
+            cause = "exactly at " + ", ".join(f"{name!r} = {value:g}" for name, value in point)
+        else:
+            cells = dict.fromkeys(cell for own in examples for cell in own.cells)
+            cause = f"far from all others, with {', '.join(list(cells)[:4])}"
+        n = sum(own.n_rows for own in examples)
+        names = ", ".join([name for own in examples for name in own.names][:5]) + ", ..." * (n > 5)
+        count = "1 row was" if n == 1 else f"{n:,} rows were"
+        return f"{count} set aside in an extra component: {cause} ({names})."

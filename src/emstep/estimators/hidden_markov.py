@@ -1,5 +1,6 @@
 """`HiddenMarkov`."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -11,6 +12,7 @@ from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.engine.run import Settings
 from emstep.estimators import cells
+from emstep.estimators.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.markov_fit import MarkovFit
 from emstep.estimators.sequences import Timeline, bounds_from
 from emstep.estimators.units import Units
@@ -56,16 +58,18 @@ class HiddenMarkov(MarkovFit):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.n_states, self.families, self.criterion = n_states, families, criterion
         self.start, self.fixed, self.prior, self.missing = start, fixed, prior, missing
         self.n_init, self.accelerate, self.tol, self.max_iter = n_init, accelerate, tol, max_iter
         self.set_aside, self.verify, self.random_state = set_aside, verify, random_state
-        self.n_jobs, self.verbose = n_jobs, verbose
+        self.n_jobs, self.verbose, self.checkpoint = n_jobs, verbose, checkpoint
 
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
         return self.fit(X, **arguments).predict(X, **arguments)
 
+    @joined_over_batches(int)
     def predict(self, X: Any, **arguments: Any) -> Array:
         """Return the likeliest path of states, by Viterbi's algorithm. A stray row gets -1."""
         table, timeline = self._read(X, **arguments)
@@ -75,16 +79,19 @@ class HiddenMarkov(MarkovFit):
         self._require_possible(impossible, table, timeline)
         return self._with_strays(timeline.scatter(path), table, -1)
 
+    @joined_over_batches(float, by_component=True)
     def predict_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the whole of each sequence."""
         table, timeline = self._read(X, **arguments)
         return self._with_strays(self._probabilities(table, timeline, _smoothed), table, 0)
 
+    @joined_over_batches(float, by_component=True)
     def filter_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the rows up to each one."""
         table, timeline = self._read(X, **arguments)
         return self._with_strays(self._probabilities(table, timeline, _filtered), table, 0)
 
+    @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return each row's log density, given the earlier rows of its sequence. They add to L."""
         table, timeline = self._read(X, **arguments)
@@ -148,6 +155,7 @@ class HiddenMarkov(MarkovFit):
     def _modelled(self) -> list[Any]:
         return [name for name in self._names if name in self._design.columns]
 
+    @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         scores = self.score_samples(X, **arguments)
         return float(scores.sum()), len(scores)
@@ -157,8 +165,11 @@ class HiddenMarkov(MarkovFit):
 
     def _read(self, X: Any, **arguments: Any) -> tuple[Table, Timeline]:
         self._fitted()
-        table = self._align(Table(X, self.missing), self._design.columns + self._design.inputs)
+        table = self._align(Table(X, self.missing), self._used)
         return table, Timeline.read(table, **arguments)
+
+    def _rows(self, table: Table, timeline: Timeline) -> Rows:
+        return timeline.gather(self._design.read(self._ordinary(table), Units()))
 
     def _visit(
         self, table: Table, timeline: Timeline, keep: Callable[[slice, Smoothed], None]
@@ -192,11 +203,6 @@ class HiddenMarkov(MarkovFit):
             self._ordinary(table),
             lambda some: self._design.read(some, Units()).blocks,
         )
-
-    def _with_strays(self, values: Array, table: Table, stray: int) -> Array:
-        if self._aside:
-            values[self._aside.marks(table)] = stray
-        return values
 
 
 def _smoothed(own: Smoothed) -> Array:

@@ -1,7 +1,6 @@
 """Fitting a hidden Markov model: from a table and options to the engine's tasks, and back."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +9,13 @@ from scipy.sparse.csgraph import connected_components
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
-from emstep.engine.problem import Meter
 from emstep.errors import DataError
 from emstep.estimators import layout
-from emstep.estimators.aside import Aside
-from emstep.estimators.base import Estimator, sizes_from
+from emstep.estimators.base import sizes_from
+from emstep.estimators.family_fit import FamilyFit
+from emstep.estimators.feed import Feed, Piece
 from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.sequences import Timeline
-from emstep.estimators.units import Units, named_columns
-from emstep.executors.threads import Workers
-from emstep.families.gaussian import Gaussian
+from emstep.estimators.units import Units
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov import MarkovModel
 from emstep.models.markov_task import MarkovTask
@@ -30,12 +26,11 @@ from emstep.models.samples import Samples
 _NEVER = 1e-3  # An expected count.
 
 
-class MarkovFit(Estimator):
+class MarkovFit(FamilyFit):
     n_states: Any
     families: Any
-    criterion: str
-    set_aside: bool
 
+    _is_sequential, _noun = True, "states"
     _model: MarkovModel
 
     def fit(self, X: Any, y: Any = None, *, sequence: Any = None, lengths: Any = None) -> Self:
@@ -48,86 +43,48 @@ class MarkovFit(Estimator):
                 whether or not they are adjacent.
             lengths: In its place, the numbers of rows in consecutive sequences.
         """
-        self._begin(table := Table(X, self.missing), X, sequence=sequence, lengths=lengths)
-        timeline, sizes = Timeline.read(table, sequence, lengths), self._sizes(table.n_rows)
-        design = self._plan(table, named_columns(sequence))
-        self.n_sequences_, extra = len(timeline.bounds) - 1, self._put_aside(table, design)
-        self._design = design.bind(self._ordinary(table))
-        rows, rng = self._rows(table, timeline), self._rng()
-        models = [
-            self._constrained(own[:-1], k, rows) for k in sizes for own in self._design.slots(k)
-        ]
-        if len(models) > 1 and self.start:
-            raise ValueError("start needs one covariance structure, not 'auto'.")
-        is_one_way = connected_components(models[0].allowed()[1], connection="strong")[0] > 1
-        rows = (OneWaySequences if is_one_way else Sequences)(rows.blocks, bounds=rows.bounds)
-        with Workers(self.n_jobs) as workers:
-            samples = Samples(rows, rng, workers, Meter())
-            tasks = [MarkovTask(model, samples) for model in models]
-            given = models[0].accept(self.start, "start")
-            start = tasks[0].complete(given, rng) if self.start else None
-            self._solve(
-                tasks, table.n_rows, rng, start=start, criterion=self.criterion, extra=extra
-            )
-        for family in self.families_:
-            for note in family.notes():
-                self._warn(note)
-        return self
+        return self._fit(X, self.start, sequence=sequence, lengths=lengths)
 
-    def _sizes(self, n: int) -> list[int]:
+    def _plan(
+        self, table: Table, units: Units, reserved: list[Hashable]
+    ) -> tuple[MixtureDesign, list[int]]:
         sizes = sizes_from(self.n_states, "n_states")
-        if len(sizes) > 1 and (self.start or self.fixed):
-            raise ValueError("start and fixed need one number of states, not a range.")
-        if sizes[0] > n and not (self.start or self.fixed):
-            raise DataError(f"There are more states ({sizes[0]}) than rows (n_samples = {n}).")
-        return [k for k in sizes if k <= max(n, sizes[0])]
-
-    def _plan(self, table: Table, reserved: list[Hashable]) -> MixtureDesign:
         if self.families is None:
-            families = self._infer_families(table, reserved)
-        else:
-            families = layout.as_families(self.families)
-        return MixtureDesign([families], False).with_columns(table, reserved)
+            return MixtureDesign([self._infer_families(table, reserved)], False), sizes
+        return MixtureDesign([layout.as_families(self.families)], False), sizes
 
-    def _put_aside(self, table: Table, design: MixtureDesign) -> tuple[float, int]:
-        """Find stray rows, and return what they add to L and to the parameters."""
-        self._aside, self.set_aside_ = None, np.empty(0, np.intp)
-        if self.set_aside and not self.start and self._n_starts() != 1:
-            columns = [c for f in design.families if type(f) is Gaussian for c in f.columns]
-            self._aside = Aside.find(table, columns, Units())
-        if not self._aside:
-            return 0.0, 0
-        for sentence in self._aside.describe(table):
-            self._warn(sentence)
-        self.set_aside_ = np.flatnonzero(self._aside.marks(table))
-        return float(self._aside.log_likelihoods(table).sum()), self._aside.strays.n_parameters
+    def _admit(self, feed: Feed, sizes: list[int], is_guided: bool) -> list[int]:
+        n, self.n_sequences_ = feed.tally
+        if sizes[0] > n and not is_guided:
+            raise DataError(f"There are more states ({sizes[0]}) than rows (n_samples = {n}).")
+        return [k for k in sizes if k <= n or is_guided]
 
-    def _ordinary(self, table: Table) -> Table:
-        """Empty the stray cells. Their rows stay, since the chain still takes a step there."""
-        return (
-            table.emptied(self._aside.marks(table), self._aside.columns) if self._aside else table
-        )
+    def _reader(self, k: int) -> Callable[[Piece], Rows]:
+        design = self._design
+        slots = _free(design.slots(k)[0], k).slots
+        allowed = MarkovModel(layout.constrain(slots, self.fixed, None, list), k).allowed()[1]
+        is_one_way = connected_components(allowed, connection="strong")[0] > 1
 
-    def _rows(self, table: Table, timeline: Timeline) -> Rows:
-        return timeline.gather(self._design.read(self._ordinary(table), Units()))
+        def read(piece: Piece) -> Rows:
+            assert piece.timeline is not None
+            rows = piece.timeline.gather(design.read(piece.table, piece.units))
+            return (OneWaySequences if is_one_way else Sequences)(rows.blocks, bounds=rows.bounds)
 
-    def _constrained(self, slots: list[Slot], k: int, rows: Rows) -> MarkovModel:
-        free = MarkovModel.of([slot.part for slot in slots], k)
+        return read
+
+    def _task(self, slots: list[Slot], k: int, samples: Samples) -> MarkovTask:
+        free = _free(slots, k)
 
         def neutral() -> AllParams:
-            return free.neutral(free.emissions.pooled(rows))
+            return free.neutral(free.emissions.pooled(samples.held))
 
-        return MarkovModel(layout.constrain(free.slots, self.fixed, self.prior, neutral), k)
+        model = MarkovModel(layout.constrain(free.slots, self.fixed, self.prior, neutral), k)
+        return MarkovTask(model, samples)
 
     def _arrange(self, task: MarkovTask, outcome: Outcome) -> Outcome:
-        self._caution(task.model, outcome)
-        order = np.arange(task.size)
         departures, visits = outcome.stats[-2].sum(1), outcome.stats[-1]
-        priors = self.prior.values() if isinstance(self.prior, Mapping) else ()
-        if not (self.start or self.fixed or any(isinstance(own, Mapping) for own in priors)):
-            order = np.argsort(-visits, kind="stable")
-            outcome = replace(outcome, params=task.model.reorder(outcome.params, order))
-        self.n_states_ = self.n_components_ = task.size
+        outcome, order = self._in_order(task, outcome, visits)
+        self.n_states_ = task.size
         self.occupancy_: Array = visits[order] / visits.sum()
         self.families_ = [slot.part for slot in task.model.emissions.slots]
         slot = task.model.slots[-1]
@@ -140,7 +97,7 @@ class MarkovFit(Estimator):
             )
         return self._check_for_saddle(task, outcome, self._rng())
 
-    def _describe(self, task: MarkovTask) -> dict[str, Any]:
-        pairs = zip(self._design.families, task.model.slots, strict=False)
-        codes = [slot.part.code for family, slot in pairs if len(family.variants()) > 1]
-        return {"n_states": task.size} | ({"covariance": " ".join(codes)} if codes else {})
+
+def _free(slots: list[Slot], k: int) -> MarkovModel:
+    """Return the model with a mixture's families, and no fixed values or priors."""
+    return MarkovModel.of([slot.part for slot in slots[:-1]], k)

@@ -8,7 +8,8 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.estimators import cells
-from emstep.estimators.mixture_fit import MixtureFit
+from emstep.estimators.batchwise import added_over_batches, joined_over_batches
+from emstep.estimators.mixture_fit import MixtureFit, refuse_impossible
 from emstep.estimators.units import Units
 from emstep.executors.threads import Workers
 from emstep.kernels.largest import largest_rows
@@ -27,19 +28,22 @@ class MixtureUse(MixtureFit):
         return {"weights": self._weights.copy(), **others}
 
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
-        return np.asarray(self.fit(X, **arguments).predict(X, **arguments))
+        return self.fit(X, **arguments).predict(X, **arguments)
 
+    @joined_over_batches(int)
     def predict(self, X: Any, **arguments: Any) -> Array:
         """Return each row's likeliest component, or -1 for a stray row."""
         table, units = self._read(X, **arguments)
         components = self._posterior(table, units, (), np.intp, lambda resp, _: largest_rows(resp))
         return self._by_row(components, table, units, stray=-1)
 
+    @joined_over_batches(float, by_component=True)
     def predict_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the components. A stray row's are all 0."""
         table, units = self._read(X, **arguments)
         return self._by_row(self._probabilities(table, units), table, units, stray=0)
 
+    @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return the log-likelihood of each row, or of each group in order of appearance."""
         return self._scores(*self._read(X, **arguments))
@@ -98,16 +102,10 @@ class MixtureUse(MixtureFit):
 
     def _read(self, X: Any, **arguments: Any) -> tuple[Table, Units]:
         k = self._fitted().k
-        table = self._align(self._table(X), self._design.columns + self._design.inputs)
+        table = self._align(self._table(X), self._used)
         units = Units.read(table, self.labels_, **arguments)
         self._possible([k], np.inf, units)
         return table, units
-
-    def _ordinary(self, table: Table) -> Table:
-        """Empty the cells that an extra component explains."""
-        if self._aside and (marks := self._aside.marks(table)).any():
-            return table.emptied(marks, self._aside.columns)
-        return table
 
     def _posterior(
         self,
@@ -129,7 +127,7 @@ class MixtureUse(MixtureFit):
         with Workers(self.n_jobs) as workers:
             self._model.posterior(self._outcome.params, rows, workers, keep)
         if pick is not _scores and not is_possible.all():
-            self._refuse_impossible(table, units, is_possible)
+            refuse_impossible(self._design, table, units, is_possible)
         return out
 
     def _probabilities(self, table: Table, units: Units) -> Array:
@@ -137,9 +135,7 @@ class MixtureUse(MixtureFit):
 
     def _by_row(self, values: Array, table: Table, units: Units, stray: int) -> Array:
         values = values if units.groups is None else values[units.groups]
-        if self._aside:
-            values[self._aside.marks(table)] = stray
-        return values
+        return self._with_strays(values, table, stray)
 
     def _scores(self, table: Table, units: Units) -> Array:
         scores = self._posterior(table, units, (), np.float64, _scores)
@@ -148,6 +144,7 @@ class MixtureUse(MixtureFit):
             scores += extra if units.groups is None else np.bincount(units.groups, extra)
         return scores
 
+    @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         table, units = self._counted(X, **arguments)
         scores, weights = self._scores(table, units), units.each(table.n_rows).unit_weights()

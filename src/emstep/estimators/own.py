@@ -14,7 +14,8 @@ from emstep.engine.problem import Meter, Model, Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Settings, Status
 from emstep.errors import FitWarning
-from emstep.executors.threads import InMemory, Workers
+from emstep.executors.choice import executor_for, is_on_dask
+from emstep.executors.threads import Workers
 from emstep.inference.own import as_floats, entry_names
 from emstep.trees import flatten, tree_map, unflatten
 
@@ -65,7 +66,7 @@ class Fit:
             raise ValueError("A pickled Fit has no data. Call std_errors() before pickling it.")
         model, chunks, n_jobs = self._source
         with Workers(n_jobs) as workers:
-            problem = Problem(model, InMemory(chunks, workers), Meter())
+            problem = Problem(model, executor_for(chunks, workers), Meter())
             summit = Summit.above(problem, self.params, self.log_likelihood)
             information = Information(summit, lambda params: flatten(params, self.params))
             names, has_prior = entry_names(model, self.params), hasattr(model, "log_prior")
@@ -102,10 +103,11 @@ def em(
 
     Args:
         model: Has `e_step(params, data)` and `m_step(stats, params)`.
-        data: Passed to `e_step` as it is.
+        data: Passed to `e_step` as it is; a Dask collection, a partition at a time.
         start: A float, an array, or a tuple, dict or dataclass of them.
         starts: In place of `start`, several; the best result is returned.
-        chunks: In place of `data`, parts of it whose statistics add up. Threads share them.
+        chunks: In place of `data`, parts of it whose statistics add up. Threads share them,
+            or Dask if they are delayed objects or futures.
         accelerate: Whether to try jumps between the plain steps.
         tol: Stop within this estimated distance of the limit, in total log-likelihood.
         max_iter: The most steps of one run.
@@ -122,9 +124,10 @@ def em(
     if verify and not hasattr(model, "delta_h"):
         raise ValueError("verify=True needs the model to have a delta_h(old, new, data) method.")
     settings, meter = Settings(tol, max_iter, accelerate, verify), Meter()
-    chunks = [data] if chunks is None else chunks
+    if chunks is None:
+        chunks = data if is_on_dask(data) else [data]
     with Workers(n_jobs) as workers:
-        problem = Problem(model, InMemory(chunks, workers), meter)
+        problem = Problem(model, executor_for(chunks, workers), meter)
         race = Race(problem, settings, tol)
         for given in [start] if starts is None else starts:
             params = as_floats(given)

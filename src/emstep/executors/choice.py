@@ -15,7 +15,9 @@ def is_on_dask(data: Any) -> bool:
 
 def executor_for(chunks: Any, workers: Workers) -> Executor:
     """`chunks` is a Dask collection, or a list of values, delayed objects or futures."""
-    if is_on_dask(chunks) or type(chunks[0]).__module__.startswith(("dask.delayed", "distributed.")):
+    if is_on_dask(chunks) or type(chunks[0]).__module__.startswith(
+        ("dask.delayed", "distributed.")
+    ):
         from emstep.executors.cluster import Partitions
 
         return InBatches(Partitions.of(chunks).kept())

@@ -1,5 +1,6 @@
 """Batches that are the partitions of a Dask collection."""
 
+import importlib
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -62,6 +63,14 @@ class Partitions(Batches):
     def each(self, job: Job) -> Iterator[Any]:
         results = _dask.compute(*self.map(partial(_run, job)).parts)
         return (result for result in results if result is not None)
+
+    def as_array(self, sizes: Sequence[float], shape: tuple[int, ...], dtype: Any) -> Any:
+        """Return partitions that are arrays of these lengths, end to end, as a lazy array."""
+        arrays: Any = importlib.import_module("dask.array")
+        empty = np.empty((0, *shape), dtype)
+        parts = [_task(lambda part: empty if part is None else part, own) for own in self.parts]
+        pairs = zip(parts, sizes, strict=True)
+        return arrays.concatenate([arrays.from_delayed(p, (n, *shape), dtype) for p, n in pairs])
 
     def total(self, job: Job) -> Any:
         if not self.futures:

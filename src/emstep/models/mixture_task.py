@@ -1,8 +1,8 @@
 """A mixture and its rows, as the engine's search takes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,30 +13,34 @@ from emstep.engine.problem import Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Settings
 from emstep.engine.search import Stage
+from emstep.executors.batches import Job
+from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams
 from emstep.models.mixture import MixtureModel, normalised
 from emstep.models.proposals import START_KINDS, MixtureProposer
 from emstep.models.rows import Rows
-from emstep.models.samples import Samples
-
-_WORST = 256
+from emstep.models.samples import Samples, joined, mass_of
 
 
 class MixtureTask:
+    _n_worst = 256
+
     def __init__(
         self, model: MixtureModel, samples: Samples, kinds: Sequence[str] = START_KINDS
     ) -> None:
         self.model, self.samples, self._kinds = model, samples, kinds
         self.size, self.n_parameters = model.k, model.n_parameters
-        self.whole = samples.problem(model, samples.whole)
+        self.whole = samples.problem(model)
 
     @cached_property
     def proposer(self) -> MixtureProposer:
-        return MixtureProposer(self.model, self._ladder[0], self._kinds)
+        return self._proposer_for(self._ladder[0])
 
     @cached_property
     def stages(self) -> list[Stage]:
         stages = [self._stage(rows) for rows in self._ladder]
+        if self.samples.batches:
+            stages.append(Stage(self.whole, self.samples.n_rows * self._row_effort))
         return [replace(stages[0], proposer=self.proposer), *stages[1:]]
 
     def complete(self, given: AllParams, rng: Random) -> AllParams:
@@ -50,9 +54,9 @@ class MixtureTask:
             proposer = self.proposer
             # Given weights alone leave the components alike, so then a partition comes first.
             start = proposer.neutral if any(given[:-1]) else next(proposer.starts(rng))
-            if start and any(given[:-1]) and (start := model.project(*[_merged(start, given)] * 2)):
+            if start and any(given[:-1]) and (start := model.project(*[merged(start, given)] * 2)):
                 start = proposer.fitted(normalised(model.log_joint(start, proposer.rows))[0])
-            start = start and _merged(start, given)
+            start = start and merged(start, given)
         if not (start := start and model.project(start, start)):
             raise ValueError("No valid parameters agree with both start and fixed.")
         return start
@@ -63,10 +67,7 @@ class MixtureTask:
         if rows.labels is not None or not self.model.emissions.are_alike:
             return None
         table = np.maximum(self.model.log_joint(params, rows), -1e6)
-        table -= table.mean(1, keepdims=True)
-        products = table @ table.T / rows.n_units
-        spread = products.diagonal() + products.diagonal()[:, None] - 2 * products
-        pairs = np.argwhere(np.triu(spread < 0.01, 1))
+        pairs = np.argwhere(np.triu(are_alike(table - table.mean(1, keepdims=True)), 1))
         return (int(pairs[0, 0]), int(pairs[0, 1])) if len(pairs) else None
 
     def gain_from_parting(self, params: AllParams, pair: tuple[int, int], rng: Random) -> float:
@@ -85,48 +86,96 @@ class MixtureTask:
 
         It is tried on a sample to which those rows are added, weighted as the whole data is.
         """
-        whole, model = self.samples.whole, self.model
-        if model.k == 1 or not model.emissions.are_alike or whole.n_units < 8 * _WORST:
+        model, samples, count = self.model, self.samples, self._n_worst
+        units = self._units(samples.held)
+        if model.k == 1 or not model.emissions.are_alike or not units or units.n_units < 8 * count:
             return None
-        scores = np.empty(whole.n_units)
-        model.posterior(
-            params, whole, self.samples.workers, lambda at, _, own: scores.__setitem__(at, own)
-        )
-        self.samples.meter.passes += 1
-        worst = np.argpartition(scores, _WORST)[:_WORST]
-        size = min(self._ladder[0].n_units, whole.n_units // 2)
-        others = np.setdiff1d(rng.choice(whole.n_units, size, replace=False), worst)
-        rows = whole.take(np.concatenate([worst, others]))
-        weights = rows.unit_weights().copy()
-        weights[_WORST:] *= (whole.n_units - _WORST) / len(others)
-        proposer = MixtureProposer(model, rows := replace(rows, weights=weights))
-        table = model.log_joint(params, rows)
+        score = partial(self._scores, model, params)
+        worst, cutoff = _worst_of(samples.each(partial(_worst, score, count)), count)
+        size = min(self._ladder[0].n_units, units.n_units // 2)
+        others = units.take(np.sort(rng.choice(units.n_units, size, replace=False)))
+        others = others.take(np.flatnonzero(score(others, samples.workers)[1] >= cutoff))
+        if not others.n_units:
+            return None
+        scale = (samples.mass - mass_of(worst)) / mass_of(others)
+        weights = np.append(worst.unit_weights(), scale * others.unit_weights())
+        rows = replace(joined([worst, others]), weights=weights)
+        proposer = self._proposer_for(rows)
+        table = proposer.model.log_joint(params, proposer.rows)
         spare = proposer.by_need(normalised(table)[0])[0]
-        return self.samples.problem(model, rows), proposer.reseeded(table, spare, rng, worst=True)
+        problem = samples.problem(self._model_for(rows), rows)
+        return problem, proposer.reseeded(table, spare, rng, worst=True)
 
     def entropy(self, params: AllParams) -> float:
-        """Return the entropy of the units' posteriors, which ICL adds to BIC."""
-        whole = self.samples.whole
-        entropies = np.empty(whole.n_units)
+        """Return the entropy of the posteriors, which ICL adds to BIC."""
+        return float(sum(self.samples.each(partial(self._entropy, self.model, params))))
+
+    # Jobs on the whole data are static, so that a cluster is sent no rows with them.
+
+    @staticmethod
+    def _units(rows: Rows) -> Rows | None:
+        """Return the rows in the units among which the worst are sought."""
+        return rows
+
+    @staticmethod
+    def _scores(model: Any, params: AllParams, rows: Rows, workers: Workers) -> tuple[Rows, Array]:
+        """Return those units, and how well each is fitted."""
+        scores = np.empty(rows.n_units)
+        model.posterior(params, rows, workers, lambda at, _, own: scores.__setitem__(at, own))
+        return rows, scores
+
+    @staticmethod
+    def _entropy(model: Any, params: AllParams, rows: Rows, workers: Workers) -> float:
+        entropies = np.empty(rows.n_units)
 
         def keep(units: slice, resp: Array, _: Array) -> None:
             entropies[units] = entr(resp).sum(0)
 
-        self.model.posterior(params, whole, self.samples.workers, keep)
-        self.samples.meter.passes += 1
-        return float(entropies @ whole.unit_weights())
+        model.posterior(params, rows, workers, keep)
+        return float(entropies @ rows.unit_weights())
+
+    def _model_for(self, rows: Rows) -> Any:
+        return self.model
+
+    def _proposer_for(self, rows: Rows) -> MixtureProposer:
+        return MixtureProposer(self.model, rows, self._kinds)
+
+    @property
+    def _row_effort(self) -> float:
+        return self.model.emissions.row_effort
 
     @cached_property
     def _ladder(self) -> list[Rows]:
         return self.samples.ladder(max(4 * self.n_parameters, 100 * self.model.k))
 
     def _stage(self, rows: Rows) -> Stage:
-        problem = (
-            self.whole if rows is self.samples.whole else self.samples.problem(self.model, rows)
-        )
-        work = rows.n_rows * self.model.emissions.row_effort
-        return Stage(problem, work)
+        work = rows.n_rows * self._row_effort
+        if rows is self.samples.held and not self.samples.batches:
+            return Stage(self.whole, work)
+        return Stage(self.samples.problem(self._model_for(rows), rows), work)
 
 
-def _merged(params: AllParams, given: AllParams) -> AllParams:
+def merged(params: AllParams, given: AllParams) -> AllParams:
     return [own | chosen for own, chosen in zip(params, given, strict=True)]
+
+
+def are_alike(table: Array) -> Array:
+    """Say of each pair of rows of centred log densities whether they are all but equal."""
+    products = table @ table.T / table.shape[1]
+    return np.asarray(products.diagonal() + products.diagonal()[:, None] - 2 * products < 0.01)
+
+
+def _worst(score: Job, count: int, rows: Rows, workers: Workers) -> tuple[Rows, Array]:
+    return _lowest(*score(rows, workers), count)
+
+
+def _worst_of(found: Iterable[tuple[Rows, Array]], count: int) -> tuple[Rows, float]:
+    """Return the worst of the batches' worst units, and the highest score among them."""
+    parts, scores = zip(*found, strict=True)
+    worst, lowest = _lowest(joined(parts), np.concatenate(scores), count)
+    return worst, float(lowest.max())
+
+
+def _lowest(units: Rows, scores: Array, count: int) -> tuple[Rows, Array]:
+    chosen = np.argpartition(scores, min(count, len(scores) - 1))[:count]
+    return units.take(chosen), scores[chosen]

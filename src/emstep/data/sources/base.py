@@ -97,10 +97,12 @@ class Source(ABC):
         """Return all rows in memory."""
         if not self.n_rows:
             raise DataError("The data has no rows.")
-        whole = Batch.joined(list(self.read()))
-        if len(whole.origins) > 1:  # Each file numbers its rows from 1.
-            return whole.frame.set_axis(pd.RangeIndex(1, len(whole) + 1, name="row"))
-        return whole.frame if self.is_named else whole.frame.to_numpy()
+        batches = list(self.read())
+        if len({batch.origins for batch in batches}) > 1:  # Each file numbers its rows from 1.
+            files = [batch.origins[0] for batch in batches]
+            return pd.concat([batch.frame for batch in batches], keys=files, names=["file", "row"])
+        frame = Batch.joined(batches).frame
+        return frame if self.is_named else frame.to_numpy()
 
 
 def slices(arrays: dict[str, Any], first: int, count: int) -> dict[str, Any]:

@@ -32,8 +32,13 @@ class Partitioned(Source):
 
     @cached_property
     def n_rows(self) -> int:  # type: ignore[override]
-        self._parts = self._parts.kept()
+        # Under keys of their own, which no earlier call can be releasing just now.
+        self._parts = self._parts.map(lambda part: part).kept()
         self._sizes = list(self._parts.each(lambda part, _: len(part)))
+        # Without the empty ones, a partition's number is that of its batch.
+        parts = zip(self._parts.parts, self._sizes, strict=True)
+        self._parts = Partitions([part for part, size in parts if size])
+        self._sizes = [size for size in self._sizes if size]
         return sum(self._sizes)
 
     @property

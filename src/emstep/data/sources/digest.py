@@ -1,0 +1,87 @@
+"""A few rows that stand for a large table when its families are chosen and bound.
+
+They are a random sample, and with it what a sample would miss: the rows with each column's most
+extreme numbers, and the first rows with each of its distinct values.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emstep.arrays import Array
+from emstep.data.sources.base import Batch
+from emstep.data.table import Table
+
+_CELLS = 2**21
+_EXTREMES = 64  # On each side: enough to tell strays from a heavy tail.
+_MOST_VALUES = 100_000
+_POSITION = "position"
+
+
+class Digest:
+    """`of` runs where a batch is, and `add` collects what it gives."""
+
+    def __init__(self, n_rows: int, width: int, missing: Any, ignored: list[Any]) -> None:
+        self._share = np.clip(_CELLS // width, 5_000, 100_000) / n_rows
+        self._extremes = int(np.clip(_CELLS // width**2, 1, _EXTREMES))
+        self._missing, self._ignored = missing, ignored
+        self._samples: list[Batch] = []
+        self._notable: list[Batch] = []
+
+    def of(self, batch: Batch, counted: Array | None) -> tuple[Batch, Batch]:
+        """Return a batch's sample and its notable rows, among those that are `counted`."""
+        positions = np.arange(batch.first, batch.first + len(batch))
+        batch = replace(batch, arrays=batch.arrays | {_POSITION: positions})
+        batch = batch if counted is None else batch[counted]
+        rng = np.random.default_rng(batch.first)
+        count = rng.binomial(len(batch), min(self._share, 1))
+        return batch[np.sort(rng.choice(len(batch), count, False))], self._notable_in(batch)
+
+    def add(self, sample: Batch, notable: Batch) -> None:
+        self._samples.append(sample)
+        self._notable.append(notable)
+        if sum(map(len, self._notable[1:])) > max(len(self._notable[0]), 20_000):
+            self._notable = [self._notable_in(Batch.joined(self._notable))]
+
+    def rows(self) -> Batch:
+        """Return the rows, each once and in their order."""
+        batch = Batch.joined([*self._samples, self._notable_in(Batch.joined(self._notable))])
+        positions = batch.arrays.pop(_POSITION)
+        return batch[np.unique(positions, return_index=True)[1]]
+
+    def _notable_in(self, batch: Batch) -> Batch:
+        table = Table(batch.frame, self._missing)
+        columns = [table.column(name) for name in table.names if name not in self._ignored]
+        columns += [pd.Series(batch.arrays["labels"])] if "labels" in batch.arrays else []
+        rows = [np.zeros(1, np.intp)]
+        for column in columns:
+            if column.dtype.kind in "iuf":
+                values = column.to_numpy(np.float64, na_value=np.nan)
+                rows += [_lowest(values, self._extremes), _lowest(-values, self._extremes)]
+            rows.append(_first_of_each(column))
+        return batch[np.unique(np.concatenate(rows))]
+
+
+def _lowest(values: Array, count: int) -> Array:
+    # A bound from a few of the values spares the selection most of its work.
+    few = np.sort(values[:: len(values) // (32 * count) + 1])
+    bound = few[min(count, len(few)) - 1]
+    rows = np.flatnonzero(values <= (bound if bound == bound else np.inf))
+    return rows if len(rows) <= count else rows[np.argpartition(values[rows], count)[:count]]
+
+
+def _first_of_each(column: "pd.Series[Any]") -> Array:
+    """Return the first rows with each value: several, for a formula's slopes within a level."""
+    head = column.iloc[:2000]
+    if column.dtype.kind in "mM" or (column.dtype.kind == "f" and head.nunique() > 1900):
+        return np.zeros(1, np.intp)  # Measurements, and no categories.
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:  # Lists, which no family takes.
+        return np.zeros(1, np.intp)
+    ranks = pd.Series(codes).groupby(codes, sort=False).cumcount().to_numpy()
+    return np.flatnonzero(
+        (ranks < np.clip(2000 // (len(values) + 1), 1, 8)) & (codes <= _MOST_VALUES)
+    )

@@ -1,0 +1,149 @@
+"""Fitting a model over families: from data and options to the engine's tasks, and back."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.data.table import Table
+from emstep.engine.outcome import Outcome
+from emstep.engine.problem import Meter
+from emstep.estimators.aside import Aside
+from emstep.estimators.base import Estimator
+from emstep.estimators.feed import Feed, Piece
+from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.units import Units, named_columns
+from emstep.executors.threads import Workers
+from emstep.families.gaussian import Gaussian
+from emstep.models.composite import Slot
+from emstep.models.mixture_task import MixtureTask
+from emstep.models.rows import Rows
+from emstep.models.samples import Samples
+
+
+class FamilyFit(Estimator):
+    """What mixtures and hidden Markov models share, on data in memory and in batches alike."""
+
+    set_aside: bool
+    criterion: str
+
+    _is_sequential: ClassVar[bool] = False
+    _noun: ClassVar[str] = "components"
+
+    def _plan(
+        self, table: Table, units: Units, reserved: list[Hashable]
+    ) -> tuple[MixtureDesign, list[int]]:
+        """Return the families that the options ask for, and the numbers of components."""
+        raise NotImplementedError
+
+    def _admit(self, feed: Feed, sizes: list[int], is_guided: bool) -> list[int]:
+        """Note what the data's units say, and return the sizes that they allow."""
+        raise NotImplementedError
+
+    def _reader(self, k: int) -> Callable[[Piece], Rows]:
+        """Return what turns a piece into rows. It may run on another machine."""
+        raise NotImplementedError
+
+    def _task(self, slots: list[Slot], k: int, samples: Samples) -> MixtureTask:
+        raise NotImplementedError
+
+    def _table(self, X: Any) -> Table:
+        return Table(X, self.missing)
+
+    @property
+    def _used(self) -> list[Hashable]:
+        return self._design.columns + self._design.inputs
+
+    def _fit(self, X: Any, start: Any, **arguments: Any) -> Self:
+        with Workers(self.n_jobs) as workers:
+            self._fit_with(workers, X, start, arguments)
+        for slot in self._model.emissions.slots:
+            for note in slot.part.notes():
+                self._warn(note)
+        return self
+
+    def _fit_with(self, workers: Workers, X: Any, start: Any, arguments: dict[str, Any]) -> None:
+        feed = Feed.open(self, X, arguments, workers)
+        self._begin(feed.table, X, **arguments)
+        self.n_rows_, reserved = feed.n_rows, named_columns(*arguments.values())
+        table, units, n = feed.digest.table, feed.digest.units, feed.tally.n
+        design, sizes = self._plan(table, units, reserved)
+        design = design.with_columns(table, reserved)
+        sizes = self._admit(feed, sizes, is_guided := bool(start or self.fixed))
+        if len(sizes) > 1 and is_guided:
+            raise ValueError(f"start and fixed need one number of {self._noun}, not a range.")
+        priors = self.prior.values() if isinstance(self.prior, Mapping) else ()
+        self._has_order = is_guided or design.is_unlike or units.labels is not None
+        self._has_order |= any(isinstance(prior, Mapping) for prior in priors)
+        feed = replace(feed, columns=design.columns + design.inputs)
+        feed, extra = self._put_aside(feed, design, start)
+        self._design = design = design.bind(feed.digest.table)
+        read, rng = self._reader(sizes[0]), self._rng()
+        if batches := feed.batches(read):
+            size = feed.n_rows, len(self._used), feed.tally
+            samples = Samples.drawn_from(batches.kept(), *size, rng, workers)
+        else:
+            samples = Samples(read(feed.digest).without_repeats(), rng, workers, Meter())
+        del feed, batches  # A cluster can now let go of all but the prepared rows.
+        tasks = [self._task(slots, k, samples) for k in sizes for slots in design.slots(k)]
+        if len(tasks) > 1 and start:
+            raise ValueError("start needs one covariance structure, not 'auto'.")
+        first = tasks[0].complete(tasks[0].model.accept(start, "start"), rng) if start else None
+        self._solve(tasks, n, rng, start=first, criterion=self.criterion, extra=extra)
+
+    def _put_aside(
+        self, feed: Feed, design: MixtureDesign, start: Any
+    ) -> tuple[Feed, tuple[float, int]]:
+        """Return the data without its strays, and what they add to L and to the parameters."""
+        self._aside: Aside | None = None
+        self.set_aside_: Array = np.empty(0, np.intp)
+        units = feed.digest.units
+        is_wanted = self.set_aside and not start and self._n_starts() != 1
+        is_possible = (
+            not design.is_unlike and units.groups is None and "weights" not in (self.fixed or ())
+        )
+        if is_wanted and is_possible:
+            columns = [c for f in design.families if type(f) is Gaussian for c in f.columns]
+            self._aside = Aside.find(feed, columns)
+        if not (aside := self._aside):
+            return feed, (0.0, 0)
+        self.set_aside_, log_likelihood, sentences = aside.found_in(feed)
+        for sentence in sentences:
+            self._warn(sentence)
+        # A stray row stays for its other cells, for its label, or as a step of the chain.
+        stays = len(aside.columns) < len(design.columns) or units.labels is not None
+        stays |= self._is_sequential
+
+        def ordinary(piece: Piece) -> Piece | None:
+            if stays:
+                return replace(piece, table=aside.emptied(piece.table))
+            if not (marks := aside.marks(piece.table)).any():
+                return piece
+            return None if marks.all() else piece.select(np.flatnonzero(~marks))
+
+        return feed.map(ordinary), (log_likelihood, aside.strays.n_parameters)
+
+    def _ordinary(self, table: Table) -> Table:
+        """Empty the cells that an extra component explains."""
+        return self._aside.emptied(table) if self._aside else table
+
+    def _with_strays(self, values: Array, table: Table, stray: int) -> Array:
+        if self._aside:
+            values[self._aside.marks(table)] = stray
+        return values
+
+    def _in_order(self, task: MixtureTask, outcome: Outcome, sizes: Array) -> tuple[Outcome, Array]:
+        """Put the largest component first, unless the user gave an order. Return that too."""
+        self._caution(task.model, outcome)
+        self.n_components_ = task.size
+        if self._has_order:
+            return outcome, np.arange(task.size)
+        order = np.argsort(-sizes, kind="stable")
+        return replace(outcome, params=task.model.reorder(outcome.params, order)), order
+
+    def _describe(self, task: MixtureTask) -> dict[str, Any]:
+        pairs = zip(self._design.families, task.model.slots, strict=False)
+        codes = [slot.part.code for family, slot in pairs if len(family.variants()) > 1]
+        return {f"n_{self._noun}": task.size} | ({"covariance": " ".join(codes)} if codes else {})

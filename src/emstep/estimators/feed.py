@@ -1,0 +1,157 @@
+"""The data of one fit, whether it is in memory or comes in batches."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.data.sources import Batch, Source, open_source
+from emstep.data.sources.base import blamed
+from emstep.data.sources.digest import Digest
+from emstep.data.table import Table
+from emstep.errors import DataError
+from emstep.estimators.batching import Arguments, Batching
+from emstep.estimators.sequences import Timeline
+from emstep.estimators.units import Units
+from emstep.executors.batches import Batches
+from emstep.executors.threads import Workers
+from emstep.trees import add
+
+
+class Tally(NamedTuple):
+    n: float  # That of BIC.
+    n_units: int  # Rows, groups or sequences, without those of no weight.
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows in whole units: those at `chosen`, or else all, of the data from position `first` on."""
+
+    table: Table
+    units: Units
+    timeline: Timeline | None = None
+    first: int = 0
+    chosen: Array | None = None
+
+    @staticmethod
+    def read(
+        table: Table, arguments: dict[str, Any], is_sequential: bool, label_names: Any = None
+    ) -> "Piece":
+        """Check the arguments, and leave out the rows of no weight."""
+        if is_sequential:
+            return Piece(table, Units(), Timeline.read(table, **arguments))
+        piece = Piece(table, units := Units.read(table, label_names, **arguments))
+        is_counted = units.weights is None or units.weights.all()
+        return piece if is_counted else piece.select(np.flatnonzero(np.asarray(units.weights)))
+
+    def select(self, rows: Array) -> "Piece":
+        chosen = rows if self.chosen is None else self.chosen[rows]
+        table, units = self.table.select(rows), self.units.select(rows)
+        return replace(self, table=table, units=units, chosen=chosen)
+
+    def positions(self, rows: Array) -> Array:
+        """Return where these rows are in the whole data."""
+        return np.asarray(self.first + (rows if self.chosen is None else self.chosen[rows]))
+
+    def tally(self) -> Tally:
+        if self.timeline:
+            return Tally(self.table.n_rows, len(self.timeline.bounds) - 1)
+        each = self.units.each(self.table.n_rows)
+        return Tally(each.total, each.n_units)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """`digest` holds all rows if they are in memory, and else those of a `Digest`."""
+
+    table: Table  # The digest, in the form in which the user gave the data.
+    digest: Piece
+    n_rows: int
+    tally: Tally
+    batching: Batching | None = None
+    read: Callable[[Batch], Piece | None] | None = None
+    columns: list[Hashable] | None = None  # Those that batches need, once that is known.
+
+    @staticmethod
+    def open(model: Any, X: Any, arguments: dict[str, Any], workers: Workers) -> "Feed":
+        if (source := open_source(X)) and source.is_large:
+            return _in_batches(model, source, arguments, workers)
+        table = model._table(source.gather() if source else X)
+        piece = Piece.read(table, arguments, model._is_sequential)
+        return Feed(table, piece, table.n_rows, piece.tally())
+
+    def map(self, step: Callable[[Piece], Piece | None]) -> "Feed":
+        """Change every piece. A step may leave nothing of a batch, but not of the digest."""
+        digest, read = step(self.digest), self.read
+        assert digest is not None
+        return replace(self, digest=digest, read=read and (lambda b: (p := read(b)) and step(p)))
+
+    def each(self, function: Callable[[Piece], Any]) -> Iterable[Any]:
+        """Give the function's results for pieces that make up the whole data."""
+        if not (batches := self.batches(function)):
+            return [function(self.digest)]
+        return batches.each(lambda result, _: result)
+
+    def batches(self, function: Callable[[Piece], Any]) -> Batches | None:
+        """Return the function of every piece, or None if the data is in memory."""
+        if not self.batching or not (read := self.read):
+            return None
+
+        def apply(batch: Batch) -> Any:
+            with blamed(*batch.origins):
+                return (piece := read(batch)) and function(piece)
+
+        return self.batching.batches(self.columns).map(apply)
+
+
+def _in_batches(model: Any, source: Source, given: dict[str, Any], workers: Workers) -> Feed:
+    """Read everything once, for the digest and the tally."""
+    if not source.n_rows:
+        raise DataError("The data has no rows.")
+    batching = Batching(source, given, workers, is_sequential := model._is_sequential)
+    arguments, missing = batching.arguments, model.missing
+    read = partial(_piece, arguments, missing, is_sequential)
+    ids = [arguments.columns.get(name) for name in ("group", "sequence", "cluster")]
+    digest = Digest(source.n_rows, len(source.names), missing, ids)
+    blank = Digest(source.n_rows, len(source.names), missing, ids)
+
+    def survey(batch: Batch, _: Workers) -> Any:
+        with blamed(*batch.origins):
+            piece = read(batch, ignored=("labels",))
+        return piece and (piece.tally(), blank.of(batch, piece.chosen))
+
+    tallies = []
+    for own, rows in filter(None, batching.batches().each(survey)):
+        tallies.append(own)
+        digest.add(*rows)
+    if not tallies:
+        raise DataError("Every weight is zero.")
+    tally, rows = reduce(add, tallies), digest.rows()
+    table = Table(rows.frame if source.is_named else rows.frame.to_numpy(), missing)
+    piece = Piece.read(table, arguments.columns | rows.arrays, is_sequential)
+    scale = 1.0
+    if batching.has_survey_weight:
+        scale, tally = tally.n_units / tally.n, Tally(float(tally.n_units), tally.n_units)
+    read = partial(read, label_names=piece.units.label_names, scale=scale)
+    return Feed(table, piece, source.n_rows, tally, batching, read)
+
+
+def _piece(
+    arguments: Arguments,
+    missing: Any,
+    is_sequential: bool,
+    batch: Batch,
+    ignored: tuple[str, ...] = (),
+    label_names: Any = None,
+    scale: float = 1.0,
+) -> Piece | None:
+    if (own := arguments.counting(batch, table := Table(batch.frame, missing))) is None:
+        return None
+    own = {name: value for name, value in own.items() if name not in ignored}
+    piece = replace(Piece.read(table, own, is_sequential, label_names), first=batch.first)
+    if (weights := piece.units.weights) is None:
+        return piece
+    return replace(piece, units=replace(piece.units, weights=weights * scale))
