@@ -1,65 +1,135 @@
 """`emstep fit`."""
 
 import json
-import re
 import sys
-import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from emstep.data.files import ReadOptions, read_table
-from emstep.data.table import Table
-from emstep.errors import FitWarning
-from emstep.estimators.mixture import Mixture
+from emstep.cli import parsing, reading
+from emstep.cli.messages import held_warnings, tell
+from emstep.cli.options import Fit
+from emstep.cli.plan import Plan
+from emstep.data.files import ReadOptions
+from emstep.data.output import check_output
+from emstep.report.description import describe
+from emstep.report.document import Summary
+
+_MOST_ROWS = 150
 
 
-def run(
-    data: str, k: str, columns: str | None, missing: str | None, *, trace: bool, as_json: bool
-) -> None:
-    model, names = Mixture(_sizes(k), verbose=True), _listed(columns)
-    frame = read_table(data, ReadOptions(columns=names or None, missing=_listed(missing)))
-    for note in frame.attrs["notes"]:
-        print(note, file=sys.stderr)
-    if names:
-        frame = frame.iloc[:, list(map(Table(frame).position, names))]
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", FitWarning)
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"Warning: {message}", file=sys.stderr
+def fit(given: Fit) -> None:
+    _check_outputs(given)
+    plan, options = Plan(given), reading.read_options(given)
+    columns: Any = None if plan.takes_all else plan.named
+    options = replace(options, columns=columns, series=plan.kind == "markov")
+    file = reading.Input(given.data, options, plan.roles, plan.families)
+    file.require(options, *plan.named)
+    model = plan.estimator(file.digest(), file.n_rows, _codes(options, file, plan))
+    is_whole = file.source and plan.kind in ("raters", "factors")
+    data = file.data.only(plan.named).gather() if is_whole else file.data
+    with held_warnings() as warned:
+        try:
+            model.set_params(verbose=1).fit(data, **plan.arguments)
+        except KeyboardInterrupt:
+            if model.__sklearn_is_fitted__():
+                _conclude(model, plan, warned)
+                _show(model, plan, file, warned)
+            tell(
+                "Interrupted."
+                + " The model and report were not written." * bool(given.save or given.report)
             )
-            model.fit(frame)
-    finally:  # After Ctrl-C too, which then ends the program with status 130.
-        if model.__sklearn_is_fitted__():
-            print(_as_json(model, trace) if as_json else _as_text(model, trace))
+            raise
+        _conclude(model, plan, warned)
+        try:
+            _write(model, given)  # First, since a reader may close the pipe.
+        finally:
+            _show(model, plan, file, warned)
 
 
-def _sizes(text: str) -> int | range:
-    if not (match := re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", text)):
-        raise ValueError(f"-k takes a number such as 3, or a range such as 1-9, not {text!r}.")
-    return range(int(match[1]), int(match[2]) + 1) if match[2] else int(match[1])
+def _check_outputs(given: Fit) -> None:
+    files = [text for text in (given.start, given.fixed) if text and not parsing.is_inline(text)]
+    paths = [path for path in (given.save, given.report, given.checkpoint) if path is not None]
+    if "-" in paths:
+        raise ValueError("--save, --report and --checkpoint need the name of a file.")
+    if len({check_output(path, never=[given.data, *files]) for path in paths}) < len(paths):
+        raise ValueError("Each of --save, --report and --checkpoint needs a file of its own.")
 
 
-def _listed(text: str | None) -> tuple[str, ...]:
-    return tuple(item.strip() for item in text.split(",")) if text else ()
+def _codes(options: ReadOptions, file: reading.Input, plan: Plan) -> dict[str, Any] | None:
+    """Return the missing codes by column, for a saved model to use on new data."""
+    spared = reading.uncoded(plan.roles, plan.families)
+    names = [
+        name for name in map(str, file.names) if name not in spared or name in options.missing_in
+    ]
+    return {name: codes for name in names if (codes := options.for_column(name).missing)} or None
 
 
-def _as_text(model: Mixture, trace: bool) -> str:
-    steps = model.trace_.to_string(na_rep="", float_format="{:.9g}".format)
-    return model.summary() + f"\n\n{steps}" * trace
+def _conclude(model: Any, plan: Plan, warned: list[str]) -> None:
+    model.set_params(verbose=0)
+    model.notes_[:0] = plan.left_out
+    warned[:0] = plan.left_out
 
 
-def _as_json(model: Mixture, trace: bool) -> str:
+def _write(model: Any, given: Fit) -> None:
+    if given.save:
+        model.summary()  # It works out standard errors where they are cheap, and they are saved.
+        model.save(given.save)
+    if given.report:
+        model.report(given.report, title=None if given.data == "-" else Path(given.data).name)
+
+
+def _show(model: Any, plan: Plan, file: reading.Input, warned: list[str]) -> None:
+    given = plan.given
+    text = _as_json(model, plan, file) if given.json else _as_text(model, given.trace, warned)
+    tell(*file.account(plan.named), *(f"Warning: {sentence}" for sentence in warned))
+    print(text)
+    sys.stdout.flush()
+
+
+def _as_text(model: Any, trace: bool, warned: list[str]) -> str:
+    """Leave out of the summary the notes that standard error shows."""
+    whole, told = describe(model._shown(), _MOST_ROWS), set(warned)
+    sections = [
+        replace(own, items=[i for i in own.items if not (isinstance(i, str) and i in told)])
+        for own in whole.sections
+    ]
+    summary = Summary.of(replace(whole, sections=[own for own in sections if own.items]))
+    steps = trace and model.trace_.to_string(na_rep="", float_format="{:.9g}".format)
+    return f"{summary}" + f"\n\n{steps}" * trace
+
+
+def _as_json(model: Any, plan: Plan, file: reading.Input) -> str:
+    used = set(plan.named)
     result = {
+        "model": type(model).__name__,
         "n_rows": model.n_rows_,
-        "n_components": model.n_components_,
+        "n_components": model.n_factors_ if plan.kind == "factors" else model.n_components_,
         "n_parameters": model.n_parameters_,
         "log_likelihood": model.log_likelihood_,
         "bic": model.bic_,
         "status": model.status_,
-        "columns": {family.name: family.columns for family in model.families_},
+        "columns": [name for name in file.names if name in used],
         "params": {key: value.tolist() for key, value in model.params_.items()},
-        "notes": model.notes_,
+        "axes": _axes(model, plan),
+        "notes": [*file.notes, *model.notes_],
     }
-    for key, table in ("selection", model.selection_), ("trace", model.trace_ if trace else None):
+    steps = model.trace_ if plan.given.trace else None
+    for key, table in ("selection", model.selection_), ("trace", steps):
         if table is not None:
-            result[key] = table.astype(object).where(table.notna(), None).to_dict("records")
-    return json.dumps(result, allow_nan=False)
+            result[key] = table.to_dict("records")
+    # JSON has no NaN or infinity.
+    return json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None))
+
+
+def _axes(model: Any, plan: Plan) -> dict[str, Any]:
+    """Return the names that go with the positions in the arrays of parameters."""
+    if plan.kind == "raters":
+        return {"classes": model.classes_.tolist(), "raters": model.raters_.tolist()}
+    if plan.kind == "factors":
+        return {"columns": plan.chosen}
+    keys = ("columns", "categories", "terms")
+    return {
+        family.name: {key: getattr(family, key) for key in keys if hasattr(family, key)}
+        for family in model.families_
+    }

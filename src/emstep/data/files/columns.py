@@ -75,7 +75,7 @@ def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _Reading:
     options = options.for_column(name)
     if options.is_text(name):
         return _Reading()
-    if not options.measures(name) and _any_match(cells, r"^\s*[0+][0-9]"):
+    if not options.measures(name) and _any_match(cells, r"^\s*(0[0-9]|\+[0-9]{6})"):
         # A code such as 007 that is only passed through keeps its zeros.
         return _Reading()
     plain = cast_plain(cells)

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +36,14 @@ def as_text(cells: pa.ChunkedArray, decimal: str = ".") -> pa.ChunkedArray:
     return pc.replace_substring(text, ".", decimal) if pa.types.is_floating(cells.type) else text
 
 
-def delimited(table: pa.Table, separator: str, decimal: str) -> Iterator[bytes]:
-    """Give UTF-8 lines, a batch at a time."""
-    yield _lines([pa.chunked_array([[name]]) for name in table.column_names], separator, decimal)
-    for first in range(0, len(table), _BATCH):
-        yield _lines(table.slice(first, _BATCH).columns, separator, decimal)
+def delimited(tables: Iterable[pa.Table], separator: str, decimal: str) -> Iterator[bytes]:
+    """Give the parts of one table as UTF-8 lines, a batch at a time."""
+    for number, table in enumerate(tables):
+        if not number:
+            names = [pa.chunked_array([[name]]) for name in table.column_names]
+            yield _lines(names, separator, decimal)
+        for first in range(0, len(table), _BATCH):
+            yield _lines(table.slice(first, _BATCH).columns, separator, decimal)
 
 
 def workbook(table: pa.Table) -> bytes:

@@ -28,6 +28,8 @@ def write(estimator: Any) -> schema.File:
     options = estimator.get_params(deep=False)
     if type(options["random_state"]).__module__.startswith("numpy.random"):
         options["random_state"] = None  # A generator has moved on since the fit.
+    if "checkpoint" in options:
+        options["checkpoint"] = None
     return schema.File(
         options=options,
         data=schema.Data(
@@ -54,6 +56,8 @@ def write(estimator: Any) -> schema.File:
 def read(file: schema.File) -> Any:
     name = type(file.fit).__name__
     estimator = built_in(name, Estimator)(**file.options)
+    if file.options.get("checkpoint") is not None:
+        raise ValueError("it names a checkpoint file")
     msgspec.convert(estimator.get_params(deep=False), schema.OptionsInUse)
     _read_data(estimator, file.data)
     _read_result(estimator, file, KINDS[name][1](estimator, file.fit))

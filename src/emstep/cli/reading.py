@@ -1,0 +1,93 @@
+"""Reading a command's data, and saying what was read."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from emstep.cli.options import Reading
+from emstep.cli.parsing import listed
+from emstep.data.files import ReadOptions, read_file
+from emstep.data.sources import large_source
+from emstep.data.sources.digest import Digest
+from emstep.data.table import Table
+from emstep.report import words
+
+_IDENTIFIERS = ("group", "sequence", "cluster", "strata", "item", "rater")
+
+
+def read_options(given: Reading) -> ReadOptions:
+    everywhere, own = [], dict[str, list[str]]()
+    for text in given.missing or ():
+        name, _, codes = text.rpartition("=")
+        if name:
+            own.setdefault(name.strip(), []).extend(listed(codes))
+        else:
+            everywhere += listed(codes)
+    return ReadOptions(
+        separator=given.separator,
+        decimal=given.decimal,
+        encoding=given.encoding,
+        sheet=given.sheet,
+        header=given.header,
+        missing=everywhere,
+        missing_in={name: [*everywhere, *codes] for name, codes in own.items()},
+        text=listed(given.text),
+        exact=listed(given.exact),
+    )
+
+
+class Input:
+    """A file in memory as `contents`, or else a `source` of batches."""
+
+    def __init__(
+        self, path: str, options: ReadOptions, roles: Mapping[str, Any], families: Sequence[Any]
+    ) -> None:
+        """`roles` names the columns of weights, groups and so on."""
+        keys = [name for role, name in roles.items() if role in _IDENTIFIERS]
+        codes = {**dict.fromkeys(uncoded(roles, families), ()), **options.missing_in}
+        options = replace(options, identifiers=keys, missing_in=codes)
+        self.source, self.contents = large_source(path, options), None
+        if source := self.source:
+            self.names, self.n_rows, self.notes = source.names, source.n_rows, list(source.notes)
+        else:
+            self.contents = read_file(path, options)
+            frame = self.contents.frame
+            self.names, self.n_rows, self.notes = list(frame), len(frame), frame.attrs["notes"]
+
+    @property
+    def data(self) -> Any:
+        return self.contents.frame if self.contents else self.source
+
+    def require(self, options: ReadOptions, *more: Hashable) -> None:
+        """Refuse an option that names a column which is not there."""
+        table = Table(pd.DataFrame(0, [0], self.names))
+        for name in (*more, *options.missing_in, *options.text, *options.exact):
+            table.position(name)
+
+    def digest(self) -> pd.DataFrame:
+        """Return all rows if they are in memory, and else some that show each column's type."""
+        if not self.source:
+            return pd.DataFrame(self.data)
+        digest = Digest(self.n_rows, len(self.names), None, [])
+        for batch in self.source.read():
+            digest.add(*digest.of(batch, None))
+        return digest.rows().frame
+
+    def account(self, used: Iterable[Hashable]) -> list[str]:
+        """Return what the reader did, and the rows and columns used."""
+        taken, rows = set(used), words.count(self.n_rows, "row")
+        inside, outside = ([n for n in self.names if (n in taken) is own] for own in (True, False))
+        if self.contents:
+            index = self.contents.frame.index
+            rows += f" ({index.name}s {index[0]} to {index[-1]})"
+        line = f"Using {rows} and {words.count(len(inside), 'column')}: {words.listed(inside, 30)}."
+        return [*self.notes, line + f" Not used: {words.listed(outside)}." * bool(outside)]
+
+
+def uncoded(roles: Mapping[str, Any], families: Sequence[Any]) -> set[str]:
+    """Return the columns that hold no answers, so that a code for all columns passes them by."""
+    names = [name for role, name in roles.items() if role not in ("label", "labels")]
+    names += [getattr(family, key, None) for family in families for key in ("event", "trials")]
+    return {name for name in names if isinstance(name, str)}

@@ -1,0 +1,98 @@
+"""A saved model, and a file read the way that model needs it."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import emstep
+from emstep.cli import reading
+from emstep.cli.options import Reading
+from emstep.data.files import Contents
+from emstep.data.files.contents import as_arrow
+from emstep.data.table import Table
+from emstep.estimators.batchwise import frames_of
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A file under the model's own names for its columns, which need not be text."""
+
+    file: reading.Input
+    names: list[Hashable]
+    notes: list[str]
+
+    def parts(self, **arguments: Any) -> Iterator[tuple[Contents, pd.DataFrame]]:
+        """Give the rows as written and as the model takes them, in whole groups or sequences."""
+        parts: Iterable[Contents] = filter(None, [self.file.contents])
+        if source := self.file.source:
+            parts = map(_as_read, frames_of(source, **arguments))
+        return ((part, part.frame.set_axis(self.names, axis=1)) for part in parts)
+
+    def whole(self) -> tuple[Contents, pd.DataFrame]:
+        contents = self.file.contents or _as_read(self.file.data.gather())
+        return contents, contents.frame.set_axis(self.names, axis=1)
+
+
+def _as_read(frame: pd.DataFrame) -> Contents:
+    return Contents(frame, lambda _: as_arrow(frame))
+
+
+class Saved:
+    def __init__(self, path: str) -> None:
+        self.model = model = emstep.load(os.path.expanduser(path))
+        self.kind, self.parts = type(model).__name__, [slot.part for slot in model._model.slots]
+        self.modelled = [name for part in self.parts for name in getattr(part, "columns", ())]
+        self.inputs = [name for part in self.parts for name in getattr(part, "inputs", ())]
+
+    def read(self, path: str, given: Reading, roles: dict[str, Any], used: list[Hashable]) -> Rows:
+        """Read a file that must have the `used` columns, and any that `roles` names but labels."""
+        asked = reading.read_options(given)
+        names = {str(name): name for name in (*used, *roles.values())}
+        coded = {str(name): self._codes(name) for name in names.values()}
+        options = replace(
+            asked,
+            columns=list(names) if self.model._is_named else None,
+            missing_in={
+                **asked.missing_in,
+                **{n: [*asked.for_column(n).missing, *own] for n, own in coded.items() if own},
+            },
+            known=self._spellings(),
+            series=self.kind == "HiddenMarkov",
+        )
+        file = reading.Input(path, options, roles, self.parts)
+        file.require(asked)
+        own = [names.get(str(name), name) for name in file.names]
+        if not self.model._is_named:  # It was fitted to an array, whose columns go by position.
+            own = self.model._align(Table(np.zeros((1, len(own)))), used).names
+        taken = set(names.values())
+        shown = (name for name, mine in zip(file.names, own, strict=True) if mine in taken)
+        return Rows(file, own, file.account(shown))
+
+    def _codes(self, name: Hashable) -> list[str]:
+        missing = self.model.missing
+        is_answer = name in self.modelled or name == getattr(self.model, "label", None)
+        codes = missing.get(name) if isinstance(missing, dict) else missing if is_answer else None
+        return list(map(str, pd.Series(codes, dtype=object)))
+
+    def _spellings(self) -> dict[str, list[str]]:
+        """Return the answers of each column that the model knows as text."""
+        known: dict[Any, Any] = {
+            self.model._arguments.get("labels"): getattr(self.model, "labels_", None)
+        }
+        if self.kind == "DawidSkene":
+            known = {self.model.rater: self.parts[0].raters, self.model.label: self.parts[0].labels}
+        for part in self.parts:
+            learnt = part.learnt() if hasattr(part, "learnt") else {}
+            if "categories" in learnt:
+                known |= zip(part.columns, learnt["categories"], strict=True)
+            for factor, levels in learnt.get("levels", {}).items():
+                known[factor if factor in part.inputs else factor[2:-1]] = levels  # As in C(site).
+        return {
+            str(name): values
+            for name, values in known.items()
+            if values and all(isinstance(value, str) for value in values)
+        }
