@@ -116,3 +116,11 @@ def test_collinear_terms_are_named(frame, offset):
         fit("y ~ c + x", frame)
     with pytest.raises(DataError, match="term z is a linear function"):
         fit("y ~ x + z", frame.head(2))
+
+
+@pytest.mark.parametrize(
+    "text", ["*".join("abcdefghijklmnopqrstuvwxyz"), ":".join(["(a+b+c+d)"] * 9)]
+)
+def test_a_formula_of_countless_terms_is_refused_unexpanded(text):
+    with pytest.raises(ValueError, match="more than 5,000 terms"):
+        Regression(f"y ~ {text}")

@@ -32,6 +32,8 @@ from emstep.report.progress import progress_bar
 from emstep.trees import tree_map
 
 MAX_COMPONENTS = 10_000
+MAX_SIZES = 1000
+MAX_PARAMETERS = 50_000_000
 
 
 class MaxIterWarning(FitWarning, ConvergenceWarning):  # type: ignore[misc]
@@ -191,6 +193,8 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
 
         `n` is that of BIC. `extra` is a log-likelihood and a count of parameters to add to all.
         """
+        if (count := max(task.n_parameters for task in tasks)) > MAX_PARAMETERS:
+            raise DataError(f"The model has {count:,} parameters; the limit is {MAX_PARAMETERS:,}.")
         settings = Settings(self.tol, self.max_iter, self.accelerate, self.verify)
         selection, n_starts = Selection(tasks, settings, rng, criterion, n, extra), self._n_starts()
         meter = tasks[0].whole.meter
@@ -271,16 +275,16 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
 def sizes_from(value: Any, option: str) -> list[int]:
     """Read an option that is one size, or a range of sizes to choose from."""
     try:
-        sizes = [value] if isinstance(value, Integral) else value[: MAX_COMPONENTS + 1]
-        if len(sizes) and all(
+        sizes = [value] if isinstance(value, Integral) else value[: MAX_SIZES + 1]
+        if 0 < len(sizes) <= MAX_SIZES and all(
             isinstance(k, Integral) and 1 <= int(k) <= MAX_COMPONENTS for k in sizes
         ):
             return sorted({int(k) for k in sizes})
     except TypeError:
         pass
     raise ValueError(
-        f"{option} must be a whole number from 1 to {MAX_COMPONENTS:,}, or a range of them, "
-        f"not {value!r:.60}."
+        f"{option} must be a whole number from 1 to {MAX_COMPONENTS:,}, or a range of up to "
+        f"{MAX_SIZES:,} of them, not {value!r:.60}."
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
+from emstep.errors import DataError
 from emstep.families.base import Columns, Family, standardise
 from emstep.families.normal import covariances, held, structures
 from emstep.families.normal.density import Normals, Work, factorise
@@ -16,6 +17,8 @@ from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
 from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space, checked
+
+MAX_CORRELATED = 2000
 
 
 class Gaussian(Family):
@@ -46,6 +49,11 @@ class Gaussian(Family):
         return structures.NAMES.get(self.covariance, self.covariance.replace("auto", "VVV"))
 
     def learn(self, table: Table) -> None:
+        if self.code[2] != "I" and len(self.columns) > MAX_CORRELATED:
+            raise DataError(
+                f"{len(self.columns):,} columns pass the limit of {MAX_CORRELATED:,} with "
+                "correlations. Use diagonal covariances, or factor analysis."
+            )
         floor = Floor.of(self.read(table), correlated=self.code[2] != "I")
         self._rule = covariances.Covariances(self.code, floor, self.min_variance)
 
@@ -213,7 +221,7 @@ class Gaussian(Family):
 
     def temper(self, stats: Moments) -> Moments:
         """Shrink each scatter towards the pooled one, by about one row for each column."""
-        pooled = stats.scatter.sum(0) / stats.count.sum()
+        pooled = stats.scatter.sum(0) / max(stats.count.sum(), 1e-300)
         share = each(len(self.columns) / (stats.count + len(self.columns)), stats.scatter)
         scatter = (1 - share) * stats.scatter + share * each(stats.count, stats.scatter) * pooled
         return replace(stats, scatter=scatter)

@@ -23,13 +23,22 @@ _IDENTIFIER = "it looks like an identifier"
 
 
 def infer_families(
-    table: Table, names: Sequence[Hashable], weights: Array | None = None, n_rows: int = 0
+    table: Table,
+    names: Sequence[Hashable],
+    weights: Array | None = None,
+    n_rows: int = 0,
+    *,
+    are_chosen: bool = False,
 ) -> tuple[list[Family], list[str]]:
-    """Return the families, and a sentence for each column that is left out."""
+    """Return the families, and a sentence for each column that is left out.
+
+    Columns that a user has chosen by name are never taken for identifiers.
+    """
     chosen: dict[str, list[Hashable]] = {"Gaussian": [], "Categorical": []}
     left_out = []
     for name in names:
-        kind = _kind(table, name, weights, n_rows, is_alone=len(names) == 1)
+        kind = _kind(table, name, weights, n_rows, is_alone=are_chosen or len(names) == 1)
+        kind = "Categorical" if are_chosen and kind == _IDENTIFIER else kind
         if kind in chosen:
             chosen[kind].append(name)
         else:

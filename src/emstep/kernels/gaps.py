@@ -3,157 +3,178 @@
 The complete-data pass runs with each empty cell at the origin, and these correct it. With P the
 precision and m a row's empty columns, those cells have covariance inverse(P_mm) and a mean that
 takes one row of P each, so the cost follows the number of empty cells and not their patterns.
-Results are packed row after row: m entries of `fill` and m * m of `spread` for each.
+
+A bundle of NARROW components goes through together, as the last axis of each array. Results are
+packed row after row: m entries of `fill` and m * m of `spread` for each.
 """
 
-from typing import Any
-
 import numpy as np
+from numba.extending import register_jitable
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import leaf
+from emstep.kernels.compiler import ROWS, VECTOR, leaf
 from emstep.kernels.elementary import log
+from emstep.kernels.lanes import NARROW, aligned, all_narrow, load_narrow, store
 from emstep.kernels.quadratic import LOG_2PI
 
-_index: Any = np.uint64  # An unsigned index spares Numba's test for a negative one.
 
+@leaf(ROWS, VECTOR)
+def list_gaps(rows: Array, origin: Array) -> tuple[Array, Array, Array]:
+    """Return the rows less the origin, with 0 in empty cells; those cells' columns, row by row; and
+    for each row that has any: its number, its m, and where its `fill` and its `spread` begin.
 
-@leaf()
-def list_gaps(rows: Array, starts: Array, columns: Array) -> int:
-    """List row i's empty columns in columns[starts[i]:starts[i + 1]]. Return the sum of m * m."""
+    That list is in order of m, which lets the processor foresee the loops over it.
+    """
     n, d = rows.shape
-    at = n_pairs = 0
+    centred, sizes, places = np.empty((n, d)), np.empty(n, np.intp), np.zeros(d + 2, np.intp)
+    columns = np.empty(n * d + 1, np.uint32)
+    first = 0
     for i in range(n):
+        m = 0
         for a in range(d):
-            columns[_index(at)] = a
-            at += rows[i, a] != rows[i, a]
-        starts[i + 1] = at
-        n_pairs += (at - starts[i]) ** 2
-    return n_pairs
+            value = rows[i, a] - origin[a]
+            centred[i, a] = value if value == value else 0.0
+            columns[np.uint64(first + m)] = a
+            m += value != value
+        sizes[i], first = m, first + m
+        places[m + 1] += 1
+    n_complete = places[1]
+    for m in range(d):
+        places[m + 1] += places[m]
+    listed, first, at = np.empty((n, 4), np.intp), 0, 0
+    for i in range(n):
+        m = sizes[i]
+        to = places[m]
+        listed[to, 0], listed[to, 1], listed[to, 2], listed[to, 3] = i, m, first, at
+        places[m], first, at = to + 1, first + m, at + m * m
+    return centred, columns[:first], listed[n_complete:]
+
+
+@register_jitable(inline="always", error_model="numpy")  # type: ignore[untyped-decorator]
+def _invert(matrices: Array, at: int, m: int, pivots: Array, first: int) -> None:
+    """Invert the m by m matrix that begins at entry `at`, in place, by Gauss-Jordan elimination."""
+    for p in range(m):
+        top = (at + p * m) * NARROW
+        store(pivots, (first + p) * NARROW, load_narrow(matrices, top + p * NARROW))
+        inverse = all_narrow(1.0) / load_narrow(matrices, top + p * NARROW)
+        store(matrices, top + p * NARROW, all_narrow(1.0))
+        for v in range(0, m * NARROW, NARROW):
+            store(matrices, top + v, load_narrow(matrices, top + v) * inverse)
+        for u in range(m):
+            if u != p:
+                row = (at + u * m) * NARROW
+                factor = load_narrow(matrices, row + p * NARROW)
+                store(matrices, row + p * NARROW, all_narrow(0.0))
+                for v in range(0, m * NARROW, NARROW):
+                    rest = load_narrow(matrices, row + v) - factor * load_narrow(matrices, top + v)
+                    store(matrices, row + v, rest)
 
 
 @leaf()
-def centre(rows: Array, origin: Array, out: Array) -> None:
-    for i in range(len(rows)):
-        for a in range(len(origin)):
-            value = rows[i, a] - origin[a]
-            out[i, a] = value if value == value else 0.0
-
-
-@leaf(reorder=True)
 def condition(
-    centred: Array,
-    starts: Array,
-    columns: Array,
-    offset: Array,
-    precision: Array,
-    fill: Array,
-    spread: Array,
-    peak_change: Array,
-    log_density: Array,
-) -> None:
-    """For one component, fill in the law of the empty cells and correct `log_density`.
+    centred: Array, columns: Array, listed: Array, pull: Array, precision: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Return `fill` and `spread`, the law of the empty cells measured from the origin, and for each
+    row what to add to its log density, and to the log density at the mean.
 
-    `centred` (n, d) and the mean's `offset` are measured from the origin, as is `fill`.
+    `pull` is the precision times the mean's offset from the origin.
     """
     n, d = centred.shape
-    pull, slope = np.zeros(d), np.empty(d)
-    for a in range(d):
-        for b in range(d):
-            pull[a] += precision[a, b] * offset[b]
-    at = 0
-    for i in range(n):
-        first = starts[i]
-        m = starts[i + 1] - first
-        if m == 0:
-            continue
+    n_pairs = 0
+    for row in range(len(listed)):
+        n_pairs += listed[row, 1] ** 2
+    fill, spread = aligned((len(columns), NARROW)), aligned((n_pairs, NARROW))
+    logs, slopes = aligned((len(columns), NARROW)), aligned((d, NARROW))
+    change, peak_change = aligned((n, NARROW)), aligned((n, NARROW))
+    change.fill(0.0)
+    peak_change.fill(0.0)
+    for row in range(len(listed)):
+        i, m, first, at = listed[row, 0], listed[row, 1], listed[row, 2], listed[row, 3]
         for u in range(m):
-            c = _index(columns[_index(first + u)])
-            total = pull[c]
+            c = columns[np.uint64(first + u)]
+            slope = load_narrow(pull, c * NARROW)
             for b in range(d):
-                total -= precision[c, b] * centred[i, b]
-            slope[u] = total
+                entry = load_narrow(precision, (c * d + b) * NARROW)
+                slope = slope - entry * all_narrow(centred[i, b])
+            store(slopes, u * NARROW, slope)
             for v in range(m):
-                spread[_index(at + u * m + v)] = precision[c, _index(columns[_index(first + v)])]
-        log_volume = 0.0
-        for p in range(m):  # Gauss-Jordan elimination, in place.
-            diagonal = _index(at + p * m + p)
-            log_volume += log(spread[diagonal])
-            inverse = 1.0 / spread[diagonal]
-            spread[diagonal] = 1.0
-            for v in range(m):
-                spread[_index(at + p * m + v)] *= inverse
-            for u in range(m):
-                if u != p:
-                    factor = spread[_index(at + u * m + p)]
-                    spread[_index(at + u * m + p)] = 0.0
-                    for v in range(m):
-                        spread[_index(at + u * m + v)] -= factor * spread[_index(at + p * m + v)]
-        gain = 0.0
+                entry = load_narrow(precision, (c * d + columns[np.uint64(first + v)]) * NARROW)
+                store(spread, (at + u * m + v) * NARROW, entry)
+        _invert(spread, at, m, logs, first)
         for u in range(m):
-            total = 0.0
+            mean = all_narrow(0.0)
             for v in range(m):
-                total += spread[_index(at + u * m + v)] * slope[v]
-            fill[_index(first + u)] = total
-            gain += total * slope[u]
-        if m > 1:  # In this form, an error in the inverse matters only in the second order.
-            gain *= 2.0
-            for u in range(m):
-                c = _index(columns[_index(first + u)])
-                for v in range(m):
-                    product = fill[_index(first + u)] * fill[_index(first + v)]
-                    gain -= product * precision[c, _index(columns[_index(first + v)])]
-        peak_change[i] = 0.5 * (m * LOG_2PI - log_volume)
-        log_density[i] += peak_change[i] + 0.5 * gain
-        at += m * m
+                entry = load_narrow(spread, (at + u * m + v) * NARROW)
+                mean = mean + entry * load_narrow(slopes, v * NARROW)
+            store(fill, (first + u) * NARROW, mean)
+        # In this form, an error in the inverse matters only in the second order.
+        gain = all_narrow(0.0)
+        for u in range(m):
+            c = columns[np.uint64(first + u)]
+            slope = load_narrow(slopes, u * NARROW)
+            for v in range(m):
+                entry = load_narrow(precision, (c * d + columns[np.uint64(first + v)]) * NARROW)
+                slope = slope - all_narrow(0.5) * entry * load_narrow(fill, (first + v) * NARROW)
+            gain = gain + slope * load_narrow(fill, (first + u) * NARROW)
+        store(change, i * NARROW, gain)
+    flat = logs.reshape(logs.size)
+    for cell in range(flat.size):
+        flat[cell] = 0.5 * (LOG_2PI - log(flat[cell]))
+    for row in range(len(listed)):
+        i, first, peak = listed[row, 0], listed[row, 2], all_narrow(0.0)
+        for cell in range(first, first + listed[row, 1]):
+            peak = peak + load_narrow(logs, cell * NARROW)
+        store(peak_change, i * NARROW, peak)
+        store(change, i * NARROW, peak + load_narrow(change, i * NARROW))
+    return fill, spread, change, peak_change
 
 
-@leaf(reorder=True)
-def add_gap_moments(
+@leaf()
+def gap_sums(
     centred: Array,
-    starts: Array,
     columns: Array,
+    listed: Array,
     fill: Array,
     spread: Array,
     weights: Array,
     spread_weights: Array,
-    raw: Array,
-) -> None:
-    """Add what the empty cells contribute to one component's sums of features."""
-    n, d = centred.shape
-    half = np.zeros((d, d))  # The second moments are this plus its transpose.
-    at = 0
-    for i in range(n):
-        first = starts[i]
-        m = starts[i + 1] - first
+) -> tuple[Array, Array]:
+    """Return what the empty cells add to the sums of x, and a matrix which, with its transpose,
+    they add to the sums of xx'.
+    """
+    d = centred.shape[1]
+    linear, half = aligned((d, NARROW)), aligned((d * d, NARROW))
+    linear.fill(0.0)
+    half.fill(0.0)
+    for row in range(len(listed)):
+        i, m, first, at = listed[row, 0], listed[row, 1], listed[row, 2], listed[row, 3]
+        spread_weight = load_narrow(spread_weights, i * NARROW)
         for u in range(m):
-            c = _index(columns[_index(first + u)])
-            weighted = weights[i] * fill[_index(first + u)]
-            raw[_index(1) + c] += weighted
+            c = columns[np.uint64(first + u)]
+            weighted = load_narrow(weights, i * NARROW) * load_narrow(fill, (first + u) * NARROW)
+            store(linear, c * NARROW, load_narrow(linear, c * NARROW) + weighted)
             for b in range(d):
-                half[c, b] += weighted * centred[i, b]
+                to = (c * d + b) * NARROW
+                store(half, to, load_narrow(half, to) + weighted * all_narrow(centred[i, b]))
             for v in range(m):
-                cell = _index(first + v)
-                second = weighted * fill[cell] + spread_weights[i] * spread[_index(at + u * m + v)]
-                half[c, _index(columns[cell])] += 0.5 * second
-        at += m * m
-    at = 1 + d
-    for a in range(d):
-        for b in range(a, d):
-            raw[at] += half[a, b] + half[b, a]
-            at += 1
+                second = weighted * load_narrow(fill, (first + v) * NARROW)
+                second = second + spread_weight * load_narrow(spread, (at + u * m + v) * NARROW)
+                to = (c * d + columns[np.uint64(first + v)]) * NARROW
+                store(half, to, load_narrow(half, to) + all_narrow(0.5) * second)
+    return linear, half.reshape(d, d, NARROW)
 
 
 @leaf(reorder=True)
-def expected_distance(
-    starts: Array, columns: Array, shift: Array, spread: Array, precision: Array
-) -> Array:
-    """Return each row's expected squared length, under `precision`, of cells at mean `shift`."""
-    out = np.zeros(len(starts) - 1)
-    at = 0
-    for i in range(len(out)):
-        for u in range(starts[i], starts[i + 1]):
-            for v in range(starts[i], starts[i + 1]):
+def expected_excess(
+    columns: Array, listed: Array, shift: Array, spread: Array, precision: Array, out: Array
+) -> None:
+    """For one component, add to each row of `out` its empty cells' expected squared length under
+    `precision`, less their number, when they have the mean `shift`.
+    """
+    for row in range(len(listed)):
+        i, m, first, at = listed[row, 0], listed[row, 1], listed[row, 2], listed[row, 3]
+        out[i] -= m
+        for u in range(first, first + m):
+            for v in range(first, first + m):
                 out[i] += precision[columns[u], columns[v]] * (spread[at] + shift[u] * shift[v])
                 at += 1
-    return out

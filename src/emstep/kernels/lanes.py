@@ -7,10 +7,14 @@ contiguous array and a position in its flattened form, and check nothing.
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+from emstep.arrays import Array
+from emstep.kernels.compiler import leaf
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
@@ -105,4 +109,17 @@ def _define(symbol: Any, instruction: str) -> None:
 
 
 _define(operator.add, "fadd")
+_define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@leaf()
+def aligned(shape: tuple[int, ...]) -> Array:
+    """Return an empty array that begins on a cache line, so that no vector straddles two."""
+    size = 1
+    for length in shape:
+        size *= length
+    memory = np.empty(size + 8)
+    skip = -np.intp(memory.ctypes.data) // 8 % 8
+    return memory[skip : skip + size].reshape(shape)

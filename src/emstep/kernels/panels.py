@@ -12,6 +12,7 @@ from emstep.kernels.compiler import ROWS, VECTOR, leaf
 from emstep.kernels.lanes import (
     NARROW,
     WIDE,
+    aligned,
     all_narrow,
     all_wide,
     load_narrow,
@@ -23,20 +24,11 @@ from emstep.kernels.lanes import (
 _BATCH = 512 // WIDE  # Panels whose responsibilities stay in the first-level cache together.
 
 
-@leaf()
-def aligned(panels: int, height: int) -> Array:
-    """Return an empty array of panels that begins on a cache line."""
-    size = panels * height * WIDE
-    memory = np.empty(size + 8)
-    skip = -np.intp(memory.ctypes.data) // 8 % 8
-    return memory[skip : skip + size].reshape(panels, height, WIDE)
-
-
 @leaf(ROWS, VECTOR)
 def pack(rows: Array, origin: Array) -> tuple[Array, bool]:
     """Return the panels of `rows - origin`, and whether any cell was empty. Those become 0."""
     n, d = rows.shape
-    panels = aligned(-(-n // WIDE), 1 + d)
+    panels = aligned((-(-n // WIDE), 1 + d, WIDE))
     check, by_rows = all_wide(0.0), d > 8 and rows.strides[1] < rows.strides[0]
     for p in range(len(panels)):
         first, size = p * WIDE, min(WIDE, n - p * WIDE)
@@ -111,7 +103,7 @@ def sum_products(panels: Array, weights: Array, pairs: Array) -> Array:
     Twelve sums, for four components and three pairs, share each sweep over the rows.
     """
     (k, n), height, count = weights.shape, panels.shape[1], len(pairs)
-    sums, packed = np.zeros((k + 3, count + 2)), aligned(-(-k // 4) * _BATCH, 4)
+    sums, packed = np.zeros((k + 3, count + 2)), aligned((-(-k // 4) * _BATCH, 4, WIDE))
     for first in range(0, len(panels), _BATCH):
         batch = min(_BATCH, len(panels) - first)
         for j in range(k + -k % 4):

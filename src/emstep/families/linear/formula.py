@@ -4,6 +4,7 @@ Each factor is recognised here and replaced by a placeholder. Formulaic then exp
 between the placeholders, and so never sees a name or a call that the user wrote.
 """
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
@@ -14,6 +15,7 @@ _FACTOR = re.compile(
     rf"(?:(C|log|sqrt)\s*\(\s*({_COLUMN})\s*\)|({_COLUMN})(?!\s*\(|[\w.]))(?:{_POWER})?"
 )
 _WRAPPED = re.compile(rf"I\s*\(\s*{_FACTOR.pattern}\s*\)")
+_MAX_TERMS = 5000
 _OPERATOR = re.compile(r"\)\s*(?:\*\*|\^)\s*[23](?![\w.])|\*(?!\*)|[-+:/()\s]|[01](?![\w.])")
 _ALLOWED = (
     "A formula may hold column names (in `back quotes` if need be), the operators + - : * /, "
@@ -55,6 +57,8 @@ def parse_terms(text: str) -> list[Term]:
     from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped]
 
     skeleton, factors = _skeleton(text)
+    if len(skeleton) > 50_000 or _most_terms(skeleton) > _MAX_TERMS:
+        _refuse(text, f"it may have more than {_MAX_TERMS:,} terms")
     try:
         expanded: Any = DefaultFormulaParser().get_terms(skeleton)
         terms = [
@@ -96,6 +100,23 @@ def _skeleton(text: str) -> tuple[str, list[Factor]]:
     if re.search(r"[\d)]\s*[(f]", skeleton):  # Formulaic would take this for a call.
         _refuse(text, "an operator is missing")
     return skeleton, factors
+
+
+def _most_terms(skeleton: str) -> int:
+    """Bound the number of terms without expanding them: "a * b * c * ..." doubles with each."""
+
+    def bound(text: str) -> int:
+        def size(product: str) -> int:
+            return math.prod(int(count) for count in re.findall(r"\d+", product))
+
+        summands = re.split("[-+]", text)
+        total = sum(math.prod(1 + size(part) for part in own.split("*")) - 1 for own in summands)
+        return min(total, _MAX_TERMS + 1)
+
+    text, found = re.sub(r"f\d+", "1", skeleton), 1
+    while found:
+        text, found = re.subn(r"\(([^()]*)\)", lambda inner: f" {bound(inner[1])} ", text)
+    return bound(text)
 
 
 def _column(token: str) -> str | int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps
+from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps, groups_of
 from emstep.families.normal.moments import Moments, diagonal
 from emstep.kernels import panels, quadratic
 
@@ -34,8 +34,7 @@ class Normals:
         self.origins = np.empty((k, d))
         self._groups: list[Any] = [slice(None)]
         if not quadratic.choose_origins(mean, diagonal(precision).copy(), _REACH, self.origins):
-            group = np.unique(self.origins, axis=0, return_inverse=True)[1].ravel()
-            self._groups = [np.flatnonzero(group == g) for g in range(group.max() + 1)]
+            self._groups = groups_of(self.origins)
         self._maps = quadratic.whitening_maps(whitener.reshape(k, d, -1), mean, self.origins)
         self._pairs = _pairs(d, is_diagonal=precision.ndim == 2)
 

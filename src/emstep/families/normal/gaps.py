@@ -3,59 +3,98 @@
 Each class corrects, in place, log densities that were made with those cells at the origin.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from emstep.arrays import Array
 from emstep.kernels import gaps
+from emstep.kernels.lanes import NARROW
 from emstep.kernels.quadratic import LOG_2PI
+
+
+class _Bundle(NamedTuple):
+    """Components with one origin, and the law of the empty cells under each, in its last axis."""
+
+    members: Array
+    centred: Array
+    fill: Array
+    spread: Array
+    peak_change: Array
 
 
 class CorrelatedGaps:
     def __init__(
         self, rows: Array, mean: Array, precision: Array, origins: Array, table: Array
     ) -> None:
-        k, n = table.shape
-        self.empty = np.isnan(rows)
-        self._precision, self._origins = precision, origins
-        self._starts, self._columns = np.zeros(n + 1, np.int64), np.empty(rows.size, np.int64)
-        n_pairs = gaps.list_gaps(rows, self._starts, self._columns)
-        self._columns = self._columns[: self._starts[-1]]
-        self._fill, self._spread = np.empty((k, len(self._columns))), np.empty((k, n_pairs))
-        self.peak_change = np.zeros((k, n))  # In the log density at the mean.
-        self._centred: list[Array] = []
-        for j in range(k):
-            if j == 0 or (origins[j] != origins[j - 1]).any():
-                centred = np.empty(rows.shape)
-                gaps.centre(rows, origins[j], centred)
-            self._centred.append(centred)
-            law = self._fill[j], self._spread[j], self.peak_change[j]
-            offset = mean[j] - origins[j]
-            gaps.condition(
-                centred, self._starts, self._columns, offset, precision[j], *law, table[j]
-            )
+        self._rows, self._precision, self._origins = rows, precision, origins
+        self._bundles: list[_Bundle] = []
+        pull = (precision @ (mean - origins)[:, :, None])[:, :, 0]
+        for group in groups_of(origins):
+            centred, self._columns, self._listed = gaps.list_gaps(rows, origins[group[0]])
+            for first in range(0, len(group), NARROW):
+                members = group[first : first + NARROW]
+                own = _lanes(pull, members), _lanes(precision, members)
+                fill, spread, change, peak = gaps.condition(
+                    centred, self._columns, self._listed, *own
+                )
+                self._bundles.append(_Bundle(members, centred, fill, spread, peak))
+                for lane, j in enumerate(members):
+                    table[j] += change[:, lane]
+
+    @property
+    def empty(self) -> Array:
+        return np.asarray(np.isnan(self._rows))
+
+    @property
+    def peak_change(self) -> Array:
+        """The (k, n) changes in the log density at the mean."""
+        return self._by_component("peak_change")
 
     def add_sums(self, sums: Array, weights: Array, spread_weights: Array) -> None:
-        for j, centred in enumerate(self._centred):
-            law = self._fill[j], self._spread[j]
-            gaps.add_gap_moments(
-                centred, self._starts, self._columns, *law, weights[j], spread_weights[j], sums[j]
+        d = self._rows.shape[1]
+        upper = np.triu(np.ones((d, d), bool))
+        for members, centred, fill, spread, _ in self._bundles:
+            own = _lanes(weights, members)
+            for_spread = own if spread_weights is weights else _lanes(spread_weights, members)
+            linear, half = gaps.gap_sums(
+                centred, self._columns, self._listed, fill, spread, own, for_spread
             )
+            added = np.concatenate([linear, (half + half.swapaxes(0, 1))[upper]])
+            sums[members, 1:] += added.T[: len(members)]
 
     def means(self) -> Array:
         """Return the conditional means of the empty cells, in row order: (k, cells)."""
-        return np.asarray(self._fill + self._origins[:, self._columns])
+        return np.asarray(self._by_component("fill") + self._origins[:, self._columns])
 
     def divergence(self, new: Self) -> Array:
         """Return the (k, n) Kullback-Leibler divergences from this law to the `new` one."""
-        moved = (self._origins - new._origins)[:, self._columns] + self._fill - new._fill
-        distance = [
-            gaps.expected_distance(self._starts, self._columns, *law)
-            for law in zip(moved, self._spread, new._precision, strict=True)
-        ]
-        n_empty = np.diff(self._starts)
-        return np.asarray((np.array(distance) - n_empty) / 2 + new.peak_change - self.peak_change)
+        moved = (self._origins - new._origins)[:, self._columns]
+        moved = np.ascontiguousarray(moved + self._by_component("fill") - new._by_component("fill"))
+        excess = np.zeros((len(moved), len(self._rows)))
+        for own in zip(moved, self._by_component("spread"), new._precision, excess, strict=True):
+            gaps.expected_excess(self._columns, self._listed, *own)
+        return np.asarray(excess / 2 + new.peak_change - self.peak_change)
+
+    def _by_component(self, field: str) -> Array:
+        values = np.empty((len(self._origins), len(getattr(self._bundles[0], field))))
+        for bundle in self._bundles:
+            values[bundle.members] = getattr(bundle, field).T[: len(bundle.members)]
+        return values
+
+
+def groups_of(origins: Array) -> list[Array]:
+    """List the components that share each origin."""
+    if (origins == origins[0]).all():
+        return [np.arange(len(origins))]
+    group = np.unique(origins, axis=0, return_inverse=True)[1].ravel()
+    return [np.flatnonzero(group == g) for g in range(group.max() + 1)]
+
+
+def _lanes(values: Array, members: Array) -> Array:
+    """Move the members from the first axis to the last, repeating one to fill the spare lanes."""
+    own = values[members[np.minimum(np.arange(NARROW), len(members) - 1)]]
+    return np.ascontiguousarray(own.transpose(*range(1, own.ndim), 0))
 
 
 class IndependentGaps:
