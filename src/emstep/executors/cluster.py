@@ -50,7 +50,9 @@ class Partitions(Batches):
         def cut(number: int, rows: slice) -> Any:
             return _task(lambda batch: batch[rows], self.parts[number])
 
-        return Partitions([_task(join, [cut(*own) for own in slices]) for slices in plan])
+        # Not as a list, inside which Dask would let go of the futures that the parts rest on.
+        cuts = ([cut(*own) for own in slices] for slices in plan)
+        return Partitions([_task(lambda *parts: join(list(parts)), *own) for own in cuts])
 
     def kept(self) -> "Partitions":
         parts = _dask.persist(*self.parts)
@@ -97,8 +99,8 @@ def _key() -> str:
     return f"emstep-{uuid.uuid4().hex}"
 
 
-def _task(function: Callable[[Any], Any], part: Any) -> Any:
-    return _dask.delayed(function, name=_key(), traverse=False)(part, dask_key_name=_key())
+def _task(function: Callable[..., Any], *parts: Any) -> Any:
+    return _dask.delayed(function, name=_key(), traverse=False)(*parts, dask_key_name=_key())
 
 
 def _unless_none(function: Callable[..., Any], more: Sequence[Any], batch: Any) -> Any:

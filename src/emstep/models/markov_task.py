@@ -9,7 +9,7 @@ from scipy.special import entr
 
 from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
-from emstep.models.composite import AllParams
+from emstep.models.composite import AllParams, Slot
 from emstep.models.markov import MarkovModel, Smoothed
 from emstep.models.markov_chain import bounds_of
 from emstep.models.markov_starts import MarkovProposer, StepMixture
@@ -94,18 +94,15 @@ class MarkovTask(MixtureTask):
         resp = normalised(steps.log_joint(valid, rows))[0]
         return steps.fitted_in_order(resp, rows, self.proposer.neutral)
 
-    def _model_for(self, rows: Rows) -> MarkovModel:
-        """On a sample, a slight prior keeps a transition that it lacks open for the whole data."""
-        model: MarkovModel = self.model
-        if rows is self.samples.held and rows.n_rows == self.samples.n_rows:
-            return model
+    def _softened(self, slots: list[Slot]) -> MarkovModel:
+        """A transition that a sample lacks stays open too."""
         softened = [
             replace(
                 slot, prior=_SOFTENING * (allowed > 0) + (0 if slot.prior is None else slot.prior)
             )
-            for slot, allowed in zip(model.slots[-2:], model.allowed(), strict=True)
+            for slot, allowed in zip(slots[-2:], self.model.allowed(), strict=True)
         ]
-        return MarkovModel([*model.emissions.slots, *softened], model.k, self.samples.is_cut)
+        return MarkovModel([*slots[:-2], *softened], self.size, self.samples.is_cut)
 
     def _proposer_for(self, rows: Rows) -> MarkovProposer:
         return MarkovProposer(self._model_for(rows), rows)

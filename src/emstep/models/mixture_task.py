@@ -15,11 +15,13 @@ from emstep.engine.run import Settings
 from emstep.engine.search import Stage
 from emstep.executors.batches import Job
 from emstep.executors.threads import Workers
-from emstep.models.composite import AllParams
+from emstep.models.composite import AllParams, Slot
 from emstep.models.mixture import MixtureModel, normalised
 from emstep.models.proposals import START_KINDS, MixtureProposer
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples, joined, mass_of
+
+_SOFTENING = 0.02  # Imagined rows.
 
 
 class MixtureTask:
@@ -135,7 +137,23 @@ class MixtureTask:
         return float(entropies @ rows.unit_weights())
 
     def _model_for(self, rows: Rows) -> Any:
-        return self.model
+        """On a sample, a slight prior keeps a chance that it lacks open for the whole data."""
+        is_all = rows is self.samples.held and rows.n_rows == self.samples.n_rows
+        return self.model if is_all else self._softened(self._soft_slots)
+
+    def _softened(self, slots: list[Slot]) -> Any:
+        return MixtureModel(slots, self.size)
+
+    @cached_property
+    def _soft_slots(self) -> list[Slot]:
+        slots, emissions = list(self.model.slots), self.model.emissions
+        if all(slot.part.is_continuous for slot in emissions.slots):
+            return slots
+        centres = emissions.repeated(emissions.pooled(self._ladder[0]))
+        for at, (slot, centre) in enumerate(zip(emissions.slots, centres, strict=True)):
+            if not slot.part.is_continuous and slot.prior is None and not slot.fixed:
+                slots[at] = replace(slot, prior=slot.part.prior_statistics(centre, _SOFTENING))
+        return slots
 
     def _proposer_for(self, rows: Rows) -> MixtureProposer:
         return MixtureProposer(self.model, rows, self._kinds)
