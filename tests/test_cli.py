@@ -262,6 +262,15 @@ def test_new_data_is_read_with_the_models_spellings():
     )
 
 
+def test_row_numbers_and_the_names_as_written_pass_through():
+    TABLE[G].set_axis(TABLE.index + 500).rename(columns=str.upper).to_csv("data.csv")
+    filled = rows(f"impute {SAVED}/gaussian-mixture.json data.csv").set_index("Unnamed: 0")
+    assert (list(filled), filled.index[0]) == (["G0", "G1", "G2"], 500)
+    np.testing.assert_allclose(
+        filled, emstep.load(SAVED / "gaussian-mixture.json").impute(TABLE[G])
+    )
+
+
 def test_labels_name_the_components_and_strays_are_marked():
     written = rows(f"predict {SAVED}/heavy-tails.json data.csv")
     assert list(written)[-3:] == ["component", "probability_high", "probability_low"]

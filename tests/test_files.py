@@ -146,6 +146,13 @@ def test_every_form_gives_the_clean_table(read, form, rows):
         ("a,b\n1,2\n2,oh\n3,4\n", {"columns": ["a"]}, {"a": [1, 2, 3], "b": ["2", "oh", "4"]}),
         ("a,zip\n1,007\n", {"columns": ["a"]}, {"a": [1], "zip": ["007"]}),
         ("id,x\n9007199254740993,1\n,2\n", {}, {"id": ["9007199254740993", None], "x": [1, 2]}),
+        ("id,x\n1,9\nb,2\n3,3\n", {"identifiers": ["id"]}, {"id": ["1", "b", "3"], "x": [9, 2, 3]}),
+        ("w,x\n9,9\n", {"missing": ["9"], "missing_in": {"w": []}}, {"w": [9], "x": [None]}),
+        ("q,x\nYES,1\nNA,2\n", {"known": {"q": ["Yes", "NA"]}}, {"q": ["Yes", "NA"], "x": [1, 2]}),
+        ("q\nAA\naa\n", {"known": {"q": ["AA", "Aa", "aa"]}}, {"q": ["AA", "aa"]}),
+        ("Body Mass\n1\n", {"columns": ["body_mass"]}, {"body_mass": [1]}),
+        ("n\n1\n2\n\n\n3\n\n", {"series": True}, {"n": [1, 2, None, None, 3]}),
+        ("a,b\n1,2\n\n3,4\n", {"series": True}, {"a": [1, 3], "b": [2, 4]}),
         ("id\n0x10\n0x1F\n", {}, {"id": ["0x10", "0x1F"]}),
         ("who,n\na,1\nb,2\nTotal,3\n", {}, {"who": ["a", "b"], "n": [1, 2]}),
         ("who,n\na,1\nb,2\nTotal,9\n", {}, {"who": ["a", "b", "Total"], "n": [1, 2, 9]}),
@@ -267,6 +274,13 @@ def test_worksheet_cells(read):
     assert as_lists(frame) == {"site": 2 * ["north"], "x": [1.234, 2.345], "typed": [1.5, 2.5]}
     with pytest.raises(DataError, match="row 3: '#DIV/0!'"):
         read(workbook(data=[["x"], [1], ["#DIV/0!"], [2]]))
+
+
+def test_thousands_points_typed_beside_decimal_commas_are_not_guessed(read):
+    content = workbook(data=[["bill", "mass"], ["39,1", "3.750"], ["40,25", "4.100"]])
+    with pytest.raises(DataError, match="--decimal"):
+        read(content)
+    assert list(read(content, decimal=",")["mass"]) == [3750, 4100]
 
 
 def test_a_cell_in_a_worksheets_far_corner_is_refused(read):

@@ -56,7 +56,10 @@ def impute(given: Impute) -> None:
         before = Table(frame, saved.model.missing)
         for name in dict.fromkeys(saved.modelled):
             if (marks := (before.column(name).isna() & filled[name].notna()).to_numpy()).any():
-                at, values = before.position(name), as_arrow({"": filled[name]})[0]
+                at = (
+                    before.position(name) + table.num_columns - frame.shape[1]
+                )  # After row numbers.
+                values = as_arrow({"": filled[name]})[0]
                 if out.is_text:  # The other cells stay as they were written.
                     guesses = as_text(values, contents.decimal)
                     values = pc.if_else(pa.array(marks), guesses, as_text(table[at]))

@@ -117,7 +117,7 @@ def _settle(
         at = pc.index(pc.match_substring_regex(pc.utf8_trim_whitespace(cells), _EITHER_WAY), True)
         if at.as_py() >= 0:
             value = cells[at.as_py()].as_py().strip()
-            mark = _likely_mark(value, shown, grid.separator)
+            mark = _likely_mark(value, shown, grid)
             if mark is None:
                 raise DataError(
                     f"{_place(name, grid.index, at.as_py())}: in {value!r} the mark may start "
@@ -134,11 +134,13 @@ def _settle(
     return numbers
 
 
-def _likely_mark(value: str, shown: set[str], separator: str | None) -> str | None:
+def _likely_mark(value: str, shown: set[str], grid: Grid) -> str | None:
     """The decimal mark for a column of cells such as 1.234 or 1,234, where the file tells."""
     # A worksheet's own numbers arrive with a point, whatever was typed in its text cells.
-    if separator is not None and shown:
+    if (separator := grid.separator) is not None and shown:
         return next(iter(shown)) if len(shown) == 1 else None
+    if "," in shown and grid.has_typed_points:
+        return None
     if separator == "," or ("." in value and separator != ";"):
         return "."
     return None

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,9 @@ def build_frame(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFr
 def build_contents(grid: Grid, options: ReadOptions, notes: list[str]) -> Contents:
     if len(grid.index) == 0:
         raise DataError("The file has column names but no rows.")
-    grid, names = _name_columns(grid, notes)
-    check_names(names)
+    grid, written, numbering = _name_columns(grid, notes)
+    check_names(written)
+    names = as_wanted(written, options, notes)
     if _ends_in_totals(grid, names, options):
         notes.append(f"Left out {grid.index.name} {grid.index[-1]}, which holds totals.")
         grid = _without_last_row(grid)
@@ -37,10 +39,15 @@ def build_contents(grid: Grid, options: ReadOptions, notes: list[str]) -> Conten
     columns, mark = convert_columns(grid, names, options, notes)
 
     def cells(as_text: bool) -> pa.Table:
-        if as_text:
-            return pa.table(grid.columns, names)
         untouched = ReadOptions(decimal=options.decimal, columns=())
-        return as_arrow(convert_columns(grid, names, untouched, [])[0])
+        table = (
+            pa.table(grid.columns, written)
+            if as_text
+            else as_arrow(convert_columns(grid, written, untouched, [])[0])
+        )
+        if numbering is None:
+            return table
+        return table.add_column(0, "", pa.array(numbering.reindex(grid.index), from_pandas=True))
 
     return Contents(pd.DataFrame(columns, grid.index, copy=False), cells, grid.separator, mark)
 
@@ -54,9 +61,24 @@ def check_names(names: Sequence[str]) -> None:
             )
 
 
-def _name_columns(grid: Grid, notes: list[str]) -> tuple[Grid, list[str]]:
+def as_wanted(names: list[str], options: ReadOptions, notes: list[str]) -> list[str]:
+    """Give a wanted name to the one column that has it but for letter case, spaces and dashes."""
+    names, wanted = list(names), set(options.columns or ())
+    for name in sorted(wanted - set(names)):
+        alike = [own for own in names if own not in wanted and _loosely(own) == _loosely(name)]
+        if len(alike) == 1:
+            notes.append(f"Column {alike[0]!r} is taken for {name!r}.")
+            names[names.index(alike[0])] = name
+    return names
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[-\s_]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()
+
+
+def _name_columns(grid: Grid, notes: list[str]) -> tuple[Grid, list[str], "pd.Series[Any] | None"]:
     """Name every column, and drop the unnamed ones that are empty or only number the rows."""
-    written = grid.names or []
+    written, numbering = grid.names or [], None
     names: list[str] = []
     columns = []
     for at, cells in enumerate(grid.columns):
@@ -72,12 +94,13 @@ def _name_columns(grid: Grid, notes: list[str]) -> tuple[Grid, list[str]]:
                 and any(written[at + 1 :])
             ):
                 notes.append("Left out an unnamed first column of row numbers.")
+                numbering = pd.Series(pc.cast(numbers, pa.int64()).to_numpy(), grid.index)
                 continue
         if written and not name:
             notes.append(f"Column {at + 1} has no name, and is called 'column_{at + 1}'.")
         names.append(name or f"column_{at + 1}")
         columns.append(cells)
-    return replace(grid, columns=columns), names
+    return replace(grid, columns=columns), names, numbering
 
 
 def _ends_in_totals(grid: Grid, names: list[str], options: ReadOptions) -> bool:

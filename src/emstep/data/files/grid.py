@@ -24,6 +24,8 @@ class Grid:
     index: pd.Index
     separator: str | None
     """None for a worksheet."""
+    has_typed_points: bool = False
+    """Whether a worksheet has text such as 1.234, which unlike its numbers may mean thousands."""
 
 
 def columns_of(rows: Sequence[Row], width: int) -> list[pa.ChunkedArray]:

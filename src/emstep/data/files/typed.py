@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from emstep.data.files.columns import Column
 from emstep.data.files.contents import Contents, as_arrow
-from emstep.data.files.frame import check_names
+from emstep.data.files.frame import as_wanted, check_names
 from emstep.data.files.labels import encode, to_labels
 from emstep.data.files.limits import check_limit
 from emstep.data.files.numbers import to_numbers
@@ -62,9 +62,10 @@ def _frame(
 ) -> pd.DataFrame:
     if not table.num_rows or not table.num_columns:
         raise DataError("The file has no rows.")
+    names = zip(as_wanted(table.column_names, options, notes), table.column_names, strict=True)
     columns = {
-        name: _column(name, table[name], labels.get(name, {}), options.for_column(name), notes)
-        for name in table.column_names
+        name: _column(name, table[own], labels.get(own, {}), options.for_column(name), notes)
+        for name, own in names
     }
     return pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1, name="row"), copy=False)
 

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import re
 import zipfile
 from typing import Any
 
@@ -21,6 +22,7 @@ from emstep.data.files.options import ReadOptions
 from emstep.data.files.source import damage_reported
 from emstep.errors import DataError
 
+_POINTED = re.compile(r"\s*[-+−]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
 _Corner = tuple[int, int]
 _Sheet = tuple[CalamineSheet, list[tuple[_Corner, _Corner]]]
 """A worksheet and its merged ranges."""
@@ -47,7 +49,9 @@ def read_workbook(content: bytes, options: ReadOptions, notes: list[str]) -> Gri
     header = find_header(rows[:HEAD_ROWS], options, "row", notes)
     body = [row for row in rows if row.line >= header.first_line]
     index = pd.Index([row.line for row in body], dtype="int64", name="row")
-    return Grid(header.names, columns_of(body, len(header.names or ())), index, None)
+    typed = (value for cells in values for value in cells if isinstance(value, str))
+    has_points = any(map(_POINTED.fullmatch, typed))
+    return Grid(header.names, columns_of(body, len(header.names or ())), index, None, has_points)
 
 
 def _choose_sheet(book: CalamineWorkbook, options: ReadOptions, notes: list[str]) -> _Sheet:
