@@ -178,8 +178,9 @@ def test_rows_and_columns_are_shown_and_each_warning_once():
 
 def test_a_named_column_is_never_taken_for_an_identifier():
     data = TABLE[["count"]].assign(id=range(120), name=[f"n{at}" for at in range(120)])
-    data.to_csv("data.csv", index=False)
+    data.assign(person=[f"{at * 83:05}" for at in range(120)]).to_csv("data.csv", index=False)
     assert fit("data.csv -k 1 --columns count,id,name")["columns"] == ["count", "id", "name"]
+    assert "gaussian.mean" in fit("data.csv -k 1 --columns person")["params"]
     assert fit("data.csv -k 1 --family poisson")["columns"] == ["count"]
 
 
@@ -210,7 +211,7 @@ AWKWARD = [
 def awkward():
     with open("awkward.csv", "w", newline="") as file:
         csv.writer(file, delimiter=";").writerows(AWKWARD)
-    run("fit awkward.csv -k 1 --columns x,kind --missing -9 --save model.json")
+    run("fit awkward.csv -k 1 --columns x,kind --missing x=-9 --save model.json")
 
 
 def test_cells_pass_through_as_written_and_formulas_stay_text(awkward):
@@ -324,6 +325,13 @@ def test_a_fit_can_start_from_an_earlier_one():
     for start in "first.json", "model.json":
         found = fit(f"data.csv --columns g0,site --start {start} --max-iter 0")
         assert found["log_likelihood"] == pytest.approx(json.loads(first)["log_likelihood"])
+
+
+def test_a_checkpoint_is_kept_but_not_named_in_the_model():
+    line = "data.csv -k 2 --columns g0 --checkpoint progress --save model.json"
+    assert fit(line)["params"] == fit(line)["params"]
+    assert Path("progress").exists()
+    assert emstep.load("model.json").checkpoint is None
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,10 @@ def _check_outputs(given: Fit) -> None:
         raise ValueError("Each of --save, --report and --checkpoint needs a file of its own.")
 
 
-def _codes(options: ReadOptions, file: reading.Input, plan: Plan) -> dict[str, Any] | None:
-    """Return the missing codes by column, for a saved model to use on new data."""
+def _codes(options: ReadOptions, file: reading.Input, plan: Plan) -> Any:
+    """Return the missing codes, for a saved model to use on new data."""
+    if not options.missing_in:
+        return options.missing or None
     spared = reading.uncoded(plan.roles, plan.families)
     names = [
         name for name in map(str, file.names) if name not in spared or name in options.missing_in

@@ -34,7 +34,7 @@ def family(text: str, covariance: str | None) -> Family:
     for key, _, value in (setting.partition("=") for setting in settings):
         if key not in known:
             raise ValueError(f"{name} has no option {key!r}. It has {', '.join(known)}.")
-        options[key] = _value(value.strip())
+        options[key] = value.strip() if key in ("name", "event") else _value(value.strip())
     try:
         made: Family = kind(listed(columns) if first == "columns" else columns, **options)
     except TypeError as error:

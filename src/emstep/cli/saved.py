@@ -52,7 +52,8 @@ class Saved:
         """Read a file that must have the `used` columns, and any that `roles` names but labels."""
         asked = reading.read_options(given)
         names = {str(name): name for name in (*used, *roles.values())}
-        coded = {str(name): self._codes(name) for name in names.values()}
+        spared = reading.uncoded(roles, self.parts)
+        coded = {text: self._codes(name, text in spared) for text, name in names.items()}
         options = replace(
             asked,
             columns=list(names) if self.model._is_named else None,
@@ -72,10 +73,9 @@ class Saved:
         shown = (name for name, mine in zip(file.names, own, strict=True) if mine in taken)
         return Rows(file, own, file.account(shown))
 
-    def _codes(self, name: Hashable) -> list[str]:
+    def _codes(self, name: Hashable, is_spared: bool) -> list[str]:
         missing = self.model.missing
-        is_answer = name in self.modelled or name == getattr(self.model, "label", None)
-        codes = missing.get(name) if isinstance(missing, dict) else missing if is_answer else None
+        codes = missing.get(name) if isinstance(missing, dict) else None if is_spared else missing
         return list(map(str, pd.Series(codes, dtype=object)))
 
     def _spellings(self) -> dict[str, list[str]]:

@@ -40,6 +40,7 @@ class _Reading:
     """Its numbers under each decimal mark that fits every cell."""
     labels: pa.DictionaryArray | None = None
     """Its distinct cells, where no mark fits."""
+    is_serial: bool = False
 
 
 def convert_columns(
@@ -89,12 +90,22 @@ def _read(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> _Reading:
         cells = _blank_gaps(cells, options)
         plain = cast_plain(cells)
     if plain is not None and pa.types.is_integer(plain.type):
+        if options.columns is None and _are_serial_numbers(cells.slice(0, 1000)):
+            return _Reading(is_serial=True)
         return _Reading(dict.fromkeys(PATTERNS, plain))
     by_mark = {
         mark: plain if mark == "." and plain is not None else cast_written(cells, mark)
         for mark in ([options.decimal] if options.decimal else PATTERNS)
     }
     return _Reading({mark: numbers for mark, numbers in by_mark.items() if numbers is not None})
+
+
+def _are_serial_numbers(cells: pa.ChunkedArray) -> bool:
+    """Whether whole numbers are all distinct, and padded with zeros to one width."""
+    if len(cells) < 10 or not _any_match(cells, r"^0[0-9]{2}"):
+        return False
+    is_even = pc.count_distinct(pc.utf8_length(cells)).as_py() == 1
+    return bool(is_even and pc.count_distinct(cells).as_py() == len(cells))
 
 
 def _settle(
@@ -108,7 +119,7 @@ def _settle(
 ) -> pa.ChunkedArray | None:
     """Give the column's numbers, or None if it is text. `shown` is the marks that others use."""
     if not reading.by_mark:
-        if options.measures(name) and not options.is_text(name):
+        if options.measures(name) and not (options.is_text(name) or reading.is_serial):
             labels = encode(cells) if reading.labels is None else reading.labels
             _refuse_spoilt_numbers(name, labels, grid.index, options)
         return None
