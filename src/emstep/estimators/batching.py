@@ -70,6 +70,11 @@ class Batching:
         self.unit = next((name for name in ("group", "sequence") if name in given), None)
         self.plan = self._plan() if self.unit or bounds is not None else None
 
+    @property
+    def is_worth_it(self) -> bool:
+        """False if the units leave a single batch, which a file would give anew for each pass."""
+        return self.plan is None or len(self.plan) > 1 or self.source.is_on_cluster
+
     def batches(self, columns: list[Hashable] | None = None) -> Batches:
         """Return batches of whole units, with at least these columns and the arguments'."""
         batches = self._as_stored(columns)

@@ -38,7 +38,7 @@ def joined_over_batches(dtype: Any, *, by_component: bool = False) -> Callable[[
         def one(batch: Batch) -> Any:
             return apply(batch, arguments.of(batch))
 
-        if not hasattr(batches, "as_array"):
+        if not batching.source.is_on_cluster:
             return np.concatenate(list(batches.each(lambda batch, _: one(batch))))
         sizes = cast(Any, batching.source).sizes
         if batching.plan is not None:
@@ -87,7 +87,7 @@ def _over_batches(method: Method, combine: Callable[[Any, Batching, Any, Apply],
         is_by_name, names = source.is_named and self._is_named, _names(self, source)
         batches = batching.batches(self._used if is_by_name else None)
         model = copy.copy(self)  # A later fit must not change a lazy result.
-        model.n_jobs = 1 if hasattr(batches, "as_array") else self.n_jobs
+        model.n_jobs = 1 if source.is_on_cluster else self.n_jobs
 
         def apply(batch: Batch, own: dict[str, Any]) -> Any:
             frame = batch.frame if is_by_name else batch.frame.set_axis(names, axis=1)

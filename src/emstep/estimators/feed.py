@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.data.sources import Batch, Source, open_source
+from emstep.data.sources import Batch, open_source
 from emstep.data.sources.base import blamed
 from emstep.data.sources.digest import Digest
 from emstep.data.table import Table
@@ -78,7 +78,9 @@ class Feed:
     @staticmethod
     def open(model: Any, X: Any, arguments: dict[str, Any], workers: Workers) -> "Feed":
         if (source := open_source(X)) and source.is_large:
-            return _in_batches(model, source, arguments, workers)
+            batching = Batching(source, arguments, workers, model._is_sequential)
+            if batching.is_worth_it:
+                return _in_batches(model, batching)
         table = model._table(source.gather() if source else X)
         piece = Piece.read(table, arguments, model._is_sequential)
         return Feed(table, piece, table.n_rows, piece.tally())
@@ -107,11 +109,11 @@ class Feed:
         return self.batching.batches(self.columns).map(apply)
 
 
-def _in_batches(model: Any, source: Source, given: dict[str, Any], workers: Workers) -> Feed:
+def _in_batches(model: Any, batching: Batching) -> Feed:
     """Read everything once, for the digest and the tally."""
+    source, is_sequential = batching.source, model._is_sequential
     if not source.n_rows:
         raise DataError("The data has no rows.")
-    batching = Batching(source, given, workers, is_sequential := model._is_sequential)
     arguments, missing = batching.arguments, model.missing
     read = partial(_piece, arguments, missing, is_sequential)
     ids = [arguments.columns.get(name) for name in ("group", "sequence", "cluster")]

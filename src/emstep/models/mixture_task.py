@@ -108,6 +108,14 @@ class MixtureTask:
         problem = samples.problem(self._model_for(rows), rows)
         return problem, proposer.reseeded(table, spare, rng, worst=True)
 
+    def closer_look(self, params: AllParams, stats: Any) -> Stage | None:
+        """Give a larger stage for moves, if the first holds too few of a component's rows."""
+        counts, first = stats[-1], self._ladder[0]
+        rows = [rows for rows in self._ladder if rows.n_rows * self.size <= 2**23][-1:]
+        if not rows or rows[0] is first or counts.min() / counts.sum() * first.n_rows > 50:
+            return None
+        return replace(self._stage(rows[0]), proposer=self._proposer_for(rows[0]))
+
     def entropy(self, params: AllParams) -> float:
         """Return the entropy of the posteriors, which ICL adds to BIC."""
         return float(sum(self.samples.each(partial(self._entropy, self.model, params))))

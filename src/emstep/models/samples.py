@@ -43,7 +43,7 @@ class Samples:
         workers: Workers,
     ) -> "Samples":
         """Sample batches of about `n_rows` rows. `tally` is their units' total weight and count."""
-        size = max(min(n_rows // _GROWTH, _HELD_CELLS // max(width, 4)), 2 * _SAMPLE)
+        size = max(min(n_rows // (2 * _GROWTH), _HELD_CELLS // max(width, 4)), 2 * _SAMPLE)
         job = partial(_census, size / n_rows, tally, int(rng.integers(2**62)))
         drawn, counts, masses, cuts = zip(*batches.each(job), strict=True)
         samples = Samples(joined(drawn), rng, workers, Meter())

@@ -64,6 +64,7 @@ class Source(ABC):
     names: list[Hashable]
     n_rows: int
     notes: Sequence[str] = ()
+    is_on_cluster = False
     is_named = True  # If not, it is an array, whose frames' columns are named by position.
 
     @abstractmethod

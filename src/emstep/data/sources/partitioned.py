@@ -17,6 +17,8 @@ from emstep.executors.threads import Workers
 class Partitioned(Source):
     """Nothing is computed until `n_rows` is asked for. From then on the partitions are kept."""
 
+    is_on_cluster = True
+
     def __init__(self, collection: Any) -> None:
         if not hasattr(collection, "ndim") or collection.ndim not in (1, 2):
             raise DataError("A Dask collection must be a DataFrame, or an array of 1 or 2 axes.")
