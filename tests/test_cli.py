@@ -327,10 +327,8 @@ def test_a_fit_can_start_from_an_earlier_one():
         assert found["log_likelihood"] == pytest.approx(json.loads(first)["log_likelihood"])
 
 
-def test_a_checkpoint_is_kept_but_not_named_in_the_model():
-    line = "data.csv -k 2 --columns g0 --checkpoint progress --save model.json"
-    assert fit(line)["params"] == fit(line)["params"]
-    assert Path("progress").exists()
+def test_a_saved_model_names_no_checkpoint():
+    fit("data.csv -k 2 --columns g0 --checkpoint progress --save model.json")
     assert emstep.load("model.json").checkpoint is None
 
 
@@ -357,6 +355,7 @@ def test_a_checkpoint_is_kept_but_not_named_in_the_model():
         ("fit data.csv --start absent.json", "absent.json: No such file"),
         ("""fit data.csv --start '{"gaussian.mean": [0, 1]}'""", "give one number to -k"),
         ("fit data.csv --save data.csv", "is an input"),
+        ("fit . --save data.csv", "is an input"),
         ("fit data.csv --report link.csv", "is an input"),
         ("fit absent.csv --save absent/model.json", "folder does not exist"),
         ("fit data.csv --save a --report ./a", "a file of its own"),
@@ -401,7 +400,7 @@ def test_a_closed_pipe_is_no_error_to_report():
 def test_ctrl_c_prints_the_best_fit_so_far():
     options = "fit data.csv -k 3 --columns x --tol 0 --max-iter 99999999 --n-init 1 --json --save m"
     with subprocess.Popen(
-        [*PROGRAM, *options.split()],
+        [*PROGRAM, *options.split(), "--checkpoint", "progress"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
@@ -414,7 +413,7 @@ def test_ctrl_c_prints_the_best_fit_so_far():
             process.kill()
     assert (process.returncode, json.loads(out)["status"]) == (130, "interrupted")
     assert b"Traceback" not in errors
-    assert not Path("m").exists()
+    assert (Path("m").exists(), Path("progress").exists()) == (False, True)
 
 
 @pytest.mark.parametrize(

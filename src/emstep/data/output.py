@@ -26,7 +26,8 @@ def check_output(path: str | os.PathLike[str], *, never: Iterable[Any] = ()) -> 
         if isinstance(source, (str, os.PathLike)):
             with suppress(OSError):
                 found = os.stat(0 if source == "-" else os.path.expanduser(source))
-                if os.path.samestat(found, target.stat()):
+                places = target, *target.parents  # A file in a folder of data is an input too.
+                if any(os.path.samestat(found, place.stat()) for place in places):
                     raise DataError(f"{name!r} is an input, and will not be written over.")
     if not target.parent.is_dir():
         raise DataError(f"{name!r} cannot be written, because its folder does not exist.")
