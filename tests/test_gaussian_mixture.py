@@ -129,7 +129,9 @@ def test_ctrl_c_keeps_the_best_fit_so_far(monkeypatch, k, after):
 
     def interrupted(*arguments):
         if next(calls) == after:
-            raise KeyboardInterrupt
+            if after == 2:
+                raise KeyboardInterrupt
+            raise SystemError from KeyboardInterrupt()  # As it comes out of a compiled leaf.
         return e_step(*arguments)
 
     monkeypatch.setattr(MixtureModel, "e_step", interrupted)

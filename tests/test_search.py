@@ -34,6 +34,7 @@ HARD = {
     "stripes": ([300] * 4, [[0, 0], [0, 4], [0, 8], [0, 12]], [20, 0.5]),
     "nested": ([600, 600, 400], np.zeros((3, 2)), [[1], [3], [9]]),
     "tight and far apart": ([300, 200, 100], [[0, 0], [8, 0], [3e8, 4e8]]),
+    "several rare": ([30_000, 20_000, 20, 25, 30], [[0, 0], [9, 0], [30, 9], [22, 14], [30, 20]]),
     "rare in large data": ([70_000, 50_000, 15], [[0, 0], [8, 0], [4, 12]]),
 }
 
@@ -99,21 +100,28 @@ def test_rounding_does_not_buy_components():
     np.testing.assert_allclose(model.means_.ravel(), [20.3, 31.6], atol=0.3)
 
 
-@pytest.mark.parametrize(
-    "strays",
-    [[[9999, 0.3]], [[0.0, -20.0]] * 50, [[-999, y] for y in np.linspace(0, 1, 25)]],
-    ids=["outlier", "repeated point", "code in one column"],
-)
+STRAYS = {
+    "outlier": [[9999, 0.3]],
+    "outlier at fifty deviations": [[50, 0.3]],
+    "scattered outliers": np.random.default_rng(0).uniform(1e3, 1e4, (9, 2)) * [1, -1],
+    "repeated point": [[0.0, -20.0]] * 50,
+    "two codes side by side": [[-8.0, -8.0]] * 50 + [[-9.0, -9.0]] * 30,
+    "code in one column": [[-999, y] for y in np.linspace(0, 1, 25)],
+    "near code in one column": [[x, -9] for x in np.linspace(0, 1, 50)],
+}
+
+
+@pytest.mark.parametrize("strays", STRAYS.values(), ids=STRAYS)
 def test_stray_rows_get_an_extra_component(strays):
     data = draw([300, 200], [[0, 0], [7, 2]])[0]
     whole, clean = np.vstack([data, strays]), GaussianMixture(2).fit(data)
-    with pytest.warns(FitWarning, match="set aside.*row 500"):
+    with pytest.warns(FitWarning, match="set aside"):
         model = GaussianMixture(2).fit(whole)
     np.testing.assert_array_equal(model.set_aside_, np.arange(500, len(whole)))
     np.testing.assert_array_equal(np.flatnonzero(model.predict(whole) < 0), model.set_aside_)
     np.testing.assert_allclose(model.covariances_, clean.covariances_, atol=1e-4)
     assert model.weights_.sum() == pytest.approx(500 / len(whole))
-    assert model.n_parameters_ == clean.n_parameters_ + 1
+    assert model.n_parameters_ - clean.n_parameters_ == 1 + (strays[0][0] == -8)
     assert model.log_likelihood_ == pytest.approx(model.score_samples(whole).sum())
     parts = zip(model.weights_, model.means_, model.covariances_, strict=True)
     density = sum(weight * multivariate_normal(*own).pdf(data) for weight, *own in parts)
@@ -129,6 +137,7 @@ ORDINARY = {
     "rounded lognormal": lambda rng, shape: rng.lognormal(0, 2, shape).round(),
     "rounded gamma": lambda rng, shape: rng.gamma(0.3, 10, shape).round(),
     "counts": lambda rng, shape: rng.negative_binomial(0.5, 0.1, shape) * 1.0,
+    "rounded clusters": lambda rng, shape: rng.normal(11 * (rng.random(shape) < 0.4), 0.7).round(),
     "rare ones": lambda rng, shape: (rng.random(shape) < 0.03) * 1.0,
     "far cluster": lambda rng, shape: (
         rng.normal(size=shape) + 1e4 * (np.arange(shape[0]) % 7 == 0)[:, None]
@@ -178,3 +187,14 @@ def test_axes_in_wildly_different_units_never_break_the_proof(code):
     for rows in data, np.column_stack([holed, holed.sum(1)]):
         model = GaussianMixture(3, covariance_type=code, n_init=3, max_iter=100).fit(rows)
         assert model.log_likelihood_ == pytest.approx(model.score_samples(rows).sum(), rel=1e-6)
+
+
+@pytest.mark.parametrize("k", [3, range(1, 6)])
+def test_a_real_cluster_that_is_constant_in_a_column_is_found_and_reported(k):
+    rng, z = np.random.default_rng(0), np.repeat([0, 1, 2], [300, 200, 150])
+    data = rng.normal(np.array([[0, 0, 5], [8, 0, 5], [0, 8, 0]])[z])
+    data[z == 2, 2] = 0
+    with pytest.warns(FitWarning, match="collapsed"):
+        model = GaussianMixture(k, set_aside=False).fit(data)
+    np.testing.assert_array_equal(model.predict(data), z)
+    assert model.status_ == "degenerate"

@@ -13,6 +13,8 @@ from emstep.engine.journal import Journal
 from emstep.executors.base import Executor
 from emstep.trees import tree_map
 
+_DOUBT = 10.0  # By how much a flawed optimum, once relaxed, must beat a sound one.
+
 
 class Model(Protocol):
     """The two methods that a model must have. `Problem` names the optional ones."""
@@ -59,6 +61,8 @@ class Problem:
       acceleration to build on.
     - `rounding(params, stats)`: how far rounding may move L or Q, where it is unusually far.
     - `flaw(params, stats)`: why this is not a sound optimum, or None.
+    - `relaxed(params, stats)`: flawed parameters without their flaw, or None. A flawed optimum
+      can beat a sound one only by the objective of these.
     """
 
     def __init__(self, model: Model, executor: Executor, meter: Meter, share: float = 1.0) -> None:
@@ -121,3 +125,11 @@ class Problem:
 
     def flaw(self, point: Point) -> str | None:
         return self.model.flaw(point.params, point.stats) if hasattr(self.model, "flaw") else None
+
+    def merit(self, point: Point, flaw: str | None) -> float | None:
+        """Return the objective that a point can claim without the help of its flaw, if any."""
+        if not flaw:
+            return point.objective
+        params = hasattr(self.model, "relaxed") and self.model.relaxed(point.params, point.stats)
+        relaxed = self.attempt(params, params) if params else None
+        return None if relaxed is None else relaxed.objective - _DOUBT

@@ -19,6 +19,7 @@ class Optimum:
 
     run: Run
     flaw: str | None
+    merit: float | None
     hits: int = 1
 
     @property
@@ -27,8 +28,8 @@ class Optimum:
 
     @property
     def rank(self) -> tuple[bool, float]:
-        """Larger is better: any sound optimum comes before any flawed one."""
-        return not self.flaw, self.value
+        """Larger is better: an optimum that owes its height to a flaw comes after all others."""
+        return (False, self.value) if self.merit is None else (True, self.merit)
 
 
 class Race:
@@ -65,7 +66,7 @@ class Race:
             if self._is_lost(best.run):
                 return
             best.run.advance(tol, _LONG - len(best.run.steps) % _LONG)
-            best.flaw = self.problem.flaw(best.run.point)
+            best.flaw, best.merit = self._judge(best.run)
             self._sort()
 
     def _keeps_up(self, run: Run) -> bool:
@@ -80,17 +81,23 @@ class Race:
                 return True
             if leader is None:
                 continue
-            gap, gain = leader.value - run.point.objective, run.point.objective - before
-            if abs(gap) < self._same / 2 and gain < 10 * self._same:
+            (has_merit, bar), gain = leader.rank, run.point.objective - before
+            if abs(leader.value - run.point.objective) < self._same / 2 and gain < 10 * self._same:
                 return True
-            if gap < 0 or leader.flaw:
-                flawed, was_flawed = bool(self.problem.flaw(run.point)), flawed
-                if flawed and was_flawed and not leader.flaw:
+            if (gap := bar - run.point.objective) < 0 or not has_merit:
+                flaw, merit = self._judge(run)
+                is_void = merit is None or (bool(flaw) and has_merit and merit + gain < bar)
+                flawed, was_flawed = is_void, flawed
+                if flawed and was_flawed and has_merit:
                     return False
-            if gain <= pace and gap > _HOPE * gain and (flawed or not leader.flaw):
+            if gain <= pace and gap > _HOPE * gain and (flawed or has_merit):
                 self.dropped.append(run.point.objective)
                 return gain < self._same
             pace = gain
+
+    def _judge(self, run: Run) -> tuple[str | None, float | None]:
+        flaw = self.problem.flaw(run.point)
+        return flaw, self.problem.merit(run.point, flaw)
 
     def _is_lost(self, run: Run) -> bool:
         """A collapse may creep on for ever, to no limit that is worth reaching."""
@@ -98,12 +105,12 @@ class Race:
         return is_due and bool(self.problem.flaw(run.point))
 
     def _record(self, run: Run) -> None:
-        found = Optimum(run, self.problem.flaw(run.point))
+        found = Optimum(run, *self._judge(run))
         for known in self.optima:
             if abs(known.value - found.value) < self._same and bool(known.flaw) == bool(found.flaw):
                 known.hits += 1
                 if found.value > known.value + self._same / 4:
-                    known.run = run
+                    known.run, known.merit = run, found.merit
                 return
         self.optima.append(found)
         self._sort()

@@ -42,7 +42,8 @@ class Task(Protocol):
     """A model with its data and its ways to start.
 
     It may have `is_clear(params)`, true if an optimum can have no rival; by default, at size 1.
-    It may have `ruggedness(params)`, a factor on the patience of the search at an optimum.
+    It may have `ruggedness(params)`, a factor on the patience of the search at an optimum,
+    and `closer_look(params, stats)`, a larger stage for moves if the first is too small for them.
     """
 
     @property
@@ -81,6 +82,12 @@ class Search:
     def estimate(self) -> float:
         """The leader's objective, scaled up to the whole data."""
         return self._first.best.value / self._first.problem.share
+
+    @property
+    def unearned(self) -> float | None:
+        """How much of the best objective is owed to a flaw, or None if nothing is left of it."""
+        best = self._races[-1].optima[:1]
+        return best[0].value - best[0].merit if best and best[0].merit is not None else None
 
     def run_once(self, start: Any) -> None:
         """Make one run, on the whole data."""
@@ -194,6 +201,20 @@ class Search:
                 break
         for params in finalists:
             race.enter(params)
+        if self._looks_further and problem is self.task.whole:
+            self._look_closer(race)
+
+    def _look_closer(self, race: Race) -> None:
+        """Make moves on more rows than the first sample, while those help a rare component."""
+        closer_look = getattr(self.task, "closer_look", lambda params, stats: None)
+        for _ in range(2 * self.task.size if race.optima else 0):
+            if not (stage := closer_look(*race.best.run.point[:2])):
+                return
+            trial = Race(stage.problem, replace(self.settings, max_iter=24), 1.0)
+            trial.enter(params := race.best.run.point.params)
+            moves = islice(stage.proposer.moves(params, self.rng), 4)
+            if not (any(map(trial.enter, moves)) and race.enter(trial.best.run.point.params)):
+                return
 
     def _with_overlooked(self, params: Any) -> Any:
         if not (found := self.task.overlooked(params, self.rng)):

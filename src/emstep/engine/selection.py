@@ -47,6 +47,7 @@ class Selection:
         self.criterion, self.n, self.extra = criterion, n, extra
         self.searches = [Search(task, settings, rng) for task in tasks]
         self.outcomes: dict[int, Outcome] = {}
+        self._unearned: dict[int, float | None] = {}  # Of L; None if a flaw explains it all.
         self.scores: dict[int, dict[str, float]] = {}
 
     def run(self, n_init: int | None) -> None:
@@ -89,11 +90,11 @@ class Selection:
 
     @property
     def ranking(self) -> list[int]:
-        """The candidates that have a fit, best first. A degenerate one never beats a sound one."""
-        return sorted(self.scores, key=lambda i: (bool(self.outcomes[i].flaw), self._value(i)))
+        """The candidates that have a fit, best first. What a flaw adds to L never counts."""
+        return sorted(self.scores, key=lambda i: (self._unearned[i] is None, self._value(i)))
 
     def _value(self, index: int) -> float:
-        return self.scores[index][self.criterion]
+        return self.scores[index][self.criterion] + 2 * (self._unearned[index] or 0)
 
     def _contenders(self) -> list[int]:
         if not (ranking := self.ranking):
@@ -124,4 +125,5 @@ class Selection:
         scores = {name: deviance + count * penalty(self.n) for name, penalty in PENALTIES.items()}
         if len(self.tasks) > 1:  # It takes a pass.
             scores["icl"] += 2 * task.entropy(outcome.params)
+        self._unearned[index] = self.searches[index].unearned if outcome.flaw else 0.0
         self.outcomes[index], self.scores[index] = outcome, scores

@@ -204,10 +204,15 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
                     selection.run(n_starts)
                 else:
                     _search(selection.searches[0], start, n_starts)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemError) as error:
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):  # How Ctrl-C comes out of a compiled leaf.
+                cause = cause.__cause__
+            if not isinstance(cause, KeyboardInterrupt):
+                raise
             meter.listener = meter.journal = None
             self._keep(selection, interrupted=True)
-            raise
+            raise cause from None
         meter.listener = meter.journal = None
         if not self._keep(selection, interrupted=False):
             raise DataError(self._why_impossible(tasks[0]))

@@ -220,6 +220,9 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
 
         def show(passes: float, log_likelihood: float) -> None:
             if (number := next(calls)) % self.verbose_interval == 0:
-                print(f"Iteration {number}: log-likelihood {log_likelihood:.5f}", file=sys.stderr)
+                print(
+                    f"Pass {number}, of all starts: log-likelihood {log_likelihood:.5f}",
+                    file=sys.stderr,
+                )
 
         return nullcontext(show if self.verbose else None)

@@ -202,6 +202,10 @@ class Gaussian(Family):
             )
         return None
 
+    def relaxed(self, params: Params, counts: Array) -> Params | None:
+        stack = self._rule.unflattened(params["covariance"], counts)
+        return None if stack is None else params | {"covariance": stack}
+
     def rounding(self, params: Params, stats: Moments) -> float:
         factors = factorise(params["covariance"])
         # The mean itself is stored with an error that matters when it dwarfs the spread.

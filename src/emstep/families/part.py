@@ -83,6 +83,10 @@ class Part(ABC):
         """Say why these parameters are no sound optimum, however high their likelihood."""
         return None
 
+    def relaxed(self, params: Params, counts: Array) -> Params | None:
+        """Return flawed parameters with the flaw taken out, if the components may still be real."""
+        return None
+
     def cautions(self, params: Params, stats: Any, fixed: Params) -> list[str]:
         """Return what a user should be told about an optimum that is sound."""
         return []

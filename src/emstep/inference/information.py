@@ -44,7 +44,7 @@ class Information:
         self._is_known = known = self._shares > np.maximum(_LEAST_SHARE, 2 * error)
         self.inverse = lines[:, known] / self._shares[known] @ lines[:, known].T
         self.jacobian = self._changes(summit.sides)
-        self.complete_errors = np.linalg.norm(self.jacobian @ lines, axis=1)
+        self.complete_errors = np.hypot.reduce(self.jacobian @ lines, axis=1, initial=0.0)
         loose = np.hstack([self._flat_changes(sizes), self.jacobian @ lines[:, ~known]])
         loose[abs(loose) <= _INVOLVED * self.complete_errors[:, None]] = 0
         limits = [summit.is_limit(chart, line) for chart in summit.charts for line in chart.flat]

@@ -13,6 +13,8 @@ from emstep.arrays import Array
 from emstep.models.rows import Rows
 
 _SAMPLE = 4096
+_MOST_POINTS = 5
+_GAP = 3  # A far value is at least this many times as far from the median as the rest.
 _FALSE_ALARM = 1e-5  # The chance that a Pareto tail, the worst case, shows such a gap.
 
 
@@ -75,7 +77,7 @@ def _repeated_points(rows: Rows) -> Array:
     if rows.n_rows > _SAMPLE:
         rows = rows.sample(_SAMPLE, np.random.default_rng(0))
     block, none = rows.blocks[0], np.empty((0, rows.blocks[0].shape[1]))
-    least = max(10, rows.total / 200)
+    least = _least_repeats(rows.total)
     if rows.weights is None:
         first = np.sort(block[:, 0])
         if not (first[int(least) - 1 :] == first[: max(len(first) - int(least) + 1, 0)]).any():
@@ -86,24 +88,30 @@ def _repeated_points(rows: Rows) -> Array:
     counts = np.bincount(codes, rows.unit_weights()[complete])
     if len(points) < 10:
         return none
-    order = np.argsort(-counts)
     steps = [np.diff(np.unique(column)) for column in points.T]
     on_lattice = all(np.median(gaps) < 1.5 * gaps.min() for gaps in steps if len(gaps))
-    units = np.array([np.median(gaps) if len(gaps) else 1 for gaps in steps])
-    found = []
-    for at in order[:5]:
-        if counts[at] < least or not (on_lattice or counts[at] >= 5 * counts[order[5]]):
-            break
-        distances = np.square((points - points[at]) / units).sum(1)
-        around = counts[np.argsort(distances)[1 : 1 + 4 * len(units)]]
-        near, next_near = (
-            around[: 2 * len(units) - 1].max(),
-            around[2 * len(units) - 1 :].max(initial=1),
-        )
-        # A steep but regular fall, as from the zeros of rounded skewed data, is no spike.
-        if counts[at] >= 10 * near * max(near / next_near, 1):
-            found.append(at)
-    return points[found] if counts[found].sum() < 0.9 * rows.total else none
+    cells = points / [gaps.min() if len(gaps) else 1 for gaps in steps]
+    least = least if on_lattice else max(least, 5 * np.sort(counts)[-_MOST_POINTS - 1])
+    apart = 3.5 if on_lattice else 12  # Sparse whole numbers leave wide gaps by chance.
+    found = [at for at in np.flatnonzero(counts >= least) if _is_spike(cells, counts, at, apart)]
+    is_rare = len(found) <= _MOST_POINTS and counts[found].sum() < 0.9 * rows.total
+    return points[found] if is_rare else none
+
+
+def _least_repeats(n: float) -> float:
+    return max(n / 200, min(max(n / 12, 5), 10))
+
+
+def _is_spike(cells: Array, counts: Array, at: int, apart: float) -> bool:
+    """Say whether rounding cannot explain a count. `cells` are the points in rounding steps."""
+    steps = abs(cells - cells[at]).max(1)
+    steps[at] = np.inf
+    if steps.min() > apart:
+        return True
+    near, beyond = (counts[abs(steps - ring) < 0.5].max(initial=0) for ring in (1, 2))
+    # A tight cluster has nothing beyond its neighbours, and skewed data falls steeply but evenly.
+    stands_out = beyond > 0 and counts[at] >= 10 * max(near, beyond) * max(near / beyond, 1)
+    return bool(stands_out and counts[at] == counts.max())
 
 
 def _fences(block: Array) -> Array:
@@ -111,16 +119,40 @@ def _fences(block: Array) -> Array:
     fences = np.array([[-np.inf], [np.inf]]).repeat(d, 1)
     if n < 15:
         return fences
-    sample = np.sort(block[np.random.default_rng(0).choice(n, 1024)] if n > 1024 else block, 0)
+    sample = np.sort(
+        block[np.random.default_rng(0).choice(n, 1024, replace=False)] if n > 1024 else block, 0
+    )
     centres = sample[(sample == sample).sum(0) // 2, range(d)].astype(np.float64)
-    # Strays are under a quarter of the rows and five times as far out as the rest.
-    reach = 5 * np.sort(np.nan_to_num(abs(sample - centres)), 0)[int(0.7 * len(sample))]
+    for a in np.flatnonzero(
+        (sample[0] == sample[5]) | (sample[-1] == sample[-6]) | np.isnan(sample[-1])
+    ):
+        fences[:, a] = _beside_code(sample[:, a])
+    # A first look: strays lie past a gap in the sample, or far beyond nearly all of it.
+    ranked = np.sort(np.nan_to_num(abs(sample - centres)), 0)[int(0.7 * len(sample)) :]
+    has_gap = (ranked[1:] > _GAP * ranked[:-1]).any(0)
+    reach = np.where(has_gap, _GAP * ranked[0], 2 * ranked[-1 - len(ranked) // 15])
     tiles = (block[first : first + 4096] for first in range(0, n, 4096))
     suspects = {a for tile in tiles for a in np.flatnonzero(abs(tile - centres) > reach) % d}
     for a in suspects:
         if (radius := _radius(block, a, centres[a])) < np.inf:
-            fences[:, a] = centres[a] - radius, centres[a] + radius
+            fences[0, a] = max(fences[0, a], centres[a] - radius)
+            fences[1, a] = min(fences[1, a], centres[a] + radius)
     return fences
+
+
+def _beside_code(ordered: Array) -> tuple[float, float]:
+    """Fence off a code, such as 0, that lies well apart at one end of an otherwise untied column."""
+    values, counts = np.unique(ordered[ordered == ordered].astype(np.float64), return_counts=True)
+    fences = [-np.inf, np.inf]
+    for end, inner in (0, 1), (-1, -2):
+        if len(values) > len(ordered) / 3 > 10:
+            gap, span = abs(values[inner] - values[end]), values[-2] - values[1]
+            if (
+                max(6, _least_repeats(len(ordered))) <= counts[end] <= 0.15 * len(ordered)
+                and gap > span / 2
+            ):
+                fences[end] = values[end] + (values[inner] - values[end]) / 100
+    return fences[0], fences[1]
 
 
 def _radius(block: Array, a: int, centre: float) -> float:
@@ -130,7 +162,7 @@ def _radius(block: Array, a: int, centre: float) -> float:
     n, radius = len(distances), np.inf
     window = min(max(n // 3, 5), 50)
     top = distances[: n // 4 + 1]
-    for count in 1 + np.flatnonzero(top[:-1] > 5 * top[1:])[:20]:
+    for count in 1 + np.flatnonzero(top[:-1] > _GAP * top[1:])[:20]:
         tail = distances[count : count + window + 1]
         if (
             len(tail) <= window
@@ -146,6 +178,7 @@ def _radius(block: Array, a: int, centre: float) -> float:
         far = block[all_distances > tail[0]]
         is_code = len(np.unique(far[:, a])) <= 2 and gap > np.log(10)
         is_few = count <= max(n / 20, 1) and len(np.unique(far, axis=0)) <= 2 * block.shape[1]
+        is_few |= count <= max(n / 20, 3) and np.ptp(far[:, a]) > 10 * tail[0]  # Too scattered.
         if is_far and (is_few or is_code):
             radius = tail[0] * np.exp(gap / 2)
     return float(radius)

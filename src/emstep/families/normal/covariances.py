@@ -12,6 +12,7 @@ from emstep.families.normal.moments import as_matrices, diagonal, each
 from emstep.kernels.quadratic import is_clear
 
 _UNCOUPLED = ("VVV", "VVI", "EEE", "EEI")  # No entry of these constrains another entry.
+_FLAT = 30  # Times less variance, in some direction, than the other components.
 _EMPTY = 1e-100
 _CONDITION = 1e-11  # A Cholesky factor cannot resolve a smaller part of a variance.
 
@@ -63,10 +64,31 @@ class Covariances:
         best = structures.estimate(
             self.code, self._regular(scatter, counts, noise), counts, previous
         )
+        best = best / 1.5  # A slice of one rounded value can come to rest just above the floor.
         if self._is_clear(best, noise, counts):
             return np.zeros(len(counts), bool)
         raised = lift(best, self._floor(scatter, counts, noise))[1]
         return np.asarray(raised > (self.code[1] != "I") * self.floor.n_redundant)
+
+    def unflattened(self, stack: Array, counts: Array) -> Array | None:
+        """Give flat components the pooled spread, unless one is a mere point or a few rows."""
+        if self.code not in ("VVV", "VVI"):
+            return None
+        pooled = np.tensordot(counts / counts.sum(), stack, 1)
+        if stack.ndim == 2:
+            sizes = stack / pooled
+        else:
+            whitener = np.linalg.inv(root := np.linalg.cholesky(pooled))
+            sizes, axes = np.linalg.eigh(whitener @ stack @ whitener.T)
+        is_flat = sizes.min(1) < 1 / _FLAT
+        is_cluster = (counts >= 8) & (diagonal(stack) > 4 * self.floor.variances).any(1)
+        if not is_flat.any() or not is_cluster[is_flat].all():
+            return None
+        sizes[is_flat] = np.maximum(sizes[is_flat], 1)
+        if stack.ndim == 2:
+            return np.asarray(sizes * pooled)
+        roots = root @ axes * np.sqrt(sizes)[:, None]
+        return np.asarray(roots @ roots.mT)
 
     def check_fixed(self, fixed: Array) -> Array:
         """Spread fixed entries over those that the structure makes equal, or refuse them."""
@@ -163,7 +185,7 @@ def spurious(covariance: Array, counts: Array) -> Array:
         else:
             whitener = np.linalg.inv(np.linalg.cholesky(as_matrices(covariance)[j]))
             flatness = np.linalg.eigvalsh(whitener @ others @ whitener.T)[:, -1].min()
-        marks[j] = flatness > (30 if counts[j] < enough else 1000)
+        marks[j] = flatness > (_FLAT if counts[j] < enough else 100)
     return marks
 
 
