@@ -70,7 +70,8 @@ def spark_table(x, python):
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(x).add_prefix("x").to_parquet(path := Path(folder, "x.parquet"))
         command = [python, __file__, "--as-spark", str(path)]
-        found = json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
+        local = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+        found = json.loads(subprocess.check_output(command, cwd=folder, env=local).splitlines()[-1])
     start = found["params"]
     assert np.isclose(pass_seconds(x, start, 0)[1], found["value"], rtol=1e-4)
     ours = pass_seconds(x, start)[0]

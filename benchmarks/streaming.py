@@ -27,8 +27,8 @@ FILE_ROWS, COLUMNS, K = 1_000_000, 6, 5
 
 
 def write(folder, files, spacing):
-    """Every file is a new draw from one simulated mixture."""
-    means = clusters(1, COLUMNS, K, spacing)[1]
+    """Every file is a new draw from one simulated mixture, with means `spacing` apart."""
+    means = spacing / np.sqrt(2) * np.eye(K, COLUMNS)
     for number in files:
         rng = np.random.default_rng(number)
         x = means[rng.choice(K, FILE_ROWS, p=[0.3, 0.25, 0.2, 0.15, 0.1])]
@@ -70,7 +70,7 @@ def halves(folder, fitted, n_jobs):
 def main(n_rows):
     count, spawn = max(n_rows // FILE_ROWS, 12), multiprocessing.get_context("spawn")
     header("clusters", "rows", "seconds", "ns a row", "reads of all rows", "n_passes_", "peak MB")
-    for name, spacing in ("apart", 6), ("overlapping", 2.5):
+    for name, spacing in ("6 σ apart", 6), ("2 σ apart", 2):
         with tempfile.TemporaryDirectory() as folder:
             for first, last in (0, count // 4), (count // 4, count):
                 write(folder, range(first, last), spacing)
@@ -79,7 +79,7 @@ def main(n_rows):
                 n = open_source(folder).n_rows
                 figures = f"{seconds:.1f}", f"{1e9 * seconds / n:.0f}", reads
                 row(name, f"{n:,}", *figures, f"{model.n_passes_:.1f}", f"{peak:.0f}")
-            if name == "overlapping":
+            if spacing == 2:
                 print()
                 header(
                     "threads for each half", "reading, s", "computing, s", "streamed, s", "ratio"

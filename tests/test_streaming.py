@@ -29,6 +29,7 @@ from emstep import (
 from emstep.data.files import ReadOptions, read_table
 from emstep.data.sources import base, large_source, text
 from emstep.estimators.batchwise import frames_of
+from emstep.estimators.guide import Guide
 from emstep.executors.batches import Streamed
 from emstep.executors.threads import Workers
 
@@ -162,6 +163,17 @@ def test_late_levels_and_ranges(tmp_path):
         noise = noisy.fit(tmp_path).families_[1]
     assert (noise.low[0], noise.high[0]) == (frame["x"].min(), frame["x"].max())
     assert model.n_parameters_ == 7
+
+
+def test_overlapping_clusters_take_few_full_passes(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(160_000, 3)) + 1.6 * np.eye(3)[rng.choice(3, 160_000)]
+    stored(pd.DataFrame(x).add_prefix("x"), tmp_path)
+    guided = GaussianMixture(3).fit(tmp_path)
+    monkeypatch.setattr(Guide, "leap", lambda self, stats, params, update: update)
+    plain = GaussianMixture(3).fit(tmp_path)
+    assert guided.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=0.01)
+    assert guided.n_iter_ < 0.7 * plain.n_iter_
 
 
 def test_the_number_of_threads_changes_nothing(tmp_path):

@@ -81,7 +81,7 @@ class Aside:
             for number in range(len(self.strays.points) + 1)
         ]
         total = values.sum() if weights is None else values @ weights
-        return piece.positions(np.flatnonzero(numbers >= 0)), total, examples
+        return piece.positions(np.flatnonzero(numbers >= 0)), float(total), examples
 
     def _examples(self, table: Table, rows: Array) -> _Examples:
         block, (low, high) = table.numbers(self.columns)[rows[:100]], self.strays.fences

@@ -133,8 +133,8 @@ def _edges(batch: Batch, arguments: Arguments, unit: str | None) -> _Edges:
     values = np.asarray(table.column(name).unique())
     if values.dtype.kind in "iuf" and (values % 1 == 0).all():
         values = values.astype(np.int64)  # A key is the same in a batch of any numeric type.
-    keys, head = pd.util.hash_array(values), np.count_nonzero(groups == 0)
-    return _Edges(len(batch), keys, keys[groups[-1]], 0 if groups[:head].any() else int(head))
+    hashes, head = pd.util.hash_array(values), np.count_nonzero(groups == 0)
+    return _Edges(len(batch), hashes, hashes[groups[-1]], 0 if groups[:head].any() else int(head))
 
 
 def _checked(name: str, value: Any, n_rows: int) -> Array:

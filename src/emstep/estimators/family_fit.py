@@ -13,6 +13,7 @@ from emstep.engine.problem import Meter
 from emstep.estimators.aside import Aside
 from emstep.estimators.base import Estimator
 from emstep.estimators.feed import Feed, Piece
+from emstep.estimators.guide import Guide
 from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.units import Units, named_columns
 from emstep.executors.threads import Workers
@@ -90,6 +91,8 @@ class FamilyFit(Estimator):
         tasks = [self._task(slots, k, samples) for k in sizes for slots in design.slots(k)]
         if len(tasks) > 1 and start:
             raise ValueError("start needs one covariance structure, not 'auto'.")
+        for task in tasks if samples.batches else ():
+            task.whole.leap = Guide(task.stages[-2].problem, samples.held.n_rows).leap
         first = tasks[0].complete(tasks[0].model.accept(start, "start"), rng) if start else None
         self._solve(tasks, n, rng, start=first, criterion=self.criterion, extra=extra)
 

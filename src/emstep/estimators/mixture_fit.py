@@ -76,7 +76,7 @@ class MixtureFit(FamilyFit):
 
         def check(piece: Piece) -> None:
             table = model.log_joint(neutral, design.read(piece.table, piece.units))
-            refuse_impossible(design, piece.table, piece.units, np.isfinite(table).any(0))
+            refuse_impossible(design, piece.table, piece.units, np.any(np.isfinite(table), axis=0))
 
         list(Feed.open(self, X, arguments, Workers(1)).each(check))
         return super()._why_impossible(task)

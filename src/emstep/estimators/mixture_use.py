@@ -27,7 +27,7 @@ class MixtureUse(MixtureFit):
         others.pop("weights", None)
         return {"weights": self._weights.copy(), **others}
 
-    def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
+    def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Any:
         return self.fit(X, **arguments).predict(X, **arguments)
 
     @joined_over_batches(int)

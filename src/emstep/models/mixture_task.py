@@ -192,7 +192,8 @@ def are_alike(table: Array) -> Array:
 
 
 def _worst(score: Job, count: int, rows: Rows, workers: Workers) -> tuple[Rows, Array]:
-    return _lowest(*score(rows, workers), count)
+    units, scores = score(rows, workers)
+    return _lowest(units, scores, count)
 
 
 def _worst_of(found: Iterable[tuple[Rows, Array]], count: int) -> tuple[Rows, float]:
