@@ -80,7 +80,7 @@ def large(seed):
         data, means = clusters(n, d, k, spacing, seed)
         seconds, ours = timed(lambda: emstep.GaussianMixture(k).fit(data), 2)
         took, theirs = scikit(data, k)
-        # The maximum: the better of two runs to a far tighter tolerance, from the truth and the fit.
+        # The maximum: the better of two far tighter runs, from the truth and from the fit.
         starts = {"gaussian.mean": means, "gaussian.covariance": np.eye(d)}, ours.params_
         best = max(
             emstep.GaussianMixture(k, start=s, tol=1e-6).fit(data).log_likelihood_ for s in starts

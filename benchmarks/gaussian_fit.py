@@ -32,7 +32,8 @@ SHAPES = [
     (60_000, 50, 10, "diag"),
 ]
 MCLUST = """
-suppressMessages(library(mclust)); a <- commandArgs(TRUE); n <- as.integer(a[2:5]); d <- n[2]; k <- n[3]
+suppressMessages(library(mclust)); a <- commandArgs(TRUE)
+n <- as.integer(a[2:5]); d <- n[2]; k <- n[3]
 v <- matrix(readBin(a[1], "double", (n[1] + k) * d), ncol = d, byrow = TRUE); x <- v[-(1:k), ]
 model <- if (d == 1) "V" else a[6]; unit <- array(diag(d), c(d, d, k))
 variance <- list(modelName = model, d = d, G = k, sigmasq = rep(1, k), cholsigma = unit,

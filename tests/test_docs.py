@@ -23,7 +23,9 @@ def at_the_root(monkeypatch):
     monkeypatch.chdir(ROOT)
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
 def test_page_runs(page):
     namespace = {"__name__": "__main__"}
     for block in blocks(page):
@@ -44,5 +46,5 @@ def test_example_runs(script, monkeypatch, capsys):
 
 
 def test_import_and_help_load_no_heavy_library():
-    program = "import sys, emstep.cli.main; print(sorted({'numpy', 'numba', 'pandas'} & set(sys.modules)))"
+    program = "import sys, emstep.cli.main; print([*{'numpy', 'numba', 'pandas'} & {*sys.modules}])"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

@@ -71,7 +71,7 @@ def name_apart(families: Sequence[Family]) -> None:
 def constrain(
     slots: Sequence[Slot], fixed: Any, prior: Any, pooled: Callable[[], AllParams]
 ) -> list[Slot]:
-    """Put the options `fixed` and `prior` into slots. `pooled` gives the priors' default centres."""
+    """Put the options `fixed` and `prior` into slots. `pooled` gives priors their centres."""
     held = Composite(slots).accept(fixed, "fixed")
     slots = [replace(slot, fixed=own) for slot, own in zip(slots, held, strict=True)]
     if prior is None:

@@ -21,7 +21,7 @@ _NOTE = (
 
 class OnlineMixture(MixtureUse):
     def partial_fit(self, X: Any, y: Any = None, **arguments: Any) -> Self:
-        """Fit the first batch of a stream as `fit` does, and take one online EM step for each other.
+        """Fit a stream's first batch as `fit` does, and take one online EM step for each other.
 
         The first batch settles the families, their categories and the number of components. An
         online step may lower the likelihood, so the proof of ascent is not checked.

@@ -117,7 +117,7 @@ def whitening_maps(whitener: Array, mean: Array, origins: Array) -> Array:
 
 @leaf()
 def is_clear(stack: Array, floor: Array, noise: Array, counts: Array, relative: float) -> bool:
-    """Say whether each covariance stays positive definite when its variances are lowered by `floor`,
+    """Say whether each covariance stays positive definite with its variances lowered by `floor`,
     by its `noise` over its count, and by a `relative` part. `stack` is (k, d, d) or (k, d, 1).
     """
     k, d, width = stack.shape

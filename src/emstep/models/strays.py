@@ -93,7 +93,9 @@ def _repeated_points(rows: Rows) -> Array:
     cells = points / [gaps.min() if len(gaps) else 1 for gaps in steps]
     least = least if on_lattice else max(least, 5 * np.sort(counts)[-_MOST_POINTS - 1])
     apart = 3.5 if on_lattice else 12  # Sparse whole numbers leave wide gaps by chance.
-    found = [at for at in np.flatnonzero(counts >= least) if _is_spike(cells, counts, at, apart)]
+    found = [
+        at for at in np.flatnonzero(counts >= least).tolist() if _is_spike(cells, counts, at, apart)
+    ]
     is_rare = len(found) <= _MOST_POINTS and counts[found].sum() < 0.9 * rows.total
     return points[found] if is_rare else none
 
@@ -141,7 +143,7 @@ def _fences(block: Array) -> Array:
 
 
 def _beside_code(ordered: Array) -> tuple[float, float]:
-    """Fence off a code, such as 0, that lies well apart at one end of an otherwise untied column."""
+    """Fence off a code, such as 0, that lies well apart at one end of a column with few ties."""
     values, counts = np.unique(ordered[ordered == ordered].astype(np.float64), return_counts=True)
     fences = [-np.inf, np.inf]
     for end, inner in (0, 1), (-1, -2):
