@@ -10,6 +10,7 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,6 @@ from emstep import GaussianMixture
 from emstep.data.sources import open_source
 from emstep.estimators.feed import Feed
 from emstep.executors.batches import InBatches, Streamed
-from emstep.executors.threads import Workers
 
 FILE_ROWS, COLUMNS, K = 1_000_000, 6, 5
 
@@ -47,22 +47,20 @@ def fit(folder):
 
 
 def halves(folder, fitted, n_jobs):
-    """Time reading alone, computing alone on a batch in memory, and the two together."""
+    """Time reading alone, computing alone on batches in memory, and the two together."""
     pyarrow.set_cpu_count(n_jobs)
     model = fitted._model
     prepared = model.prepare(fitted._outcome.params)
-    with Workers(n_jobs) as workers:
-        batches = Feed.open(fitted, folder, {}, workers).batches(fitted._reader(K))
-        first = next(batches.read())
+    batches = Feed.open(fitted.set_params(n_jobs=n_jobs), folder, {}).batches(fitted._reader(K))
 
-        def one_pass(batches):
-            return InBatches(batches, model.chunks).total(lambda rows: model.e_step(prepared, rows))
+    def one_pass(batches):
+        return InBatches(batches, model.chunks).total(lambda rows: model.e_step(prepared, rows))
 
-        reading, sizes = timed(lambda: [rows.n_rows for rows in batches.read()], 3)
-        held = [first.pieces(size)[0] if size < first.n_rows else first for size in sizes]
-        computing = timed(lambda: one_pass(Streamed(lambda: iter(held), workers)), 3)[0]
-        computing *= sum(sizes) / sum(rows.n_rows for rows in held)
-        together, (value, _) = timed(lambda: one_pass(batches), 3)
+    reading = timed(lambda: [batches.step(batch).n_rows for batch in batches.read()], 3)[0]
+    held = [batches.step(batch) for batch in islice(batches.read(), 30)]
+    computing = timed(lambda: one_pass(Streamed(lambda: iter(held), n_jobs)), 3)[0]
+    computing *= fitted.n_rows_ / sum(rows.n_rows for rows in held)
+    together, (value, _) = timed(lambda: one_pass(batches), 3)
     assert abs(value - fitted.log_likelihood_) < 0.01
     return reading, computing, together
 
@@ -70,7 +68,7 @@ def halves(folder, fitted, n_jobs):
 def main(n_rows):
     count, spawn = max(n_rows // FILE_ROWS, 12), multiprocessing.get_context("spawn")
     header("clusters", "rows", "seconds", "ns a row", "reads of all rows", "n_passes_", "peak MB")
-    for name, spacing in ("6 σ apart", 6), ("2 σ apart", 2):
+    for name, spacing in ("6 σ apart", 6), ("2.5 σ apart", 2.5):
         with tempfile.TemporaryDirectory() as folder:
             for first, last in (0, count // 4), (count // 4, count):
                 write(folder, range(first, last), spacing)
@@ -79,7 +77,7 @@ def main(n_rows):
                 n = open_source(folder).n_rows
                 figures = f"{seconds:.1f}", f"{1e9 * seconds / n:.0f}", reads
                 row(name, f"{n:,}", *figures, f"{model.n_passes_:.1f}", f"{peak:.0f}")
-            if spacing == 2:
+            if spacing < 6:
                 print()
                 header(
                     "threads for each half", "reading, s", "computing, s", "streamed, s", "ratio"

@@ -31,7 +31,6 @@ from emstep.data.sources import base, large_source, text
 from emstep.estimators.batchwise import frames_of
 from emstep.estimators.guide import Guide
 from emstep.executors.batches import Streamed
-from emstep.executors.threads import Workers
 
 FAMILIES = [Gaussian(["x", "y"]), Categorical("kind"), Poisson("count")]
 
@@ -190,7 +189,7 @@ def test_the_next_batch_is_read_during_a_job():
             event.set()
             yield number
 
-    jobs = Streamed(read, Workers(1)).each(lambda at, _: was_read[min(at + 1, 2)].wait(10))
+    jobs = Streamed(read, 1).each(lambda at, _: was_read[min(at + 1, 2)].wait(10))
     assert list(jobs) == [True] * 3
 
 

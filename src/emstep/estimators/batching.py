@@ -15,7 +15,6 @@ from emstep.errors import DataError
 from emstep.estimators.sequences import bounds_from
 from emstep.estimators.units import read_groups
 from emstep.executors.batches import Batches, Plan
-from emstep.executors.threads import Workers
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,9 @@ class Batching:
     """With `is_sequential`, rows that no argument tells apart are one sequence."""
 
     def __init__(
-        self, source: Source, given: dict[str, Any], workers: Workers, is_sequential: bool = False
+        self, source: Source, given: dict[str, Any], n_jobs: int | None, is_sequential: bool = False
     ) -> None:
-        self.source, self._workers = source, workers
+        self.source, self._n_jobs = source, n_jobs
         given = {name: value for name, value in given.items() if value is not None}
         bounds = None
         if "lengths" in given or (is_sequential and "sequence" not in given):
@@ -85,7 +84,7 @@ class Batching:
         if columns is not None:
             needed = [*columns, *self.arguments.columns.values()]
             source = source.only(needed or source.names[:1])
-        return source.batches(self._workers, self._arrays)
+        return source.batches(self._n_jobs, self._arrays)
 
     def _plan(self) -> Plan:
         """Move the rows that go on with a unit to the batch in which it began."""

@@ -25,7 +25,7 @@ def frames_of(source: Source, **arguments: Hashable) -> Iterator[pd.DataFrame]:
 
     `group` or `sequence` names their column; `sequence=None` means one sequence of all rows.
     """
-    batching = Batching(source, arguments, Workers(), "sequence" in arguments)
+    batching = Batching(source, arguments, None, "sequence" in arguments)
     return batching.batches().each(lambda batch, _: batch.frame)
 
 
@@ -83,11 +83,11 @@ def _over_batches(method: Method, combine: Callable[[Any, Batching, Any, Apply],
         self._fitted()
         if not (source := open_source(X)) or not source.is_large:
             return method(self, source.gather() if source else X, **arguments)
-        batching = Batching(source, arguments, Workers(), self._is_sequential)
+        batching = Batching(source, arguments, self.n_jobs, self._is_sequential)
         is_by_name, names = source.is_named and self._is_named, _names(self, source)
         batches = batching.batches(self._used if is_by_name else None)
         model = copy.copy(self)  # A later fit must not change a lazy result.
-        model.n_jobs = 1 if source.is_on_cluster else self.n_jobs
+        model.n_jobs = 1  # The batches are shared out already.
 
         def apply(batch: Batch, own: dict[str, Any]) -> Any:
             frame = batch.frame if is_by_name else batch.frame.set_axis(names, axis=1)

@@ -66,7 +66,7 @@ class FamilyFit(Estimator):
         return self
 
     def _fit_with(self, workers: Workers, X: Any, start: Any, arguments: dict[str, Any]) -> None:
-        feed = Feed.open(self, X, arguments, workers)
+        feed = Feed.open(self, X, arguments)
         self._begin(feed.table, X, **arguments)
         self.n_rows_, reserved = feed.n_rows, named_columns(*arguments.values())
         table, units, n = feed.digest.table, feed.digest.units, feed.tally.n

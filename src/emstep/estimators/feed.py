@@ -76,9 +76,9 @@ class Feed:
     columns: list[Hashable] | None = None  # Those that batches need, once that is known.
 
     @staticmethod
-    def open(model: Any, X: Any, arguments: dict[str, Any], workers: Workers) -> "Feed":
+    def open(model: Any, X: Any, arguments: dict[str, Any]) -> "Feed":
         if (source := open_source(X)) and source.is_large:
-            batching = Batching(source, arguments, workers, model._is_sequential)
+            batching = Batching(source, arguments, model.n_jobs, model._is_sequential)
             if batching.is_worth_it:
                 return _in_batches(model, batching)
         table = model._table(source.gather() if source else X)

@@ -15,7 +15,9 @@ from emstep.trees import flatten, unflatten
 _NUDGE = 1e-5
 _UNEXPLAINED = 2e-3  # The part of a step that may be left as EM takes it.
 _MOST_DIRECTIONS = 80
-_FAR = 0.1  # In the parameters' scales: beyond this, J is measured afresh.
+_DISTRUST = 3
+_USELESS = 0.1
+_FAR = 0.03  # In the parameters' scales: beyond this, J is measured afresh.
 
 
 class Guide:
@@ -25,12 +27,17 @@ class Guide:
         self._sample = sample
         self._damping = n_rows**-0.5  # About how well a sample shows a rate.
         self._anchor: Any = None
+        self._update: Any = None
+        self._n_steps = 0
         self._centre = self._scales = np.empty(0)
         self._image: Array | None = None
         self._pairs: list[tuple[Array, Array]] = []  # Directions, and I - J times each.
 
     def leap(self, stats: Any, params: Any, update: Any) -> Any:
         """Return where EM from `params` would end, given that its next step is to `update`."""
+        self._note(params, update)
+        if self._damping > _USELESS:
+            return update
         here = flatten(params, update)
         if self._anchor is None or abs((here - self._centre) / self._scales).max() > _FAR:
             self._begin(update)
@@ -46,6 +53,13 @@ class Guide:
             way, rest = way + share * direction, rest - share * image
         bold = unflatten(here + (way + rest) * self._scales, update)
         return self._sample.model.project(bold, update) or update
+
+    def _note(self, params: Any, update: Any) -> None:
+        """Trust the sample less after a jump was refused, and EM's own step taken."""
+        was_plain, self._update = params is self._update, update
+        self._n_steps = self._n_steps + 1 if self._anchor is not None else 1
+        if was_plain and self._n_steps > 2:
+            self._damping, self._anchor = self._damping * _DISTRUST, None
 
     def _begin(self, params: Any) -> None:
         self._anchor, self._centre = params, flatten(params, params)

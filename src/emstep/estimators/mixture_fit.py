@@ -13,7 +13,6 @@ from emstep.estimators.family_fit import FamilyFit
 from emstep.estimators.feed import Feed, Piece
 from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.units import Units
-from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Slot
 from emstep.models.mixture import MixtureModel
 from emstep.models.mixture_task import MixtureTask
@@ -78,7 +77,7 @@ class MixtureFit(FamilyFit):
             table = model.log_joint(neutral, design.read(piece.table, piece.units))
             refuse_impossible(design, piece.table, piece.units, np.any(np.isfinite(table), axis=0))
 
-        list(Feed.open(self, X, arguments, Workers(1)).each(check))
+        list(Feed.open(self, X, arguments).each(check))
         return super()._why_impossible(task)
 
 

@@ -1,14 +1,19 @@
 """Data that comes a batch at a time."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeAlias
 
-from emstep.executors.threads import InMemory, Workers
+import numpy as np
+
+from emstep.executors.threads import InMemory, Workers, count_threads
 from emstep.trees import add
+
+_MOST_THREADS = 16  # Each holds a batch.
 
 Job: TypeAlias = Callable[[Any, Workers], Any]  # It may share its batch out among the workers.
 Plan: TypeAlias = Sequence[Sequence[tuple[int, slice]]]  # For each new batch, parts of old ones.
@@ -39,17 +44,18 @@ class Batches(ABC):
 
 @dataclass(frozen=True)
 class Streamed(Batches):
-    """Batches that `read` gives anew for each pass. The next is read while a job runs."""
+    """Batches that `read` gives anew for each pass. It reads on while threads do the jobs."""
 
     read: Callable[[], Iterator[Any]]
-    workers: Workers
+    n_jobs: int | None
+    step: Callable[[Any], Any] = lambda batch: batch  # All that has been mapped.
 
     def map(self, function: Callable[[Any], Any]) -> "Streamed":
-        return replace(self, read=lambda: (function(b) for b in self.read() if b is not None))
+        return replace(self, step=lambda batch: unless_none(function, self.step(batch)))
 
     def regrouped(self, plan: Plan, join: Callable[[list[Any]], Any]) -> "Streamed":
         def read() -> Iterator[Any]:
-            batches = self.read()
+            batches = map(self.step, self.read())
             at, batch = 0, next(batches)
             for slices in plan:
                 parts = []
@@ -59,15 +65,29 @@ class Streamed(Batches):
                     parts.append(batch[rows])
                 yield join(parts)
 
-        return replace(self, read=read)
+        return Streamed(read, self.n_jobs)
 
     def each(self, job: Job) -> Iterator[Any]:
-        batches = (batch for batch in self.read() if batch is not None)
-        with ThreadPoolExecutor(1, "emstep-reader") as reader:
-            ahead = reader.submit(next, batches, None)
-            while (batch := ahead.result()) is not None:
-                ahead = reader.submit(next, batches, None)
-                yield job(batch, self.workers)
+        return (result for result in self._results(job) if result is not None)
+
+    def _results(self, job: Job) -> Iterator[Any]:
+        n_threads, error_rules = min(count_threads(self.n_jobs), _MOST_THREADS), np.geterr()
+
+        def run(batch: Any) -> Any:
+            with np.errstate(**error_rules):
+                return unless_none(job, self.step(batch), alone)
+
+        waiting: deque[Future[Any]] = deque()
+        with Workers(1) as alone, ThreadPoolExecutor(n_threads, "emstep") as pool:
+            for batch in self.read():
+                waiting.append(pool.submit(run, batch))
+                if len(waiting) > n_threads + 1:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
+
+def unless_none(function: Callable[..., Any], batch: Any, *more: Any) -> Any:
+    return None if batch is None else function(batch, *more)
 
 
 @dataclass(frozen=True)

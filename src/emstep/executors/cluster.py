@@ -13,7 +13,7 @@ from typing import Any
 import dask
 import numpy as np
 
-from emstep.executors.batches import Batches, Job, Plan
+from emstep.executors.batches import Batches, Job, Plan, unless_none
 from emstep.executors.threads import Workers
 from emstep.trees import add
 
@@ -47,7 +47,7 @@ class Partitions(Batches):
     def map_with(self, function: Callable[..., Any], more: Sequence[Any]) -> "Partitions":
         """`map`, with further arguments for each partition."""
         pairs = zip(self.parts, more, strict=True)
-        return Partitions([_task(partial(_unless_none, function, own), p) for p, own in pairs])
+        return Partitions([_task(partial(_applied, function, own), p) for p, own in pairs])
 
     def regrouped(self, plan: Plan, join: Callable[[list[Any]], Any]) -> "Partitions":
         def cut(number: int, rows: slice) -> Any:
@@ -81,7 +81,7 @@ class Partitions(Batches):
         if not self.futures:
             return super().total(job)
         # Futures spare each pass the making and the optimising of a graph.
-        client, run = self.futures[0].client, partial(_unless_none, partial(_run, job), ())
+        client, run = self.futures[0].client, partial(unless_none, partial(_run, job))
         sums = client.map(run, self.futures, key=_key(), pure=False)
         while len(sums) > _FAN_IN:
             groups = [sums[first : first + _FAN_IN] for first in range(0, len(sums), _FAN_IN)]
@@ -106,8 +106,8 @@ def _task(function: Callable[..., Any], *parts: Any) -> Any:
     return _dask.delayed(function, name=_key(), traverse=False)(*parts, dask_key_name=_key())
 
 
-def _unless_none(function: Callable[..., Any], more: Sequence[Any], batch: Any) -> Any:
-    return None if batch is None else function(batch, *more)
+def _applied(function: Callable[..., Any], more: Sequence[Any], batch: Any) -> Any:
+    return unless_none(function, batch, *more)
 
 
 @cache

@@ -11,7 +11,6 @@ import pandas as pd
 
 from emstep.errors import DataError
 from emstep.executors.batches import Batches, Streamed
-from emstep.executors.threads import Workers
 
 WHOLE_CELLS = 2**24  # Data of no more cells than this is held in memory.
 BATCH_CELLS = 2**21
@@ -71,9 +70,9 @@ class Source(ABC):
     def read(self) -> Iterator[Batch]:
         """Give the rows in order, with the columns in `names`."""
 
-    def batches(self, workers: Workers, arrays: dict[str, Any]) -> Batches:
+    def batches(self, n_jobs: int | None, arrays: dict[str, Any]) -> Batches:
         """Return the batches, each with its slices of the `arrays`."""
-        return Streamed(self.read, workers).map(
+        return Streamed(self.read, n_jobs).map(
             lambda batch: replace(batch, arrays=slices(arrays, batch.first, len(batch)))
         )
 

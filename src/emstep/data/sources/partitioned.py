@@ -11,7 +11,6 @@ import pandas as pd
 from emstep.data.sources.base import Batch, Source, numbered, slices
 from emstep.errors import DataError
 from emstep.executors.cluster import Partitions
-from emstep.executors.threads import Workers
 
 
 class Partitioned(Source):
@@ -54,9 +53,9 @@ class Partitioned(Source):
         return self  # Its partitions have been read already.
 
     def read(self) -> Iterator[Batch]:
-        return self.batches(Workers(), {}).each(lambda batch, _: batch)
+        return self.batches(None, {}).each(lambda batch, _: batch)
 
-    def batches(self, workers: Workers, arrays: dict[str, Any]) -> Partitions:
+    def batches(self, n_jobs: int | None, arrays: dict[str, Any]) -> Partitions:
         sizes = [0 if size != size else int(size) for size in self.sizes]
         places = zip(accumulate(sizes, initial=0), sizes, strict=False)
         return self._parts.map_with(_batch, [(at, slices(arrays, at, n)) for at, n in places])
