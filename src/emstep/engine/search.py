@@ -23,7 +23,10 @@ _SAMPLE_TOL = 0.02
 
 
 class Proposer(Protocol):
-    """Both iterators may be endless, and may give None for a proposal that failed."""
+    """Both iterators may be endless, and may give None for a proposal that failed.
+
+    It may have `leaves_no_move(params, rng)`, true if no move from that optimum has any prospect.
+    """
 
     def starts(self, rng: Random) -> Iterator[Any]: ...
 
@@ -113,7 +116,12 @@ class Search:
         is_clear = getattr(self.task, "is_clear", lambda params: self.task.size == 1)
         if race.optima and is_clear(self.leader):
             return
-        self.try_starts(2)
+        self.try_starts(1)
+        leaves_no_move = getattr(self._proposer, "leaves_no_move", lambda params, rng: False)
+        is_agreed = race.optima and race.best.hits > 1 and not race.best.flaw
+        if is_agreed and leaves_no_move(self.leader, self.rng):
+            return
+        self.try_starts(1)
         budget = race.n_steps + _LEAST_BUDGET + _BUDGET / (1 + stage.work / _STEP_WORK / 4)
         moves, failures, spent = None, 0, race.n_steps
         while failures < self._patience(race):

@@ -66,6 +66,21 @@ class MixtureProposer:
             if turn % 3 == 1:
                 yield self.fitted(normalised(table * rng.uniform(0.2, 1))[0] * self._jitter(rng))
 
+    def leaves_no_move(self, params: AllParams, rng: Random) -> bool:
+        """Say whether each component is a cluster: apart from the rest, and in one piece."""
+        model, weights = self.model, self.cloud.weights
+        is_plain = model.has_weights and model.emissions.are_alike and self.rows.labels is None
+        is_plain &= not any(slot.fixed or slot.prior is not None for slot in model.slots)
+        if not (is_plain and all(slot.part.is_continuous for slot in model.emissions.slots)):
+            return False
+        table = model.log_joint(params, self.rows)
+        resp, size = normalised(table)[0], model.n_parameters / model.k
+        counts = resp @ weights
+        if counts.min() < 15 + size or ((resp * (1 - resp)) @ weights > 0.01 * counts).any():
+            return False
+        gains = self._gains_of_split(table, resp, self.cloud.sides(resp, rng, rounds=3))
+        return bool((gains < 0.05 * counts + size + 1.5 * np.sqrt(counts)).all())
+
     def inherit(self, table: Array, rng: Random) -> Iterator[AllParams | None]:
         """Make starts from the log joint table of a fit whose k is within 1 of this one."""
         resp, change = normalised(table)[0], self.model.k - len(table)
@@ -130,18 +145,21 @@ class MixtureProposer:
         """Cut every component in two at once. Return them, best gain first, and the cuts."""
         k, resp = len(table), normalised(table)[0]
         sides = self.cloud.sides(resp, rng, rounds=3)
-        gains = resp @ self.cloud.weights
-        if k > 2 and self.rows.labels is None:
-            double = self.model.resized(2 * k)
-            halves = np.vstack([resp * sides, resp * ~sides])
-            if params := double.from_responsibilities(
-                halves, self.rows, double.neutral(self.pooled)
-            ):
-                split = double.log_joint(params, self.rows)
-                # The larger half stands in for their sum: a split that matters has little overlap.
-                gain = np.maximum(np.maximum(split[:k], split[k:]) - np.maximum(table, -1e9), -5)
-                gains = (resp * (gain + 0.2)) @ self.cloud.weights
+        is_open = k > 2 and self.rows.labels is None
+        gains = self._gains_of_split(table, resp, sides) if is_open else resp @ self.cloud.weights
         return np.argsort(-gains), sides
+
+    def _gains_of_split(self, table: Array, resp: Array, sides: Array) -> Array:
+        """Return about how much L would rise with each component cut in two along `sides`."""
+        k, double = len(table), self.model.resized(2 * len(table))
+        halves = np.vstack([resp * sides, resp * ~sides])
+        params = double.from_responsibilities(halves, self.rows, double.neutral(self.pooled))
+        if not params:
+            return np.asarray(resp @ self.cloud.weights)
+        split = double.log_joint(params, self.rows)
+        # The larger half stands in for their sum, which costs a normal cluster 0.2 a row.
+        gain = np.maximum(np.maximum(split[:k], split[k:]) - np.maximum(table, -1e9), -5)
+        return np.asarray((resp * (gain + 0.2)) @ self.cloud.weights)
 
     def _any_pair(self, resp: Array, rng: Random) -> tuple[int, int]:
         """Draw a component to remove, and one to split: as often as not, a neighbour of it."""
