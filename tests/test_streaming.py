@@ -234,6 +234,12 @@ def test_folder_names_are_columns(tmp_path):
     both(lambda: Mixture(3, FAMILIES), frame, tmp_path)
 
 
+def test_missing_codes_go_by_column(tmp_path):
+    stored(pd.DataFrame({"x": [9, 1, 2], "w": [9, 9, 1]}), tmp_path)
+    frame = large_source(tmp_path, ReadOptions(missing=["9"], missing_in={"w": ()})).gather()
+    assert frame.count().to_dict() == {"x": 2, "w": 3}
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_long_text_reads_as_short_text_does(tmp_path, pack):
     frame, path = mixed(4000), tmp_path / "long.csv"

@@ -96,6 +96,12 @@ class Table:
                     np.isinf(column.to_numpy(float, na_value=0)), [name], "which is not finite"
                 )
             codes, values = pd.factorize(column, sort=True)
+            if values.dtype.kind == "O":  # Text with nothing in it is an empty cell.
+                kept = np.array([not isinstance(v, str) or bool(v.strip()) for v in values], bool)
+                codes, values = (
+                    np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[codes],
+                    values[kept],
+                )
             self._factors[name] = codes, values.tolist()
         return self._factors[name]
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from emstep.arrays import Array
+from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
@@ -18,10 +18,12 @@ from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.units import Units, named_columns
 from emstep.executors.threads import Workers
 from emstep.families.gaussian import Gaussian
-from emstep.models.composite import Slot
+from emstep.models.composite import AllParams, Slot
 from emstep.models.mixture_task import MixtureTask
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
+
+_PARTITIONS = 12
 
 
 class FamilyFit(Estimator):
@@ -93,8 +95,14 @@ class FamilyFit(Estimator):
             raise ValueError("start needs one covariance structure, not 'auto'.")
         for task in tasks if samples.batches else ():
             task.whole.leap = Guide(task.stages[-2].problem, samples.held.n_rows).leap
-        first = tasks[0].complete(tasks[0].model.accept(start, "start"), rng) if start else None
-        self._solve(tasks, n, rng, start=first, criterion=self.criterion, extra=extra)
+        starts = self._completed(tasks[0], start, rng) if start else []
+        self._solve(tasks, n, rng, starts=starts, criterion=self.criterion, extra=extra)
+
+    def _completed(self, task: MixtureTask, start: Any, rng: Random) -> list[AllParams]:
+        """Return one start, or if the user's leaves the components alike, several to race."""
+        given = task.model.accept(start, "start")
+        count = 1 if task.tells_apart(given) else self._n_starts() or _PARTITIONS
+        return [task.complete(given, rng, turn % _PARTITIONS) for turn in range(count)]
 
     def _put_aside(
         self, feed: Feed, design: MixtureDesign, start: Any

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -32,17 +33,17 @@ class MarkovTask(MixtureTask):
     def __init__(self, model: MarkovModel, samples: Samples) -> None:
         super().__init__(cast(Any, model), samples)
 
-    def complete(self, given: AllParams, rng: Random) -> AllParams:
+    def complete(self, given: AllParams, rng: Random, turn: int = 0) -> AllParams:
         """Fit what is not `given` to what is."""
         slots = self.model.slots
-        if any(own.keys() != s.part.spaces.keys() for s, own in zip(slots, given, strict=True)):
+        if not self._is_full(given):
             neutral = self.model.neutral(self.proposer.pooled)
-            if any(given[:-2]):
+            if self.tells_apart(given):
                 start = self._refitted(merged(neutral, given))
-            else:  # A chain alone leaves the states alike, so first find a partition that suits it.
+            else:  # The states are alike so far, so first find a partition that suits the chain.
                 pairs = zip(slots, given, strict=True)
                 held = MarkovModel([replace(s, fixed=own | s.fixed) for s, own in pairs], self.size)
-                start = next(MarkovProposer(held, self._ladder[0]).starts(rng))
+                start = next(islice(MarkovProposer(held, self._ladder[0]).starts(rng), turn, None))
             given = merged(start or neutral, given)
         return super().complete(given, rng)
 

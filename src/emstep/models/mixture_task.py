@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -45,18 +46,30 @@ class MixtureTask:
             stages.append(Stage(self.whole, self.samples.n_rows * self._row_effort))
         return [replace(stages[0], proposer=self.proposer), *stages[1:]]
 
-    def complete(self, given: AllParams, rng: Random) -> AllParams:
-        """Return a valid start with the `given` parameters, and the others fitted to those."""
+    def tells_apart(self, given: AllParams) -> bool:
+        """Say whether a start settles which component is which. If not, it needs a partition."""
+        if self._is_full(given):
+            return True
+        emissions = self.model.emissions
+        values = [value for own in given[: len(emissions.slots)] for value in own.values()]
+        return any(not emissions.are_alike or np.ptp(value, axis=0).any() for value in values)
+
+    def _is_full(self, given: AllParams) -> bool:
+        pairs = zip(self.model.slots, given, strict=True)
+        return all(own.keys() == slot.part.spaces.keys() for slot, own in pairs)
+
+    def complete(self, given: AllParams, rng: Random, turn: int = 0) -> AllParams:
+        """Return a valid start with the `given` parameters, and the others fitted to those.
+
+        Where it needs a partition, it takes the search's start number `turn`.
+        """
         model = self.model
         start: AllParams | None = given
-        if any(
-            own.keys() != slot.part.spaces.keys()
-            for slot, own in zip(model.slots, given, strict=True)
-        ):
+        if not self._is_full(given):
             proposer = self.proposer
-            # Given weights alone leave the components alike, so then a partition comes first.
-            start = proposer.neutral if any(given[:-1]) else next(proposer.starts(rng))
-            if start and any(given[:-1]) and (start := model.project(*[merged(start, given)] * 2)):
+            if not self.tells_apart(given):
+                start = next(islice(proposer.starts(rng), turn, None)) or proposer.neutral
+            elif start := model.project(*[merged(proposer.neutral, given)] * 2):
                 start = proposer.fitted(normalised(model.log_joint(start, proposer.rows))[0])
             start = start and merged(start, given)
         if not (start := start and model.project(start, start)):

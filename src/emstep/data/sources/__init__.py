@@ -35,7 +35,7 @@ def open_source(data: Any, options: "ReadOptions | None" = None) -> Source | Non
     path = Path(data).expanduser()
     try:
         if is_parquet(path):
-            return Parquet(path, options.missing if options else ())
+            return Parquet(path, options)
         is_long = is_long_text(path)
     except OSError:
         return None  # The reader of whole files says what is wrong.

@@ -1,7 +1,7 @@
 """A Parquet file, or a folder of them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from emstep.data.files import ReadOptions
 from emstep.data.files.frame import check_names
 from emstep.data.files.source import damage_reported
 from emstep.data.sources.base import Batch, Source, blamed
@@ -31,8 +32,8 @@ def is_parquet(path: Path) -> bool:
 class Parquet(Source):
     """Cells keep the types that the files state. A folder named key=value adds a column."""
 
-    def __init__(self, path: Path, missing: Sequence[str] = ()) -> None:
-        self._files, self._missing = _files_in(path) if path.is_dir() else [path], list(missing)
+    def __init__(self, path: Path, options: ReadOptions | None) -> None:
+        self._files, self._options = _files_in(path) if path.is_dir() else [path], options
         self._keys = _folder_keys(path, self._files)
         self._counts: list[int] = []
         kinds: dict[str, str] = {}
@@ -68,8 +69,8 @@ class Parquet(Source):
                 frame[name] = self._keys[name].iloc[number]
             elif pa.types.is_decimal(cells.schema.field(name).type):
                 frame[name] = frame[name].astype(float)
-            if self._missing:
-                frame[name] = Table(frame, self._missing).column(name)
+            if self._options and (codes := self._options.for_column(str(name)).missing):
+                frame[name] = Table(frame, list(codes)).column(name)
         return frame if list(frame) == self.names else frame[self.names]
 
 

@@ -53,7 +53,7 @@ class LongText(Source):
                     if len(seen := counts.setdefault(name, Counter())) <= _MOST_LABELS:
                         seen.update(dict(frame[name].value_counts()))
         self._spellings = {
-            name: _spellings(name, seen, options, notes)
+            name: _spellings(name, seen, options.for_column(name), notes)
             for name, seen in counts.items()
             if 0 < len(seen) <= _MOST_LABELS
         }
