@@ -53,9 +53,7 @@ def test_steps_likelihood_and_posteriors_are_the_textbook_ones(k):
     chances = joint(ratings, **params)
     assert model.params_["confusion"] == pytest.approx(params["confusion"])
     assert model.log_likelihood_ == pytest.approx(np.log(chances.sum(1)).sum())
-    assert model.predict_proba(ratings).to_numpy() == pytest.approx(
-        chances / chances.sum(1)[:, None]
-    )
+    assert model.predict_proba(ratings) == pytest.approx(chances / chances.sum(1)[:, None])
     assert model.n_parameters_ == (k - 1) * (1 + 5 * k)
     assert model.bic(ratings) == pytest.approx(model.bic_)
     assert model.bic_ == pytest.approx(
@@ -147,7 +145,7 @@ def test_empty_labels_say_nothing(blank, missing):
     assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=1e-3)
     assert model.n_parameters_ == plain.n_parameters_
     assert model.predict(both).dtype == np.int64
-    assert model.predict_proba(both).loc[300].to_numpy() == pytest.approx(model.params_["weights"])
+    assert model.predict_proba(both)[-1] == pytest.approx(model.params_["weights"])
     assert model.item_table(both).loc[[0, 300], "n_ratings"].tolist() == [5, 0]
 
 
@@ -164,7 +162,7 @@ def test_a_new_rater_is_the_mean_one_and_a_new_label_is_refused():
     model = DawidSkene().fit(simulate()[0])
     new = pd.DataFrame({"item": ["x"], "rater": ["stranger"], "label": [2]})
     chances = model.params_["weights"] * model.params_["confusion"][:, :, 2].mean(1)
-    assert model.predict_proba(new).loc["x"].to_numpy() == pytest.approx(chances / chances.sum())
+    assert model.predict_proba(new)[0] == pytest.approx(chances / chances.sum())
     with pytest.raises(DataError, match="Column 'label', row 0 holds 7, a label that"):
         model.predict(new.assign(label=7))
 
@@ -207,4 +205,4 @@ def test_a_pickle_holds_no_ratings():
     ratings = simulate(5000)[0]
     model = clone(DawidSkene()).fit(ratings)
     assert len(saved := pickle.dumps(model)) < 5000
-    assert pickle.loads(saved).predict(ratings).equals(model.predict(ratings))
+    np.testing.assert_array_equal(pickle.loads(saved).predict(ratings), model.predict(ratings))

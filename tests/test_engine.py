@@ -207,3 +207,9 @@ def test_trees_keep_their_structure_and_their_other_leaves():
     doubled = unflatten(2 * flatten(tree, tree), tree)
     assert (doubled["a"][0], doubled["k"], doubled["name"]) == (3.0, 3, "x")
     np.testing.assert_array_equal(doubled["rates"].rates, add(START, START).rates)
+
+
+def test_a_start_with_equal_components_is_not_called_a_maximum():
+    with pytest.warns(emstep.FitWarning, match="parameters are equal"):
+        fit = emstep.em(TwoPoissons(), DEATHS, start=Rates(np.full(2, 0.5), np.full(2, 2.0)))
+    assert fit.status == "degenerate"

@@ -120,7 +120,7 @@ def test_newton_parts_and_shared_terms():
     family = emstep.Regression("y ~ x", "poisson", shared="x")
     model = Mixture(2, family, membership="x", tol=1e-9).fit(pd.DataFrame({"x": x, "y": y}))
     table = model.estimates()
-    assert list(table["note"]) == [""] * 4 + ["fixed"] * 2 + [""] * 2
+    assert list(table["note"]) == [""] * 4 + ["fixed"] * 2 + [""] * 4
 
     def log_likelihood(t):
         first, second = (stats.poisson.pmf(y, np.exp(level + t[1] * x)) for level in t[[0, 2]])

@@ -256,3 +256,41 @@ def test_a_noise_component_has_the_density_of_the_datas_range():
     )
     assert weights[1] == pytest.approx(1 / 6, abs=0.02)
     assert model.predict([[0, np.nan], [15, np.nan], [100, 100]]).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("start", [{"gaussian.covariance": 1.0}, {"weights": [0.6, 0.4]}])
+def test_a_start_that_leaves_the_components_alike_still_reaches_the_maximum(start):
+    best = Mixture(2, Gaussian("x")).fit(WHOLE).log_likelihood_
+    model = Mixture(2, Gaussian("x"), start=start).fit(WHOLE)
+    assert model.log_likelihood_ == pytest.approx(best, abs=1e-3)
+
+
+def test_blank_text_is_an_empty_label():
+    known = np.where(np.arange(N) < 60, np.array(["a", "b"])[Z], "")
+    blank, empty = (
+        Mixture(2, Gaussian("x")).fit(WHOLE, labels=labels)
+        for labels in (known, [label or None for label in known])
+    )
+    assert (blank.labels_, blank.log_likelihood_) == (["a", "b"], empty.log_likelihood_)
+
+
+@pytest.mark.filterwarnings("ignore::emstep.FitWarning")
+def test_params_serve_as_a_start_with_membership_and_with_stray_rows():
+    table = pd.DataFrame({"x": WHOLE["x"], "age": np.arange(N) % 7 + 2.0 * Z})
+    for membership, rows in ("age", table), (None, pd.concat([table, table[:1] + 9999])):
+        first = Mixture(2, Gaussian("x"), membership).fit(rows)
+        again = Mixture(2, Gaussian("x"), membership, start=first.params_).fit(table)
+        np.testing.assert_allclose(
+            again.params_["gaussian.mean"], first.params_["gaussian.mean"], atol=1e-3
+        )
+
+
+def test_mean_weights_under_an_intercept_have_the_errors_of_plain_weights():
+    plain, logit = (
+        Mixture(2, Gaussian("x"), formula).fit(WHOLE).estimates() for formula in (None, "1")
+    )
+    plain, logit = (
+        own.query("parameter == 'weights'")[["estimate", "std_error"]] for own in (plain, logit)
+    )
+    assert len(logit) == 2
+    np.testing.assert_allclose(logit, plain, rtol=1e-3)

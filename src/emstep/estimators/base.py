@@ -185,7 +185,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         n: float,
         rng: Random,
         *,
-        start: AllParams | None = None,
+        starts: Sequence[AllParams] = (),
         criterion: str = "bic",
         extra: tuple[float, int] = (0.0, 0),
     ) -> None:
@@ -203,7 +203,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
                 if len(tasks) > 1:
                     selection.run(n_starts)
                 else:
-                    _search(selection.searches[0], start, n_starts)
+                    _search(selection.searches[0], starts, n_starts)
         except (KeyboardInterrupt, SystemError) as error:
             cause: BaseException | None = error
             while isinstance(cause, SystemError):  # How Ctrl-C comes out of a compiled leaf.
@@ -293,11 +293,13 @@ def sizes_from(value: Any, option: str) -> list[int]:
     )
 
 
-def _search(search: Search, start: AllParams | None, n_starts: int | None) -> None:
-    if start is not None or n_starts == 1:
-        search.run_once(start or next(search.fresh_starts()))
+def _search(search: Search, starts: Sequence[AllParams], n_starts: int | None) -> None:
+    if len(starts) == 1 or n_starts == 1:
+        search.run_once(starts[0] if starts else next(search.fresh_starts()))
         return
-    if n_starts:
+    if starts:
+        search.enter(starts)
+    elif n_starts:
         search.try_starts(n_starts)
     else:
         search.explore()

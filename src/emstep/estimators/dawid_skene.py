@@ -63,6 +63,7 @@ class DawidSkene(Estimator):
         accelerate: bool = True,
         tol: float = Settings.tol,
         max_iter: int = Settings.max_iter,
+        set_aside: bool = True,
         verify: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -79,10 +80,17 @@ class DawidSkene(Estimator):
         self.accelerate = accelerate
         self.tol = tol
         self.max_iter = max_iter
+        self.set_aside = set_aside
         self.verify = verify
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    @property
+    def set_aside_(self) -> Array:
+        """Always empty: this model sets no rows aside, whatever `set_aside` says."""
+        self._fitted()
+        return np.empty(0, np.intp)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         if len(set(self._columns)) < 3:
@@ -100,8 +108,8 @@ class DawidSkene(Estimator):
         )
         with Workers(self.n_jobs) as workers:
             task = RaterTask(model, Samples(rows, rng, workers, Meter()))
-            start = task.complete(model.accept(self.start, "start"), rng) if self.start else None
-            self._solve([task], rows.n_units, rng, start=start)
+            starts = [task.complete(model.accept(self.start, "start"), rng)] if self.start else []
+            self._solve([task], rows.n_units, rng, starts=starts)
         return self
 
     @property
@@ -114,26 +122,23 @@ class DawidSkene(Estimator):
         """The raters, in the order of `params_["confusion"]`."""
         return np.asarray(pd.Index(self._part.raters))
 
-    def predict_proba(self, X: Any) -> pd.DataFrame:
+    def predict_proba(self, X: Any) -> Array:
         """Return the chance of each class, with a row for each item of `X`, in sorted order.
 
         A rater whom the fit never saw counts as the mean of the known ones.
         """
-        items, _, resp, _ = self._posterior(X)
-        return pd.DataFrame(resp.T, items, self._labels)
+        return np.asarray(self._posterior(X)[2].T)
 
-    def predict(self, X: Any) -> "pd.Series[Any]":
-        """Return the likeliest label of each item."""
-        items, _, resp, _ = self._posterior(X)
-        return pd.Series(self._labels.take(resp.argmax(0)), items, name=self.label)
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest label of each item. `item_table` has them by the items' names."""
+        return np.asarray(self._labels.take(self._posterior(X)[2].argmax(0)))
 
-    def fit_predict(self, X: Any, y: Any = None) -> "pd.Series[Any]":
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
         return self.fit(X).predict(X)
 
-    def score_samples(self, X: Any) -> "pd.Series[float]":
+    def score_samples(self, X: Any) -> Array:
         """Return the log-likelihood of each item's ratings."""
-        items, _, _, scores = self._posterior(X)
-        return pd.Series(scores, items, name="log_likelihood")
+        return self._posterior(X)[3]
 
     def item_table(self, X: Any) -> pd.DataFrame:
         """Return each item's likeliest label, its probability, and how the raters voted."""
@@ -175,7 +180,7 @@ class DawidSkene(Estimator):
 
     @property
     def _labels(self) -> "pd.Index[Any]":
-        labels: pd.Index[Any] = pd.Index(self._part.labels, name=self.label)
+        labels: pd.Index[Any] = pd.Index(self._part.labels, name=self.label, tupleize_cols=False)
         return labels
 
     def _table(self, X: Any) -> Table:

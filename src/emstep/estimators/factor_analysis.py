@@ -64,6 +64,7 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         accelerate: bool = True,
         tol: float = Settings.tol,
         max_iter: int = Settings.max_iter,
+        set_aside: bool = True,
         verify: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -81,10 +82,22 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self.accelerate = accelerate
         self.tol = tol
         self.max_iter = max_iter
+        self.set_aside = set_aside
         self.verify = verify
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    @property
+    def set_aside_(self) -> Array:
+        """Always empty: this model sets no rows aside, whatever `set_aside` says."""
+        self._fitted()
+        return np.empty(0, np.intp)
+
+    @property
+    def n_components_(self) -> int:
+        """The number of factors."""
+        return self._part.n_factors
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight`, an array or a column's name, counts repeats of a row."""
@@ -97,8 +110,8 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         with Workers(self.n_jobs) as workers:
             data = Condensed(Samples(rows, rng, workers, Meter(passes=1)))
             task = FactorTask(model := self._build(columns, data), data)
-            start = task.complete(model.accept(self.start, "start"), rng) if self.start else None
-            self._solve([task], rows.total, rng, start=start)
+            starts = [task.complete(model.accept(self.start, "start"), rng)] if self.start else []
+            self._solve([task], rows.total, rng, starts=starts)
         if data.is_complete:
             self.n_passes_ = 1  # Every step works on the covariance alone.
         for note in self._notes():

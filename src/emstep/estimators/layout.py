@@ -77,7 +77,7 @@ def constrain(
     if prior is None:
         return slots
     names = [slot.part.name or next(iter(slot.part.spaces)) for slot in slots]
-    priors = prior if isinstance(prior, Mapping) else dict.fromkeys(names, prior)
+    priors = prior if isinstance(prior, Mapping) else {n: prior for n in names if n != "membership"}
     if unknown := [name for name in priors if name not in names]:
         raise ValueError(f"prior has the key {unknown[0]!r}; the keys are {names}.")
     return [

@@ -13,6 +13,7 @@ from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter, Model, Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Settings, Status
+from emstep.engine.saddle import gain_from_breaking_ties
 from emstep.errors import FitWarning
 from emstep.executors.choice import executor_for, is_on_dask
 from emstep.executors.threads import Workers
@@ -133,9 +134,17 @@ def em(
             params = as_floats(given)
             race.enter(problem.model.project(params, params) if problem.can_project else params)
         race.polish(tol)
+        is_at_rest = race.optima and race.best.run.distance < tol and not race.best.flaw
+        gain = gain_from_breaking_ties(race.best.run) if is_at_rest else 0.0
     if not race.optima:
         raise ValueError("The log-likelihood at the start is not finite.")
     outcome = replace(Outcome.of(race.best.run, race, tol), stats=None)
+    if gain > max(10 * tol, 0.01):
+        flaw = (
+            "some parameters are equal, as the start left them. This is no maximum: parting them "
+            f"gains {gain:.4g} in log-likelihood"
+        )
+        outcome = replace(outcome, status=Status.DEGENERATE, flaw=flaw)
     if outcome.complaint:
         warnings.warn(outcome.complaint, FitWarning, stacklevel=2)
     passes, source = math.ceil(meter.passes), (model, chunks, n_jobs)

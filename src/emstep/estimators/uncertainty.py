@@ -140,7 +140,7 @@ class Uncertainty:
         problem = problem_of(model, rows.without_repeats(), workers)
         with np.errstate(under="ignore"):
             summit = Summit.above(problem, outcome.params, outcome.log_likelihood)
-            listing = Listing(model, outcome.params)
+            listing = Listing(model, outcome.params, rows)
             information = Information(summit, listing.values)
         rotations = sum(
             slot.part.n_redundant(slot.k, slot.fixed)

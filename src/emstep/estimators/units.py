@@ -121,7 +121,7 @@ def require_constant(
 def _read_labels(table: Table, name: Hashable, known: list[Any] | None) -> tuple[Array, Any]:
     codes, values = table.factorize(name)
     if known is None and not any(isinstance(value, str) for value in values):
-        numbers = np.nan_to_num(table.numbers([name])[:, 0], nan=-1)
+        numbers = np.array([*values, -1], np.float64)[codes]
         wrong = (numbers < -1) | (numbers % 1 != 0) | (numbers > 1e9)
         table.refuse(wrong, [name], "which is not the number of a component")
         return numbers.astype(np.intp), None

@@ -214,9 +214,9 @@ class Gaussian(Family):
         noise = stats.noise + stats.count[:, None] * error * reach
         if not factors:
             return 0.0
-        # The law of empty cells inverts a part of the precision, which squares its condition.
+        # The law of empty cells inverts a part of the precision, whose error counts in the square.
         condition = (diagonal(factors[0]) * diagonal(params["covariance"])).max(1)
-        return float(np.vdot(diagonal(factors[0]), noise) + 1e-16 * stats.count @ condition**2)
+        return float(np.vdot(diagonal(factors[0]), noise) + 1e-26 * stats.count @ condition**3)
 
     def prior_statistics(self, centre: Params, rows: float) -> Moments:
         mean = centre["mean"]

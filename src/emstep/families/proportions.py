@@ -29,6 +29,11 @@ class Proportions(Part):
     def gradient(self, params: Params, stats: Array) -> Params:
         return {self.key: ratio(stats, params[self.key], 0.0)}
 
+    def accept(self, key: str, value: Array, k: int) -> Array:
+        """Scale weights up that leave a share out, as those of a fit with stray rows do."""
+        is_short = key == "weights" and value.shape == (k,) and 0.1 <= value.sum() < 1 - 1e-9
+        return super().accept(key, value / value.sum() if is_short else value, k)
+
     def prior_statistics(self, centre: Params, rows: float) -> Array:
         """Spread `rows` for each category in the proportions of `centre`: a Dirichlet prior."""
         proportions = centre[self.key]

@@ -125,6 +125,8 @@ class Composite:
             for key in slot.part.spaces
         }
         for name, value in (given or {}).items():
+            if name == "weights" and "membership.coefficient" in (given or ()):
+                continue  # In `params_` they are the mean of what the coefficients give.
             if name not in places:
                 raise ValueError(f"{option} has the key {name!r}; the keys are {list(places)}.")
             slot, key, own = places[name]

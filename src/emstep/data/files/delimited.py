@@ -91,7 +91,8 @@ def _allow_row_names(header: Header, body: list[Row]) -> Header:
     if header.names is None or len(body) < 2 or not any(row.cells[-1] for row in body):
         return header
     width = len(header.names) + 1
-    if all(len(row.cells) == width and row.cells[0] == str(n) for n, row in enumerate(body, 1)):
+    numbered = enumerate(body, 0 if body[0].cells[0] == "0" else 1)  # pandas counts from 0.
+    if all(len(row.cells) == width and row.cells[0] == str(n) for n, row in numbered):
         return replace(header, names=["", *header.names])
     return header
 
