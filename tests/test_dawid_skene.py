@@ -204,5 +204,6 @@ def test_bad_input():
 def test_a_pickle_holds_no_ratings():
     ratings = simulate(5000)[0]
     model = clone(DawidSkene()).fit(ratings)
-    assert len(saved := pickle.dumps(model)) < 5000
+    saved = pickle.dumps(model)
+    assert len(saved) < 5000
     np.testing.assert_array_equal(pickle.loads(saved).predict(ratings), model.predict(ratings))

@@ -416,3 +416,20 @@ def test_a_pickle_holds_no_rows(frame, fitted):
 def test_bad_sequences_are_refused(arguments, message):
     with pytest.raises(DataError, match=message):
         HiddenMarkov(2, Gaussian()).fit(np.arange(6.0), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("stay", "gap"), [(0.9, 2.0), (1 - 1e-7, 0.002)], ids=["forgets", "does not"]
+)
+def test_shares_of_one_long_sequence_add_up_to_the_whole(stay, gap):
+    x = np.random.default_rng(0).normal(size=(150_000, 1))
+    start = {"initial": [0.3, 0.7], "transition": [[stay, 1 - stay], [1 - stay, stay]]}
+    start |= {"gaussian.mean": [[0], [gap]], "gaussian.covariance": 1.0}
+    with pytest.warns(FitWarning):
+        fitted = HiddenMarkov(2, Gaussian(), start=start, max_iter=0).fit(x)
+    model, params, rows = fitted._model, fitted._outcome.params, fitted._observations(x)
+    first, second = (model.e_step(params, share) for share in model.shares(rows))
+    value, stats = model.e_step(params, rows)
+    assert first[0] + second[0] == pytest.approx(value, rel=1e-13)
+    for at in 1, 2, 3:
+        np.testing.assert_allclose(first[1][at] + second[1][at], stats[at], rtol=1e-10)

@@ -64,6 +64,12 @@ def _sources(logs: Array, t: int, log_into: Array, j: int, shares: Array) -> tup
     return top, total
 
 
+@_inline  # type: ignore[untyped-decorator]
+def _inverse(values: Array, at: int) -> Any:
+    """Invert one vector. Its padding is 0, and stays finite."""
+    return all_narrow(1.0) / (load_narrow(values, at) + all_narrow(1e-300))
+
+
 @leaf()
 def _densities(table: Array, out: Array, log_scales: Array) -> None:
     """Give each step's densities as multiples of its largest, whose log goes to `log_scales`."""
@@ -72,7 +78,9 @@ def _densities(table: Array, out: Array, log_scales: Array) -> None:
     for first in range(0, n, _BLOCK):
         last = min(first + _BLOCK, n)
         top, block = log_scales[first:last], out[first:last]
-        top[:], block[:] = -1e300, 0.0
+        top.fill(-1e300)
+        for at in range(0, block.size, NARROW):
+            store(block, at, all_narrow(0.0))
         for j in range(k):
             row = table[j, first:last]
             for t in range(len(row)):
@@ -173,11 +181,11 @@ def backward(
     `ahead` is overwritten.
     """
     k, width = len(resp), filtered.shape[1]
-    scratch, inverses = padded(k + 2, k), ahead.reshape(-1)
+    scratch, divisors = padded(k + 2, k), ahead.reshape(-1)
     pairs, now, ratios = scratch[:k], scratch[k : k + 1], scratch[k + 1 :]
     scratch[:] = 0.0
-    for at in range(len(inverses)):
-        inverses[at] = 1 / inverses[at] if inverses[at] >= _FAINT else 0.0
+    for at in range(len(divisors) if sparse else 0):
+        divisors[at] = divisors[at] if divisors[at] >= _FAINT else np.inf
     counts, shares, by_logs = np.zeros((k, k)), np.empty(k), np.zeros(k)
     for s in range(len(bounds) - 1):
         first, last = bounds[s], bounds[s + 1] - 1
@@ -189,14 +197,14 @@ def backward(
         leading = load_narrow(now, 0)  # The first vector of `now`, kept in a register.
         for t in range(last - (not goes_on), first - 1, -1):
             for j in range(k if sparse else 0):
-                if inverses[t * width + j] == 0 and now[0, j] > 0:
+                if divisors[t * width + j] == np.inf and now[0, j] > 0:
                     total = _sources(logs, t, log_into, j, shares)[1]
                     for i in range(k if total else 0):
                         counts[i, j] += shares[i] * (now[0, j] / total)
                         by_logs[i] += shares[i] * (now[0, j] / total)
-            store(ratios, 0, leading * load_narrow(inverses, t * width))
+            store(ratios, 0, leading * _inverse(divisors, t * width))
             for at in range(NARROW, width, NARROW):
-                store(ratios, at, load_narrow(now, at) * load_narrow(inverses, t * width + at))
+                store(ratios, at, load_narrow(now, at) * _inverse(divisors, t * width + at))
             for at in range(width - NARROW, -1, -NARROW):
                 leading = _product(ratios, 0, reverse, at) * load_narrow(filtered, t * width + at)
                 store(now, at, leading)

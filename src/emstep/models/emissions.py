@@ -10,8 +10,8 @@ from emstep.families.part import Params
 from emstep.models.composite import AllParams, Slot
 from emstep.models.rows import Rows, widened
 
-_TILE_CELLS = 2**16  # Features and log densities of a tile fit in the second-level cache.
-_CHUNK_EFFORT = 1e6  # Nanoseconds: long enough to be worth handing to a thread.
+_TILE_CELLS = 2**17  # Features and log densities of a tile fit in the second-level cache.
+_CHUNK_EFFORT = 3e6  # Nanoseconds: long enough to be worth handing to a thread.
 _MAX_CHUNKS = 64
 
 
@@ -29,7 +29,7 @@ class Emissions:
         """Cut rows into the threads' units of work, whatever the number of threads."""
         effort = rows.n_rows * self.row_effort
         count = 2 ** round(np.log2(np.clip(effort / _CHUNK_EFFORT, 2, _MAX_CHUNKS)))
-        count = min(count, max(rows.n_rows // 4096, 2)) if effort > _CHUNK_EFFORT / 4 else 1
+        count = min(count, max(rows.n_rows // 4096, 2)) if effort > _CHUNK_EFFORT / 12 else 1
         return rows.pieces(-(-rows.n_rows // count))
 
     def evaluate(self, tile: Rows, prepared: Sequence[Any]) -> tuple[Array, list[Any]]:

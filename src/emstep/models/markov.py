@@ -16,7 +16,7 @@ from emstep.models.mixture import normalised
 from emstep.models.rows import Rows
 from emstep.trees import add
 
-_TILE_CELLS = 2**16
+_TILE_CELLS = 3 * 2**15
 _TAIL = 256
 
 
@@ -29,6 +29,14 @@ class Smoothed(NamedTuple):
     resp: Array
     initial: Array
     transitions: Array
+
+
+class Share(NamedTuple):
+    """Part `number` of `parts` of the work on one long sequence."""
+
+    rows: Rows
+    number: int
+    parts: int
 
 
 class MarkovModel(Composite):
@@ -65,7 +73,19 @@ class MarkovModel(Composite):
     def chunks(self, rows: Rows) -> list[Rows]:
         return self.emissions.chunks(rows)
 
-    def e_step(self, params: AllParams | Prepared, rows: Rows) -> tuple[float, list[Any]]:
+    def shares(self, rows: Rows) -> list[Rows | Share]:
+        """Cut as `chunks` does, and a long sequence into parts too, for `e_step` and `delta_h`."""
+        jobs: list[Rows | Share] = []
+        may_forget = self.allowed()[1].all()
+        for chunk in self.chunks(rows):
+            n_tiles = chunk.n_rows // self._tile_size * (chunk.n_units == 1 and may_forget)
+            parts = 4 if n_tiles >= 64 else 2 if n_tiles >= 8 else 1
+            jobs += (
+                [Share(chunk, number, parts) for number in range(parts)] if parts > 1 else [chunk]
+            )
+        return jobs
+
+    def e_step(self, params: AllParams | Prepared, rows: Rows | Share) -> tuple[float, list[Any]]:
         prepared = self.ready(params)
         total: list[Any] = []
         for tile, seen, works, resp, initial, transitions in self.smooth(prepared, rows):
@@ -80,12 +100,16 @@ class MarkovModel(Composite):
         log_likelihood, sums, *counts = total
         return log_likelihood, [*self.emissions.summarize(sums, prepared), *counts]
 
-    def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Rows) -> float:
+    def delta_h(
+        self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Rows | Share
+    ) -> float:
         """Measure ΔH: it is minus the Kullback-Leibler divergence of the posteriors over paths.
 
         Read backwards, each posterior is a Markov chain, so the divergence is that of the last
         states plus, at every step, that of the state given the next one.
         """
+        if isinstance(rows, Share):
+            return 0.0 if rows.number else self.delta_h(old, new, rows.rows)
         old, new, k, divergence = self.ready(old), self.ready(new), self.k, 0.0
         chains = self._chain(old, keep_logs=True), self._chain(new, keep_logs=True)
         for tiles in self._stretches(rows):
@@ -110,11 +134,13 @@ class MarkovModel(Composite):
             return "a state is never visited"
         return super().flaw(params, stats)
 
-    def smooth(self, params: AllParams | Prepared, rows: Rows) -> Iterator[Smoothed]:
+    def smooth(self, params: AllParams | Prepared, rows: Rows | Share) -> Iterator[Smoothed]:
         """Give the posterior tile by tile, in no set order."""
         chain = self._chain(prepared := self.ready(params))
-        for tiles in self._stretches(rows):
-            yield from self._smooth(prepared, chain, tiles)
+        whole, number, parts = rows if isinstance(rows, Share) else (rows, 0, 1)
+        for tiles in self._stretches(whole):
+            own = range(len(tiles) * number // parts, len(tiles) * (number + 1) // parts)
+            yield from self._smooth(prepared, chain, tiles, own)
 
     def posterior(
         self,
@@ -160,35 +186,49 @@ class MarkovModel(Composite):
         log_initial = np.full(self.k, -np.log(self.k)) if self.midway else prepared[-2]
         return Chain(log_initial, prepared[-1], keep_logs)
 
-    def _stretches(self, rows: Rows) -> Iterator[list[Tile]]:
-        size = max(_TILE_CELLS // max(self.k, 8), 256)
-        return stretches(rows, min(self.emissions.tile_size, size))
+    @property
+    def _tile_size(self) -> int:
+        return min(self.emissions.tile_size, max(_TILE_CELLS // max(self.k, 8), 256))
 
-    def _smooth(self, prepared: Prepared, chain: Chain, tiles: list[Tile]) -> Iterator[Smoothed]:
-        later = np.empty(0)
-        for tile, resp, works, seen in self._rewind(prepared, chain, tiles):
+    def _stretches(self, rows: Rows) -> Iterator[list[Tile]]:
+        return stretches(rows, self._tile_size)
+
+    def _smooth(
+        self, prepared: Prepared, chain: Chain, tiles: list[Tile], own: range | None = None
+    ) -> Iterator[Smoothed]:
+        later, own = np.empty(0), own or range(len(tiles))
+        for tile, resp, works, seen in self._rewind(prepared, chain, tiles, own):
             transitions = chain.smooth(seen, tile, later, resp)
             later = resp[:, 0].copy()
-            initial = resp[:, tile.bounds[int(tile is not tiles[0]) : -1]].sum(1)
-            yield Smoothed(tile, seen, works, resp, initial * (not self.midway), transitions)
+            if tile.first <= tiles[own[-1]].first:
+                initial = resp[:, tile.bounds[int(tile is not tiles[0]) : -1]].sum(1)
+                yield Smoothed(tile, seen, works, resp, initial * (not self.midway), transitions)
 
     def _rewind(
-        self, prepared: Prepared, chain: Chain, tiles: list[Tile]
+        self, prepared: Prepared, chain: Chain, tiles: list[Tile], own: range | None = None
     ) -> Iterator[tuple[Tile, Array, list[Any], Filter]]:
         """Give the filtered tiles, last first, with their log densities and the families' work.
 
         A first sweep keeps only how each tile is entered, so memory does not grow with length.
+        Nothing passes a tail in which the chain forgets, in either direction, so the work on
+        some tiles, `own`, reaches only from one such tail before them to one after.
         """
-        entries, forgets = [chain.log_initial], not chain.is_sparse
-        for tile in tiles[:-1]:
-            log_exit = self._exit_from_tail(prepared, chain, tile) if forgets else None
+        own, forgets = own or range(len(tiles)), not chain.is_sparse
+        entries = {0: chain.log_initial}
+        if own.start and forgets:
+            log_exit = self._exit_from_tail(prepared, chain, tiles[own.start - 1])
+            entries = entries if log_exit is None else {own.start: log_exit}
+        for at in range(min(entries), len(tiles) - 1):
+            log_exit = self._exit_from_tail(prepared, chain, tiles[at]) if forgets else None
             if log_exit is None:
-                table, forgets = self.emissions.evaluate(tile.rows, prepared)[0], False
-                log_exit = chain.filter(table, tile.bounds, entries[-1]).log_exit
-            entries.append(log_exit)
-        for tile in reversed(tiles):
-            table, works = self.emissions.evaluate(tile.rows, prepared)
-            yield tile, table, works, chain.filter(table, tile.bounds, entries.pop())
+                table, forgets = self.emissions.evaluate(tiles[at].rows, prepared)[0], False
+                log_exit = chain.filter(table, tiles[at].bounds, entries[at]).log_exit
+            elif at >= own.stop:
+                break
+            entries[at + 1] = log_exit
+        for at in range(max(entries), own.start - 1, -1):
+            table, works = self.emissions.evaluate(tiles[at].rows, prepared)
+            yield tiles[at], table, works, chain.filter(table, tiles[at].bounds, entries[at])
 
     def _exit_from_tail(self, prepared: Prepared, chain: Chain, tile: Tile) -> Array | None:
         """Return how the next tile is entered, if this one's last few steps are enough to tell."""

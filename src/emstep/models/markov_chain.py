@@ -54,8 +54,9 @@ def stretches(rows: Rows, size: int) -> Iterator[list[Tile]]:
         n, bounds, weights = piece.n_rows, bounds_of(piece), piece.unit_weights()
         count = 1 if n < 2 * size else n // size
         tiles = []
-        for first, last in pairwise(n * i // count for i in range(count + 1)):
-            low, high = bounds.searchsorted(first, "right") - 1, bounds.searchsorted(last)
+        cuts = [n * i // count for i in range(count + 1)]
+        lows, highs = bounds.searchsorted(cuts, "right") - 1, bounds.searchsorted(cuts[1:])
+        for (first, last), low, high in zip(pairwise(cuts), lows, highs, strict=False):
             own = bounds[low : high + 1] - first
             own[0], own[-1] = 0, last - first
             steps = Rows(tuple([block[first:last] for block in piece.blocks]))
