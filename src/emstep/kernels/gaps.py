@@ -50,7 +50,7 @@ def list_gaps(rows: Array, origin: Array) -> tuple[Array, Array, Array]:
     return centred, columns[:first], listed[n_complete:]
 
 
-@register_jitable(inline="always", error_model="numpy")  # type: ignore[untyped-decorator]
+@register_jitable(forceinline=True, error_model="numpy", _nrt=False)  # type: ignore[untyped-decorator]
 def _invert(matrices: Array, at: int, m: int, pivots: Array, first: int) -> None:
     """Invert the m by m matrix that begins at entry `at`, in place, by Gauss-Jordan elimination."""
     for p in range(m):
@@ -72,22 +72,25 @@ def _invert(matrices: Array, at: int, m: int, pivots: Array, first: int) -> None
 
 @leaf()
 def condition(
-    centred: Array, columns: Array, listed: Array, pull: Array, precision: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Return `fill` and `spread`, the law of the empty cells measured from the origin, and for each
-    row what to add to its log density, and to the log density at the mean.
+    centred: Array,
+    columns: Array,
+    listed: Array,
+    pull: Array,
+    precision: Array,
+    members: Array,
+    table: Array,
+) -> tuple[Array, Array, Array]:
+    """Return `fill` and `spread`, the law of the empty cells measured from the origin, and what
+    they add to each listed row's log density at the mean. Correct the `members` rows of `table`.
 
     `pull` is the precision times the mean's offset from the origin.
     """
-    n, d = centred.shape
-    n_pairs = 0
+    d, n_pairs = centred.shape[1], 0
     for row in range(len(listed)):
         n_pairs += listed[row, 1] ** 2
     fill, spread = aligned((len(columns), NARROW)), aligned((n_pairs, NARROW))
     logs, slopes = aligned((len(columns), NARROW)), aligned((d, NARROW))
-    change, peak_change = aligned((n, NARROW)), aligned((n, NARROW))
-    change.fill(0.0)
-    peak_change.fill(0.0)
+    gains, peak_change = aligned((len(listed), NARROW)), aligned((len(listed), NARROW))
     for row in range(len(listed)):
         i, m, first, at = listed[row, 0], listed[row, 1], listed[row, 2], listed[row, 3]
         for u in range(m):
@@ -116,17 +119,31 @@ def condition(
                 entry = load_narrow(precision, (c * d + columns[np.uint64(first + v)]) * NARROW)
                 slope = slope - all_narrow(0.5) * entry * load_narrow(fill, (first + v) * NARROW)
             gain = gain + slope * load_narrow(fill, (first + u) * NARROW)
-        store(change, i * NARROW, gain)
+        store(gains, row * NARROW, gain)
     flat = logs.reshape(logs.size)
     for cell in range(flat.size):
         flat[cell] = 0.5 * (LOG_2PI - log(flat[cell]))
     for row in range(len(listed)):
-        i, first, peak = listed[row, 0], listed[row, 2], all_narrow(0.0)
+        first, peak = listed[row, 2], all_narrow(0.0)
         for cell in range(first, first + listed[row, 1]):
             peak = peak + load_narrow(logs, cell * NARROW)
-        store(peak_change, i * NARROW, peak)
-        store(change, i * NARROW, peak + load_narrow(change, i * NARROW))
-    return fill, spread, change, peak_change
+        store(peak_change, row * NARROW, peak)
+    for lane in range(len(members)):
+        own = table[members[lane]]
+        for row in range(len(listed)):
+            own[np.uint64(listed[row, 0])] += gains[row, lane] + peak_change[row, lane]
+    return fill, spread, peak_change
+
+
+@leaf()
+def weights_of(weights: Array, members: Array, listed: Array) -> Array:
+    """Return the members' weights for each listed row, with 0 in the spare lanes."""
+    out = aligned((len(listed), NARROW))
+    for row in range(len(listed)):
+        store(out, row * NARROW, all_narrow(0.0))
+        for lane in range(len(members)):
+            out[row, lane] = weights[np.uint64(members[lane]), np.uint64(listed[row, 0])]
+    return out
 
 
 @leaf()
@@ -148,10 +165,10 @@ def gap_sums(
     half.fill(0.0)
     for row in range(len(listed)):
         i, m, first, at = listed[row, 0], listed[row, 1], listed[row, 2], listed[row, 3]
-        spread_weight = load_narrow(spread_weights, i * NARROW)
+        spread_weight = load_narrow(spread_weights, row * NARROW)
         for u in range(m):
             c = columns[np.uint64(first + u)]
-            weighted = load_narrow(weights, i * NARROW) * load_narrow(fill, (first + u) * NARROW)
+            weighted = load_narrow(weights, row * NARROW) * load_narrow(fill, (first + u) * NARROW)
             store(linear, c * NARROW, load_narrow(linear, c * NARROW) + weighted)
             for b in range(d):
                 to = (c * d + b) * NARROW

@@ -34,13 +34,9 @@ class CorrelatedGaps:
             centred, self._columns, self._listed = gaps.list_gaps(rows, origins[group[0]])
             for first in range(0, len(group), NARROW):
                 members = group[first : first + NARROW]
-                own = _lanes(pull, members), _lanes(precision, members)
-                fill, spread, change, peak = gaps.condition(
-                    centred, self._columns, self._listed, *own
-                )
-                self._bundles.append(_Bundle(members, centred, fill, spread, peak))
-                for lane, j in enumerate(members):
-                    table[j] += change[:, lane]
+                own = _lanes(pull, members), _lanes(precision, members), members
+                law = gaps.condition(centred, self._columns, self._listed, *own, table)
+                self._bundles.append(_Bundle(members, centred, *law))
 
     @property
     def empty(self) -> Array:
@@ -49,14 +45,17 @@ class CorrelatedGaps:
     @property
     def peak_change(self) -> Array:
         """The (k, n) changes in the log density at the mean."""
-        return self._by_component("peak_change")
+        changes = np.zeros((len(self._origins), len(self._rows)))
+        changes[:, self._listed[:, 0]] = self._by_component("peak_change")
+        return changes
 
     def add_sums(self, sums: Array, weights: Array, spread_weights: Array) -> None:
         d = self._rows.shape[1]
         upper = np.triu(np.ones((d, d), bool))
         for members, centred, fill, spread, _ in self._bundles:
-            own = _lanes(weights, members)
-            for_spread = own if spread_weights is weights else _lanes(spread_weights, members)
+            own = for_spread = gaps.weights_of(weights, members, self._listed)
+            if spread_weights is not weights:
+                for_spread = gaps.weights_of(spread_weights, members, self._listed)
             linear, half = gaps.gap_sums(
                 centred, self._columns, self._listed, fill, spread, own, for_spread
             )
