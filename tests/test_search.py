@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from sklearn import mixture
 
 from emstep import FitWarning, GaussianMixture
-from emstep.families.normal.structures import CODES
+from emstep.families.normal.structures import CODES, estimate
 from emstep.models.strays import Strays
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -198,3 +198,9 @@ def test_a_real_cluster_that_is_constant_in_a_column_is_found_and_reported(k):
         model = GaussianMixture(k, set_aside=False).fit(data)
     np.testing.assert_array_equal(model.predict(data), z)
     assert model.status_ == "degenerate"
+
+
+def test_a_covariance_that_is_singular_to_rounding_error_has_a_volume():
+    data = np.random.default_rng(0).normal(size=(40, 2))
+    scatter, flat = np.array([data.T @ data, 4 * data.T @ data]), np.ones((2, 2, 2))
+    np.testing.assert_allclose(estimate("VEV", scatter, np.ones(2), flat), scatter)

@@ -24,7 +24,7 @@ def progress_bar() -> Iterator[Callable[[float, float], None]]:
             nonlocal due
             if (now := time.monotonic()) < due:
                 return
-            text = f"Fitting: {passes:,.0f} passes, log-likelihood {log_likelihood:,.2f}"
+            text = f"Fitting: pass {passes:,.0f}, log-likelihood {log_likelihood:,.2f}"
             due = now + (0.1 if console.is_terminal else _SECONDS_BETWEEN_LINES)
             if not console.is_terminal:
                 console.out(text, highlight=False)

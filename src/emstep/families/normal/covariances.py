@@ -8,7 +8,7 @@ from emstep.arrays import Array
 from emstep.families.normal import held, structures
 from emstep.families.normal.density import factorise
 from emstep.families.normal.floor import Floor, is_above, lift
-from emstep.families.normal.moments import as_matrices, diagonal, each
+from emstep.families.normal.moments import diagonal, each
 from emstep.kernels.quadratic import is_clear
 
 _UNCOUPLED = ("VVV", "VVI", "EEE", "EEI")  # No entry of these constrains another entry.
@@ -183,8 +183,9 @@ def spurious(covariance: Array, counts: Array) -> Array:
         if covariance.ndim == 2:
             flatness = (others / covariance[j]).max(1).min()
         else:
-            whitener = np.linalg.inv(np.linalg.cholesky(as_matrices(covariance)[j]))
-            flatness = np.linalg.eigvalsh(whitener @ others @ whitener.T)[:, -1].min()
+            factors = factorise(covariance[j : j + 1])
+            relative = factors and np.linalg.eigvalsh(factors[2] @ others @ factors[2].mT)
+            flatness = np.inf if relative is None else relative[:, -1].min()
         marks[j] = flatness > (_FLAT if counts[j] < enough else 100)
     return marks
 

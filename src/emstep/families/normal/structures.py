@@ -7,7 +7,7 @@ shape and the axes: Equal in all components, Variable, or the Identity.
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.families.normal.moments import each
+from emstep.families.normal.moments import diagonal, each
 from emstep.kernels.rotation import turn_axes
 
 CODES = (
@@ -48,6 +48,8 @@ def estimate(code: str, scatter: Array, counts: Array, previous: Array) -> Array
 
 def _volumes(stack: Array) -> Array:
     logs = np.log(stack).sum(1) if stack.ndim == 2 else np.linalg.slogdet(stack)[1]
+    if not np.isfinite(logs).all():  # Singular to rounding error, so its diagonal stands in.
+        logs = np.where(np.isfinite(logs), logs, np.log(abs(diagonal(stack)) + 1e-290).sum(1))
     return np.asarray(np.exp(logs / stack.shape[1]))
 
 
