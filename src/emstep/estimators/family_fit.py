@@ -8,12 +8,12 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
+from emstep.engine.guide import Guide
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
 from emstep.estimators.aside import Aside
 from emstep.estimators.base import Estimator
 from emstep.estimators.feed import Feed, Piece
-from emstep.estimators.guide import Guide
 from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.units import Units, named_columns
 from emstep.executors.threads import Workers

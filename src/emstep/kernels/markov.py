@@ -19,7 +19,7 @@ from numba.extending import register_jitable
 from emstep.arrays import Array
 from emstep.kernels.compiler import leaf
 from emstep.kernels.elementary import exp, log
-from emstep.kernels.lanes import NARROW, all_narrow, load_narrow, store
+from emstep.kernels.lanes import NARROW, aligned, all_narrow, load_narrow, store
 from emstep.kernels.lanes import total as lane_sum
 
 LEAST_PLAIN = 1e-60
@@ -32,10 +32,7 @@ _inline = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
 @leaf()
 def padded(n: int, k: int) -> Array:
     """Return n unset rows, padded from k entries to whole vectors that cross no cache line."""
-    width = k + -k % NARROW
-    memory = np.empty(n * width + NARROW)
-    skip = -np.intp(memory.ctypes.data) // 8 % NARROW
-    return memory[skip : skip + n * width].reshape(n, width)
+    return aligned((n, k + -k % NARROW))
 
 
 @_inline  # type: ignore[untyped-decorator]
