@@ -20,8 +20,8 @@ from emstep import (
     Poisson,
     StudentT,
 )
-from emstep.models import markov_chain
-from emstep.models.markov import MarkovModel
+from emstep.models.markov import chain as markov_chain
+from emstep.models.markov.model import MarkovModel
 
 NAN = np.nan
 ONWARD = {"initial": [1, 0, 0], "transition": [[NAN, NAN, 0], [0, NAN, NAN], [0, 0, 1]]}

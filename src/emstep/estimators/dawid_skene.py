@@ -21,8 +21,8 @@ from emstep.executors.threads import Workers
 from emstep.families.proportions import Proportions
 from emstep.models.composite import Slot
 from emstep.models.mixture import normalised
-from emstep.models.raters import Confusions, RaterModel, by_item
-from emstep.models.raters_task import RaterTask, average_rater
+from emstep.models.raters.model import Confusions, RaterModel, by_item
+from emstep.models.raters.task import RaterTask, average_rater
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 

@@ -22,11 +22,11 @@ from emstep.executors.threads import Workers
 from emstep.families.base import Columns
 from emstep.families.gaussian import Gaussian
 from emstep.models.composite import Slot
-from emstep.models.factors import FactorModel
-from emstep.models.factors_law import Law
-from emstep.models.factors_part import Factors, holds
-from emstep.models.factors_rotation import upright, varimax
-from emstep.models.factors_task import Condensed, FactorTask, independent
+from emstep.models.factors.law import Law
+from emstep.models.factors.model import FactorModel
+from emstep.models.factors.part import Factors, holds
+from emstep.models.factors.rotation import upright, varimax
+from emstep.models.factors.task import Condensed, FactorTask, independent
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 

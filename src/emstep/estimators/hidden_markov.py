@@ -19,7 +19,7 @@ from emstep.estimators.units import Units
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.kernels.markov import walk
-from emstep.models.markov import Smoothed
+from emstep.models.markov.model import Smoothed
 from emstep.models.rows import Rows
 
 

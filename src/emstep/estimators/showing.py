@@ -14,7 +14,7 @@ import pandas as pd
 from emstep.data.output import write_atomically
 from emstep.data.table import Table, names_a_column
 from emstep.errors import DataError, FitWarning
-from emstep.models.markov import MarkovModel
+from emstep.models.markov.model import MarkovModel
 from emstep.models.mixture import MixtureModel
 from emstep.report.description import describe
 from emstep.report.document import Summary

@@ -14,9 +14,9 @@ from emstep.families.base import Family
 from emstep.families.part import Params
 from emstep.inference.identifiability import Identifiability
 from emstep.models.composite import Slot
-from emstep.models.factors import FactorModel
-from emstep.models.markov import MarkovModel
-from emstep.models.raters import RaterModel
+from emstep.models.factors.model import FactorModel
+from emstep.models.markov.model import MarkovModel
+from emstep.models.raters.model import RaterModel
 
 _NOUNS = {MarkovModel: "state", RaterModel: "class", FactorModel: "factor"}
 

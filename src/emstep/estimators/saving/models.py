@@ -77,7 +77,7 @@ def _write_markov(estimator: Any) -> schema.HiddenMarkov:
 
 
 def _read_markov(estimator: Any, saved: schema.HiddenMarkov) -> AllParams:
-    from emstep.models.markov import MarkovModel
+    from emstep.models.markov.model import MarkovModel
 
     k, built = saved.k, parts.Assembly()
     if (design := built.add_families(saved.families, k)).is_unlike:
@@ -107,7 +107,7 @@ def _write_raters(estimator: Any) -> schema.DawidSkene:
 
 
 def _read_raters(estimator: Any, saved: schema.DawidSkene) -> AllParams:
-    from emstep.models.raters import Confusions, RaterModel
+    from emstep.models.raters.model import Confusions, RaterModel
 
     for name in "raters", "labels":
         parts.require_distinct(getattr(saved, name), name)
@@ -137,8 +137,8 @@ def _write_factors(estimator: Any) -> schema.FactorAnalysis:
 
 
 def _read_factors(estimator: Any, saved: schema.FactorAnalysis) -> AllParams:
-    from emstep.models.factors import FactorModel
-    from emstep.models.factors_part import Factors
+    from emstep.models.factors.model import FactorModel
+    from emstep.models.factors.part import Factors
 
     parts.require_distinct(saved.columns, "columns")
     _require_columns(estimator, saved.columns)

@@ -9,7 +9,7 @@ from emstep.arrays import Array, Random
 from emstep.engine.search import Stage
 from emstep.families.spaces import ratio
 from emstep.models.composite import AllParams
-from emstep.models.raters import RaterModel
+from emstep.models.raters.model import RaterModel
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 

@@ -11,10 +11,10 @@ from scipy.special import entr
 from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Slot
-from emstep.models.markov import MarkovModel, Smoothed
-from emstep.models.markov_chain import bounds_of
-from emstep.models.markov_starts import MarkovProposer, StepMixture
-from emstep.models.markov_windows import Sequences
+from emstep.models.markov.chain import bounds_of
+from emstep.models.markov.model import MarkovModel, Smoothed
+from emstep.models.markov.starts import MarkovProposer, StepMixture
+from emstep.models.markov.windows import Sequences
 from emstep.models.mixture import normalised
 from emstep.models.mixture_task import MixtureTask, are_alike, merged
 from emstep.models.rows import Rows

@@ -7,8 +7,8 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.models.composite import AllParams, Composite, Prepared
-from emstep.models.factors_law import Law
-from emstep.models.factors_spread import Spread, chunks_of, tiles_of
+from emstep.models.factors.law import Law
+from emstep.models.factors.spread import Spread, chunks_of, tiles_of
 from emstep.models.rows import Rows, widened
 from emstep.trees import add
 

@@ -10,11 +10,11 @@ from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
 from emstep.families.part import Entry, Params, Part
 from emstep.families.spaces import Domain, Space
-from emstep.models import factors_steps as steps
-from emstep.models.factors_law import Law
-from emstep.models.factors_profile import Profile
-from emstep.models.factors_rotation import towards
-from emstep.models.factors_spread import Spread
+from emstep.models.factors import steps
+from emstep.models.factors.law import Law
+from emstep.models.factors.profile import Profile
+from emstep.models.factors.rotation import towards
+from emstep.models.factors.spread import Spread
 from emstep.trees import flatten, unflatten
 
 _ZERO = 1e-10  # In arithmetic, a uniqueness of 0 is this share of its column's variance.

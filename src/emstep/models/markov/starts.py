@@ -11,8 +11,8 @@ from scipy.ndimage import uniform_filter1d
 from emstep.arrays import Array, Random
 from emstep.families.proportions import Proportions
 from emstep.models.composite import AllParams, Slot
-from emstep.models.markov import MarkovModel
-from emstep.models.markov_chain import bounds_of
+from emstep.models.markov.chain import bounds_of
+from emstep.models.markov.model import MarkovModel
 from emstep.models.mixture import MixtureModel, normalised
 from emstep.models.partitions import Cloud, one_hot
 from emstep.models.proposals import MixtureProposer

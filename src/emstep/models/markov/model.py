@@ -11,7 +11,7 @@ from emstep.executors.threads import Workers
 from emstep.kernels.markov import extend_paths, trace_back
 from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.emissions import Emissions
-from emstep.models.markov_chain import Chain, Chances, Filter, Tile, bounds_of, stretches
+from emstep.models.markov.chain import Chain, Chances, Filter, Tile, bounds_of, stretches
 from emstep.models.mixture import normalised
 from emstep.models.rows import Rows
 from emstep.trees import add

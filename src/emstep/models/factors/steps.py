@@ -5,7 +5,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
 from emstep.kernels.uniqueness import sweep
-from emstep.models.factors_law import Law
+from emstep.models.factors.law import Law
 
 _NARROW = 24  # Up to this many columns, one whole decomposition is the quickest way.
 _DEPTH = 2

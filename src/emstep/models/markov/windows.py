@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from emstep.arrays import Array, Random
-from emstep.models.markov_chain import bounds_of
+from emstep.models.markov.chain import bounds_of
 from emstep.models.rows import Rows
 
 WINDOW = 125

@@ -7,7 +7,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.families.normal.density import Normals
 from emstep.kernels.quadratic import LOG_2PI
-from emstep.models.factors_spread import Spread
+from emstep.models.factors.spread import Spread
 
 
 class Law:

@@ -12,12 +12,12 @@ from emstep.executors.threads import InMemory
 from emstep.families.normal.density import factorise
 from emstep.kernels.quadratic import LOG_2PI
 from emstep.models.composite import AllParams
-from emstep.models.factors import FactorModel
-from emstep.models.factors_law import Law
-from emstep.models.factors_part import Factors, holds
-from emstep.models.factors_rotation import towards
-from emstep.models.factors_spread import Spread, chunks_of, tiles_of
-from emstep.models.factors_steps import better_loadings, principal_axes
+from emstep.models.factors.law import Law
+from emstep.models.factors.model import FactorModel
+from emstep.models.factors.part import Factors, holds
+from emstep.models.factors.rotation import towards
+from emstep.models.factors.spread import Spread, chunks_of, tiles_of
+from emstep.models.factors.steps import better_loadings, principal_axes
 from emstep.models.rows import Rows, widened
 from emstep.models.samples import Samples
 

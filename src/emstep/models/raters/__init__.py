@@ -1,0 +1,1 @@
+"""Dawid and Skene's model of raters."""
