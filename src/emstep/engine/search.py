@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 from emstep.arrays import Random
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Run, Settings
+from emstep.engine.task import Task
 
 _PATIENCE = 7  # Attempts in a row that must fail to improve on the best.
 _PATIENCE_PER_RIVAL = 5
@@ -20,51 +21,6 @@ _BUDGET = 1500  # Steps on the smallest problems, and on the largest:
 _LEAST_BUDGET = 600
 _FINALISTS = 4
 _SAMPLE_TOL = 0.02
-
-
-class Proposer(Protocol):
-    """Both iterators may be endless, and may give None for a proposal that failed.
-
-    It may have `leaves_no_move(params, rng)`, true if no move from that optimum has any prospect.
-    """
-
-    def starts(self, rng: Random) -> Iterator[Any]: ...
-
-    def moves(self, params: Any, rng: Random) -> Iterator[Any]:
-        """Give starts that keep most of an optimum and change a part of it."""
-
-
-@dataclass(frozen=True)
-class Stage:
-    problem: Problem
-    work: float  # About the nanoseconds that a pass takes. It sets the budget of the search.
-    proposer: Proposer | None = None
-
-
-class Task(Protocol):
-    """A model with its data and its ways to start.
-
-    It may have `is_clear(params)`, true if an optimum can have no rival; by default, at size 1.
-    It may have `ruggedness(params)`, a factor on the patience of the search at an optimum,
-    and `closer_look(params, stats)`, a larger stage for moves if the first is too small for them.
-    """
-
-    @property
-    def size(self) -> int:
-        """The number of components, or the like."""
-
-    @property
-    def n_parameters(self) -> int: ...
-
-    @property
-    def whole(self) -> Problem: ...
-
-    @property
-    def stages(self) -> list[Stage]:
-        """Growing samples, of which the first has a proposer and the last is the whole."""
-
-    def overlooked(self, params: Any, rng: Random) -> tuple[Problem, Any] | None:
-        """Give a start at what the samples may have missed, and a small problem to try it on."""
 
 
 class Search:
@@ -105,28 +61,22 @@ class Search:
         self.enter(islice(self.fresh_starts(), count))
 
     def fresh_starts(self) -> Iterator[Any]:
-        self._starts = self._starts or self._proposer.starts(self.rng)
+        self._starts = self._starts or self.task.starts(self.rng)
         return self._starts
 
     def explore(self) -> None:
         """Try starts and moves until neither helps. The more optima rival the best, the longer."""
         race, stage = self._first, self.task.stages[0]
         self._looks_further = True
-        self.try_starts(1)
-        is_clear = getattr(self.task, "is_clear", lambda params: self.task.size == 1)
-        if race.optima and is_clear(self.leader):
-            return
-        self.try_starts(1)
-        leaves_no_move = getattr(self._proposer, "leaves_no_move", lambda params, rng: False)
-        is_agreed = race.optima and race.best.hits > 1 and not race.best.flaw
-        if is_agreed and leaves_no_move(self.leader, self.rng):
-            return
-        self.try_starts(1)
+        for _ in range(3):
+            self.try_starts(1)
+            if race.optima and self._is_clear():
+                return
         budget = race.n_steps + _LEAST_BUDGET + _BUDGET / (1 + stage.work / _STEP_WORK / 4)
         moves, failures, spent = None, 0, race.n_steps
         while failures < self._patience(race):
             if failures % 2 == 0 and race.optima:
-                moves = moves or self._proposer.moves(self.leader, self.rng)
+                moves = moves or self.task.moves(self.leader, self.rng)
                 start = next(moves, None)
             else:
                 start = next(self.fresh_starts(), None)
@@ -174,15 +124,14 @@ class Search:
         return self._races[0]
 
     @property
-    def _proposer(self) -> Proposer:
-        proposer = self.task.stages[0].proposer
-        assert proposer is not None
-        return proposer
-
-    @property
     def _margin(self) -> float:
         """About how far chance alone can move one optimum against another."""
         return 10 + self.task.n_parameters / 2
+
+    def _is_clear(self) -> bool:
+        return (self.task.size == 1 or not self._first.best.flaw) and self.task.is_clear(
+            self.leader
+        )
 
     def _patience(self, race: Race) -> float:
         """Return how many attempts in a row must fail. Rivals add to it, and hits take from it."""
@@ -192,7 +141,7 @@ class Search:
         gaps = (abs(race.best.value - value) for value in ends)
         rivals = len({round(4 * math.log(gap)) for gap in gaps if 0.01 < gap < self._margin})
         patience = _PATIENCE + _PATIENCE_PER_RIVAL * rivals * min(_ENOUGH_HITS / race.best.hits, 2)
-        return float(patience * getattr(self.task, "ruggedness", lambda params: 1)(self.leader))
+        return float(patience * self.task.ruggedness(self.leader))
 
     def _promote(self, problem: Problem, tol: float) -> None:
         """Race the last stage's best optima on a larger one."""
@@ -214,24 +163,23 @@ class Search:
 
     def _look_closer(self, race: Race) -> None:
         """Make moves on more rows than the first sample, while those help a rare component."""
-        closer_look = getattr(self.task, "closer_look", lambda params, stats: None)
         for _ in range(2 * self.task.size if race.optima else 0):
-            if not (stage := closer_look(*race.best.run.point[:2])):
+            if not (found := self.task.closer_look(*race.best.run.point[:2], self.rng)):
                 return
-            trial = Race(stage.problem, replace(self.settings, max_iter=24), 1.0)
-            trial.enter(params := race.best.run.point.params)
-            moves = islice(stage.proposer.moves(params, self.rng), 4)
+            trial = Race(found.problem, replace(self.settings, max_iter=24), 1.0)
+            trial.enter(race.best.run.point.params)
+            moves = islice(found.starts, 4)
             if not (any(map(trial.enter, moves)) and race.enter(trial.best.run.point.params)):
                 return
 
     def _with_overlooked(self, params: Any) -> Any:
         if not (found := self.task.overlooked(params, self.rng)):
             return None
-        problem, start = found
+        problem, starts = found
         trial = Race(problem, replace(self.settings, max_iter=30), 1.0)
         trial.enter(params)
         if not trial.optima:
             return None
         before = trial.best.value
-        is_better = trial.enter(start) and trial.best.value > before + self._margin
+        is_better = trial.enter(next(starts)) and trial.best.value > before + self._margin
         return trial.best.run.point.params if is_better else None

@@ -1,13 +1,14 @@
 """Choosing among models of different sizes, or structures, by an information criterion."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from emstep.arrays import Random
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings
-from emstep.engine.search import Search, Task
+from emstep.engine.search import Search
+from emstep.engine.task import Candidate
 
 # What each criterion adds to -2L for one parameter, given the count n. ICL adds entropy as well.
 PENALTIES: dict[str, Callable[[float], float]] = {
@@ -19,13 +20,6 @@ PENALTIES: dict[str, Callable[[float], float]] = {
 }
 _IN_REACH = 20.0  # How far behind on the criterion a full search might still make up.
 _ROUGH_TOL = 0.05
-
-
-class Candidate(Task, Protocol):
-    def inherit(self, other: Any, params: Any, rng: Random) -> Iterator[Any]:
-        """Give starts made from a fit of a neighbouring candidate."""
-
-    def entropy(self, params: Any) -> float: ...
 
 
 class Selection:

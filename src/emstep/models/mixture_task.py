@@ -10,10 +10,9 @@ import numpy as np
 from scipy.special import entr
 
 from emstep.arrays import Array, Random
-from emstep.engine.problem import Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Settings
-from emstep.engine.search import Stage
+from emstep.engine.task import Candidate, Stage, Trial
 from emstep.executors.batches import Job
 from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Slot
@@ -25,7 +24,7 @@ from emstep.models.samples import Samples, joined, mass_of
 _SOFTENING = 0.02  # Imagined rows.
 
 
-class MixtureTask:
+class MixtureTask(Candidate):
     _n_worst = 256
 
     def __init__(
@@ -44,7 +43,16 @@ class MixtureTask:
         stages = [self._stage(rows) for rows in self._ladder]
         if self.samples.batches:
             stages.append(Stage(self.whole, self.samples.n_rows * self._row_effort))
-        return [replace(stages[0], proposer=self.proposer), *stages[1:]]
+        return stages
+
+    def starts(self, rng: Random) -> Iterator[AllParams | None]:
+        return self.proposer.starts(rng)
+
+    def moves(self, params: AllParams, rng: Random) -> Iterator[AllParams | None]:
+        return self.proposer.moves(params, rng)
+
+    def is_clear(self, params: AllParams) -> bool:
+        return self.size == 1 or self.proposer.leaves_no_move(params, np.random.default_rng(0))
 
     def tells_apart(self, given: AllParams) -> bool:
         """Say whether a start settles which component is which. If not, it needs a partition."""
@@ -96,7 +104,7 @@ class MixtureTask:
     def inherit(self, other: "MixtureTask", params: AllParams, rng: Random) -> Iterator[Any]:
         return self.proposer.inherit(other.model.log_joint(params, self._ladder[0]), rng)
 
-    def overlooked(self, params: AllParams, rng: Random) -> tuple[Problem, Any] | None:
+    def overlooked(self, params: AllParams, rng: Random) -> Trial | None:
         """Seed a component at the whole data's worst-fitted rows, which a sample may lack.
 
         It is tried on a sample to which those rows are added, weighted as the whole data is.
@@ -119,18 +127,17 @@ class MixtureTask:
         table = proposer.model.log_joint(params, proposer.rows)
         spare = proposer.by_need(normalised(table)[0])[0]
         problem = samples.problem(self._model_for(rows), rows)
-        return problem, proposer.reseeded(table, spare, rng, worst=True)
+        return Trial(problem, iter([proposer.reseeded(table, spare, rng, worst=True)]))
 
-    def closer_look(self, params: AllParams, stats: Any) -> Stage | None:
+    def closer_look(self, params: AllParams, stats: Any, rng: Random) -> Trial | None:
         """Give a larger stage for moves, if the first holds too few of a component's rows."""
         counts, first = stats[-1], self._ladder[0]
         rows = [rows for rows in self._ladder if rows.n_rows * self.size <= 2**23][-1:]
         if not rows or rows[0] is first or counts.min() / counts.sum() * first.n_rows > 50:
             return None
-        return replace(self._stage(rows[0]), proposer=self._proposer_for(rows[0]))
+        return Trial(self._stage(rows[0]).problem, self._proposer_for(rows[0]).moves(params, rng))
 
     def entropy(self, params: AllParams) -> float:
-        """Return the entropy of the posteriors, which ICL adds to BIC."""
         return float(sum(self.samples.each(partial(self._entropy, self.model, params))))
 
     # Jobs on the whole data are static, so that a cluster is sent no rows with them.

@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Problem
-from emstep.engine.search import Stage
+from emstep.engine.task import Stage, Task
 from emstep.executors.threads import InMemory
 from emstep.families.normal.density import factorise
 from emstep.kernels.quadratic import LOG_2PI
@@ -45,8 +45,8 @@ class Condensed:
         self.variances = _column_means(rows, self.mean, 2)
 
 
-class FactorTask:
-    """It is its own proposer: a start is a guess at the uniquenesses, with the best loadings."""
+class FactorTask(Task):
+    """A start is a guess at the uniquenesses, with the best loadings."""
 
     def __init__(self, model: FactorModel, data: Condensed) -> None:
         self.model, self._data = model, data
@@ -60,12 +60,11 @@ class FactorTask:
     def stages(self) -> list[Stage]:
         samples, d = self._data.samples, len(self._part.columns)
         if self._data.is_complete:
-            return [Stage(self.whole, 10 * d * min(d, samples.whole.n_rows) * self.size, self)]
+            return [Stage(self.whole, 10 * d * min(d, samples.whole.n_rows) * self.size)]
         return [
             Stage(
                 self.whole if rows is samples.whole else samples.problem(self.model, rows),
                 rows.n_rows * d * (10 + d / 4),
-                self,
             )
             for rows in samples.ladder(50 * d)
         ]
@@ -109,9 +108,6 @@ class FactorTask:
     def ruggedness(self, params: AllParams) -> float:
         """Near a zero uniqueness the optima are many and narrow, so the search must try longer."""
         return 3 if self.model.law(params).own_shares.min() < _CLEAR_SHARE else 1
-
-    def overlooked(self, params: AllParams, rng: Random) -> None:
-        return None
 
     @cached_property
     def _spread(self) -> Spread:

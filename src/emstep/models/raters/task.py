@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from emstep.arrays import Array, Random
-from emstep.engine.search import Stage
+from emstep.engine.task import Stage, Task
 from emstep.families.spaces import ratio
 from emstep.models.composite import AllParams
 from emstep.models.raters.model import RaterModel
@@ -16,7 +16,7 @@ from emstep.models.samples import Samples
 _TEMPER = 0.01  # Imagined ratings in each row of a start. EM never leaves an exact zero.
 
 
-class RaterTask:
+class RaterTask(Task):
     """Every start comes from the items' votes, so that each class begins as its own label.
 
     There is one stage: a sample of items would say little about most raters.
@@ -26,7 +26,10 @@ class RaterTask:
         self.model, self._rows = model, samples.whole
         self.size, self.n_parameters = model.k, model.n_parameters
         self.whole = samples.problem(model, samples.whole)
-        self.stages = [Stage(self.whole, self._rows.n_rows * (4 + model.k), self)]
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        return [Stage(self.whole, self._rows.n_rows * (4 + self.size))]
 
     def complete(self, given: AllParams, rng: Random) -> AllParams:
         """Return a valid start with the `given` parameters, and the others from the votes."""
@@ -46,9 +49,6 @@ class RaterTask:
     def is_clear(self, params: AllParams) -> bool:
         """Where a higher optimum exists, it fits noise or gives a class another meaning."""
         return True
-
-    def overlooked(self, params: AllParams, rng: Random) -> None:
-        return None
 
     def _fitted(self, resp: Array) -> AllParams:
         counts, average = self.model.counts(resp, self._rows), self._average
