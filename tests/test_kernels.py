@@ -57,6 +57,21 @@ def test_panels_of_any_shape_give_densities_and_moments(n, d, k, order, is_diago
         np.testing.assert_allclose(moments.scatter[j], expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("k", range(1, 19))
+def test_moments_are_exact_where_most_weights_are_negligible(k):
+    rng = np.random.default_rng(k)
+    rows, weights = rng.normal(size=(1500, 14)), 1e-40 * rng.random((k, 1500))
+    weights[rng.integers(k, size=1500), np.arange(1500)] = 1
+    weights[0, :700] = 0.5  # More rows than one batch holds.
+    weights[-1] *= 1e-100  # A faint component has moments too.
+    normals = Normals.of(np.zeros((k, 14)), np.tile(np.eye(14), (k, 1, 1)))
+    moments = normals.moments(normals.sums(normals.evaluate(rows)[1], weights))
+    for count, scatter, own in zip(moments.count, moments.scatter, weights, strict=True):
+        np.testing.assert_allclose(
+            scatter / count, np.cov(rows.T, aweights=own, ddof=0), atol=1e-13
+        )
+
+
 def test_leaves_work_on_a_processor_without_wide_vectors_and_with_nowhere_to_cache():
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     program = (

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,3 +30,11 @@ def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Functio
             return cast(Function, njit(signature, **options)(function))
 
     return decorate
+
+
+def inner(function: Function) -> Function:
+    """Compile a function as a part of the leaves that call it. It may make no array of its own,
+    which spares it Numba's counting of references. Its sums may vectorise.
+    """
+    options = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **options)(function))

@@ -34,10 +34,13 @@ def exp(x: float) -> float:
     shifted = x * 1.4426950408889634 + _ROUNDER
     power = shifted - _ROUNDER
     r = x - power * _LN2_HIGH - power * _LN2_LOW
-    series = 1 / 3628800 + r * (1 / 39916800 + r * (1 / 479001600))
-    series = 1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * series))
-    series = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * series))
-    series = 1.0 + r * (1.0 + r * (0.5 + r * (1 / 6 + r * series)))
+    # Taylor's series, economised on |r| < ln(2) / 2, and in two halves that run side by side.
+    s = r * r
+    even = 2.4801521299750923e-05 + s * 2.7620086491464514e-07
+    even = 0.5000000000000001 + s * (0.04166666666662413 + s * (0.001388888891721154 + s * even))
+    odd = 0.00019841269874817515 + s * (2.75572554044176e-06 + s * 2.5105215165649368e-08)
+    odd = 1.0 + s * (0.1666666666666667 + s * (0.008333333333326136 + s * odd))
+    series = (1.0 + s * even) + r * odd
     value: float = series * float_of((bits_of(shifted) + 1023) << 52)
     return 0.0 if x < LOG_NEGLIGIBLE else value
 

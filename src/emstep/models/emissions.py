@@ -23,7 +23,7 @@ class Emissions:
         self.are_alike = all(slot.k == k for slot in slots)
         self.row_cost = k + sum(slot.part.width(slot.k) for slot in slots)
         self.row_effort = 2 + k + sum(slot.part.effort(slot.k) for slot in slots)
-        self.tile_size = max(_TILE_CELLS // self.row_cost, 512)
+        self.tile_size = max(_TILE_CELLS // self.row_cost, 256)
 
     def chunks(self, rows: Rows) -> list[Rows]:
         """Cut rows into the threads' units of work, whatever the number of threads."""

@@ -10,6 +10,7 @@ from emstep.arrays import Array
 from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps, groups_of
 from emstep.families.normal.moments import Moments, diagonal
 from emstep.kernels import panels, quadratic
+from emstep.kernels.products import sum_products
 
 # Sums about an origin lose this factor of their precision; a component farther away, in squared
 # standard deviations, gets an origin nearer to it.
@@ -48,11 +49,10 @@ class Normals:
         """Return the (k, n) log densities of the cells that are not empty."""
         work, tables = Work([], None), []
         for own in self._groups:
-            packed, has_gaps = panels.pack(rows, self.origins[own][0])
+            law = self.origins[own][0], self._maps[own], self.log_peak[own]
+            table, packed, has_gaps = panels.log_densities(rows, *law)
             work.panels.append(packed)
-            tables.append(
-                panels.log_densities(packed, self._maps[own], self.log_peak[own], len(rows))
-            )
+            tables.append(table)
         table = self._in_order(tables)
         if has_gaps:
             kind = CorrelatedGaps if self.precision.ndim == 3 else IndependentGaps
@@ -66,9 +66,8 @@ class Normals:
         """
         weights = np.ascontiguousarray(weights)
         groups = zip(work.panels, self._groups, strict=True)
-        sums = self._in_order(
-            [panels.sum_products(x, weights[own], self._pairs) for x, own in groups]
-        )
+        pairs, count = self._pairs
+        sums = self._in_order([sum_products(x, weights[own], pairs)[:count].T for x, own in groups])
         if work.gaps:
             work.gaps.add_sums(sums, weights, weights if spread_weights is None else spread_weights)
         return sums
@@ -76,7 +75,9 @@ class Normals:
     def moments(self, sums: Array) -> Moments:
         k, d = self.mean.shape
         mean, scatter, noise = np.empty((k, d)), np.empty(self.precision.shape), np.empty((k, d))
-        quadratic.centre_moments(sums, self.origins, mean, scatter.reshape(k, d, -1), noise)
+        quadratic.centre_moments(
+            np.ascontiguousarray(sums), self.origins, mean, scatter.reshape(k, d, -1), noise
+        )
         return Moments(sums[:, 0], mean, scatter, noise)
 
     def _in_order(self, parts: list[Array]) -> Array:
@@ -100,8 +101,13 @@ def factorise(covariance: Array) -> tuple[Array, Array, Array] | None:
 
 
 @cache
-def _pairs(d: int, is_diagonal: bool) -> Array:
-    """List the columns of (1, x) whose products are summed: the upper triangle, row by row."""
+def _pairs(d: int, is_diagonal: bool) -> tuple[Array, int]:
+    """List the columns of (1, x) whose products are summed: the upper triangle, row by row.
+
+    The list is padded to a multiple of three, and comes with its true length.
+    """
     if is_diagonal:
-        return np.array([(0, a) for a in range(1 + d)] + [(a, a) for a in range(1, 1 + d)])
-    return np.column_stack(np.triu_indices(1 + d))
+        pairs = np.array([(0, a) for a in range(1 + d)] + [(a, a) for a in range(1, 1 + d)])
+    else:
+        pairs = np.column_stack(np.triu_indices(1 + d))
+    return np.pad(pairs, [(0, -len(pairs) % 3), (0, 0)]), len(pairs)
