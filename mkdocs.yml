@@ -2,7 +2,7 @@ site_name: emstep
 site_description: Maximum-likelihood fitting with hidden variables by the EM algorithm
 use_directory_urls: false  # So that the pages also open from files.
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 not_in_nav: /examples/
 hooks: [docs/hooks.py]
@@ -43,6 +43,7 @@ plugins:
               returns_multiple_items: false
               returns_named_value: false
             docstring_section_style: list
+            extensions: [docs/defaults.py]
             filters: ["!^_"]
             inherited_members: true
             line_length: 80
@@ -54,7 +55,7 @@ plugins:
             show_source: false
 
 nav:
-  - emstep: index.md
+  - Overview: index.md
   - Coming from:
       - scikit-learn: scikit-learn.md
       - mclust: mclust.md
