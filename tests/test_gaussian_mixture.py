@@ -194,3 +194,62 @@ def test_three_coins_end_where_li_hang_says():
         found = model.params_["weights"][0], *model.params_["bernoulli.p"].ravel()
         assert found == pytest.approx(end, abs=5e-5)
         assert (model.log_likelihood_, model.status_) == (pytest.approx(-6.730117), "converged")
+
+
+@pytest.mark.parametrize("share_empty", [0, 0.1])
+@pytest.mark.parametrize("distance", [1, 1e6])
+def test_wide_tied_steps_equal_the_pooled_steps_of_free_components(share_empty, distance):
+    rng = np.random.default_rng(0)
+    means = rng.normal(size=(5, 20)) + np.array([0, 0, 0, distance, distance])[:, None]
+    data = means[rng.integers(5, size=901)] + rng.normal(size=(901, 20))
+    data[rng.random(data.shape) < share_empty] = np.nan
+    start = {"weights": np.full(5, 0.2), "gaussian.mean": means, "gaussian.covariance": np.eye(20)}
+    options = {"start": start, "max_iter": 1, "accelerate": False, "verify": True}
+    with pytest.warns(emstep.FitWarning, match="max_iter"):
+        tied, free = [
+            emstep.GaussianMixture(5, covariance_type=kind, **options).fit(data)
+            for kind in ("tied", "full")
+        ]
+    pooled = np.tensordot(free.weights_, free.covariances_, 1)
+    np.testing.assert_allclose(tied.covariances_, pooled, atol=1e-8)
+    free.set_params(start=tied.params_, max_iter=0).fit(data)
+    np.testing.assert_allclose(tied.score_samples(data), free.score_samples(data), atol=1e-7)
+
+
+@pytest.mark.parametrize("covariance", ["full", "diag"])
+def test_samples_follow_the_model_whatever_the_threads(covariance):
+    data = np.random.default_rng(0).gamma(2, size=(300, 3)).cumsum(1)
+    model = emstep.GaussianMixture(3, covariance_type=covariance, n_init=1).fit(data)
+    rows, components = model.sample(200_000)
+    np.testing.assert_allclose(np.bincount(components) / 200_000, model.weights_, atol=0.005)
+    for j, expected in enumerate(model.params_["gaussian.covariance"]):
+        white = np.linalg.solve(
+            np.linalg.cholesky(expected), (rows[components == j] - model.means_[j]).T
+        )
+        np.testing.assert_allclose(white @ white.T / white.shape[1], np.eye(3), atol=0.04)
+    assert len(np.unique(rows[:, 0])) == len(rows)
+    np.testing.assert_array_equal(model.set_params(n_jobs=1).sample(200_000)[0], rows)
+    assert (model.sample(5, random_state=1)[0] != model.sample(5, random_state=2)[0]).all()
+
+
+def test_writing_to_an_attribute_leaves_the_model_alone():
+    data = np.random.default_rng(0).normal(size=(50, 2))
+    model = emstep.GaussianMixture(1).fit(data)
+    for name in "weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_":
+        getattr(model, name)[...] = 9
+    assert model.score(data) * 50 == pytest.approx(model.log_likelihood_)
+
+
+def test_a_column_too_small_to_square_is_refused():
+    data = np.random.default_rng(0).normal(size=(50, 2))
+    plain = emstep.GaussianMixture(1).fit(data).log_likelihood_
+    small = emstep.GaussianMixture(1).fit(data * [1, 1e-100]).log_likelihood_
+    assert small == pytest.approx(plain + 50 * np.log(1e100))
+    with pytest.raises(emstep.DataError, match=r"Column 1, row 0 holds .*e-161.* too small"):
+        emstep.GaussianMixture(1).fit(data * [1, 1e-160])
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(emstep.FitWarning) as caught:
+        emstep.GaussianMixture(1).fit([[1.0, 2.0], [1.0, 3.0], [1.0, 5.0]])
+    assert {warning.filename for warning in caught} == {__file__}

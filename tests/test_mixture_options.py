@@ -20,6 +20,7 @@ from emstep import (
     Poisson,
     StudentT,
     Uniform,
+    load,
 )
 
 N = 300
@@ -199,6 +200,34 @@ def test_normal_and_dirichlet_priors_give_their_modes():
     np.testing.assert_allclose(params["gaussian.mean"][1], mean)
     np.testing.assert_allclose(params["gaussian.covariance"][1], scatter / (len(rows) + 50))
     assert params["weights"][1] == pytest.approx((len(rows) + 10) / (N + 20))
+
+
+@pytest.mark.parametrize("covariance", ["full", "diag"])
+def test_the_default_normal_prior_leaves_the_means_free(covariance, tmp_path):
+    model = Mixture(2, Gaussian(XY, covariance), prior={"gaussian": 7}).fit(WHOLE, labels=Z)
+    rows, params = WHOLE[XY][Z == 1].to_numpy(), model.params_
+    imagined = 7 * np.diag(WHOLE[XY].var(ddof=0)) / 2 ** (2 / 2)
+    mode = (len(rows) * np.cov(rows.T, ddof=0) + imagined) / (len(rows) + 7)
+    np.testing.assert_allclose(params["gaussian.mean"][1], rows.mean(0))
+    expected = mode if covariance == "full" else np.diag(mode.diagonal())
+    np.testing.assert_allclose(params["gaussian.covariance"][1], expected)
+    model.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json").estimates(WHOLE, labels=Z)
+    np.testing.assert_allclose(loaded["std_error"], model.estimates()["std_error"], rtol=1e-5)
+
+
+def test_labels_give_the_number_of_components():
+    assert Mixture(families=Gaussian(XY)).fit(WHOLE, labels=Z).n_components_ == 2
+
+
+def test_a_list_of_structures_is_chosen_from():
+    model = Mixture(2, Gaussian(XY, ["diag", "EII", "V"])).fit(WHOLE)
+    assert sorted(model.selection_["covariance"]) == ["EII", "VVI", "VVV"]
+
+
+def test_unlike_components_cannot_be_tied():
+    with pytest.raises(ValueError, match="cannot share"):
+        Mixture(components=[Gaussian(XY, "tied"), Gaussian(XY, "tied"), Uniform(XY)]).fit(WHOLE)
 
 
 def test_auto_chooses_the_structure_with_the_best_bic():

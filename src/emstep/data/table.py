@@ -77,9 +77,7 @@ class Table:
         block = self._blocks.get(tuple(names))
         if block is None:
             block = self._floats(names)
-            # Not by BLAS, whose threads would go on spinning through the fit.
-            highest, lowest = np.fmax.reduce(block, None), np.fmin.reduce(block, None)
-            if max(float(highest), -float(lowest)) > _LARGEST:
+            if _is_beyond(block):
                 self.refuse(np.isinf(block), names, "which is not finite")
                 self.refuse(abs(block) > _LARGEST, names, "which is too large to compute with")
             self._blocks[tuple(names)] = block
@@ -119,7 +117,7 @@ class Table:
             row, position = np.argwhere(bad.reshape(self.n_rows, -1))[0]
             self._fail(names[position], row, reason)
 
-    def select(self, rows: Array) -> "Table":
+    def select(self, rows: Array | slice) -> "Table":
         """Return some rows, which keep their names."""
         return Table(pd.DataFrame(self._data, copy=False).iloc[rows], self._missing)
 
@@ -206,6 +204,13 @@ class Table:
         value = value.item() if isinstance(value, np.generic) else value
         shown = "is empty" if pd.isna(value) is True else f"holds {value!r:.80}"
         raise DataError(f"Column {name!r}, {self.row_name(row)} {shown}, {reason}.")
+
+
+def _is_beyond(block: Array) -> bool:
+    from emstep.kernels.magnitude import count_beyond  # Reading a file needs no Numba.
+
+    runs = [block.ravel("K")] if block.flags.forc else block.T
+    return any(count_beyond(cells, _LARGEST) for cells in runs)
 
 
 def names_a_column(value: Any) -> bool:

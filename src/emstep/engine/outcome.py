@@ -66,7 +66,5 @@ class Outcome:
         if self.status is Status.DEGENERATE:
             return f"The fit is degenerate: {self.flaw}."
         if self.status is Status.MAX_ITER:
-            return (
-                f"The fit stopped at max_iter, after {len(self.steps)} steps, before it converged."
-            )
+            return f"The fit stopped at max_iter = {len(self.steps)}, before it converged."
         return None

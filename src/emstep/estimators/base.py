@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -20,7 +19,7 @@ from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings, Status
 from emstep.engine.search import Search
 from emstep.engine.selection import Selection
-from emstep.errors import DataError, FitWarning
+from emstep.errors import DataError, FitWarning, warn
 from emstep.estimators.checkpoint import journal_at
 from emstep.estimators.layout import unclaimed
 from emstep.estimators.showing import Showing
@@ -159,12 +158,12 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
 
     def _warn(self, message: str, category: type[Warning] = FitWarning) -> None:
         self.notes_.append(message)
-        warnings.warn(message, category, stacklevel=3)
+        warn(message, category)
 
-    def _rng(self) -> Random:
-        if isinstance(self.random_state, np.random.RandomState):
-            return np.random.default_rng(self.random_state.randint(2**31))
-        return np.random.default_rng(self.random_state)
+    def _rng(self, random_state: Any = None) -> Random:
+        seed = self.random_state if random_state is None else random_state
+        is_legacy = isinstance(seed, np.random.RandomState)
+        return np.random.default_rng(seed.randint(2**31) if is_legacy else seed)
 
     def _n_starts(self) -> int | None:
         """Return `n_init` as a number, or None for the full search."""
@@ -216,7 +215,8 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         meter.listener = meter.journal = None
         if not self._keep(selection, interrupted=False):
             raise DataError(self._why_impossible(tasks[0]))
-        if complaint := self._outcome.complaint:
+        # With max_iter=0 a model is only being written down.
+        if self.max_iter and (complaint := self._outcome.complaint):
             is_slow = self.status_ is Status.MAX_ITER
             self._warn(complaint, MaxIterWarning if is_slow else FitWarning)
 

@@ -8,27 +8,61 @@ import pandas as pd
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
+from emstep.executors.threads import Workers
+from emstep.families.base import Family
+from emstep.families.part import Params
 from emstep.models.composite import AllParams, Slot
 from emstep.models.rows import widened
 
 _TILE = 4096
+_CHUNK_CELLS = 2**14
+_MOST_CHUNKS = 16
 
 
 def draw(
-    slots: Sequence[Slot], params: AllParams, components: Array, given: Table | None, rng: Random
+    slots: Sequence[Slot],
+    params: AllParams,
+    components: Array,
+    given: Table | None,
+    rng: Random,
+    n_jobs: int | None = 1,
 ) -> pd.DataFrame:
     """Draw one row from each of `components`. `given` holds the families' inputs for those rows."""
     parts: dict[int, list[pd.DataFrame]] = {}
+    is_unlike = any(slot.first for slot in slots)
     for slot, own in zip(slots, params, strict=False):
-        rows = np.flatnonzero((components >= slot.first) & (components < slot.first + slot.k))
-        if len(rows):
-            drawn = slot.part.sample(
-                own, components[rows] - slot.first, given and given.select(rows), rng
-            )
+        rows = np.flatnonzero(components == slot.first) if is_unlike else slice(None)
+        if len(members := components[rows] - slot.first):
+            drawn = draw_block(slot.part, own, members, given and given.select(rows), rng, n_jobs)
             frame = pd.DataFrame(drawn, copy=False).set_axis(slot.part.columns, axis=1)
-            parts.setdefault(slot.first, []).append(frame.set_axis(rows))
+            index = rows if isinstance(rows, np.ndarray) else pd.RangeIndex(len(members))
+            parts.setdefault(slot.first, []).append(frame.set_axis(index))
     frames = [pd.concat(own, axis=1) for own in parts.values()]
-    return pd.concat(frames).sort_index().reset_index(drop=True)
+    return pd.concat(frames).sort_index().reset_index(drop=True) if is_unlike else frames[0]
+
+
+def draw_block(
+    family: Family,
+    params: Params,
+    components: Array,
+    given: Table | None,
+    rng: Random,
+    n_jobs: int | None,
+) -> Any:
+    """Draw a family's columns. Each chunk has a stream of its own, whatever the threads."""
+    count = min(len(components) * len(family.columns) // _CHUNK_CELLS, _MOST_CHUNKS)
+    if count < 2:
+        return family.sample(params, components, given, rng)
+    cuts = np.linspace(0, len(components), count + 1).astype(int)
+
+    def draw_chunk(job: tuple[slice, Random]) -> Any:
+        rows, stream = job
+        return family.sample(params, components[rows], given and given.select(rows), stream)
+
+    chunks = zip(map(slice, cuts[:-1], cuts[1:]), rng.spawn(count), strict=True)
+    with Workers(n_jobs) as workers:
+        parts = workers.map(draw_chunk, list(chunks))
+    return pd.concat(parts) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
 
 
 def fill(

@@ -11,6 +11,7 @@ from emstep.data.table import Table
 from emstep.engine.guide import Guide
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
+from emstep.estimators import cells
 from emstep.estimators.aside import Aside
 from emstep.estimators.base import Estimator
 from emstep.estimators.feed import Feed, Piece
@@ -63,7 +64,7 @@ class FamilyFit(Estimator):
         with Workers(self.n_jobs) as workers:
             self._fit_with(workers, X, start, arguments)
         for slot in self._model.emissions.slots:
-            for note in slot.part.notes():
+            for note in slot.part.notes() if slot.part.n_parameters(slot.k, slot.fixed) else ():
                 self._warn(note)
         return self
 
@@ -135,6 +136,29 @@ class FamilyFit(Estimator):
             return None if marks.all() else piece.select(np.flatnonzero(~marks))
 
         return feed.map(ordinary), (log_likelihood, aside.strays.n_parameters)
+
+    def _covariates(self, n_samples: int | None, X: Any) -> tuple[Table | None, int]:
+        """Return the table of inputs for `sample`, if there is one, and how many rows to draw."""
+        self._fitted()
+        events = [family.event for family in self._design.families]
+        if X is None and (needed := [name for name in self._design.inputs if name not in events]):
+            raise ValueError(f"This model needs X with the columns {needed} to sample.")
+        given = None if X is None else Table(X, self.missing)
+        n = given.n_rows if given else 1 if n_samples is None else n_samples
+        if not (isinstance(n, (int, np.integer)) and n >= 1 and n_samples in (None, n)):
+            raise ValueError(f"n_samples must be at least 1, and match any X, not {n_samples!r}.")
+        return given, int(n)
+
+    def _drawn(self, components: Array, given: Table | None, rng: Random, as_array: bool) -> Any:
+        """Draw a row from each component, with the modelled columns in the data's order."""
+        slots = self._model.emissions.slots[: len(self._design.families)]
+        modelled, params = set(self._design.columns), self._outcome.params
+        names = [name for name in self._names if name in modelled]
+        if as_array and len(slots) == 1 and names == (family := slots[0].part).columns:
+            block = cells.draw_block(family, params[0], components, given, rng, self.n_jobs)
+            return block if isinstance(block, np.ndarray) else block.to_numpy(copy=True)
+        frame = cells.draw(slots, params, components, given, rng, self.n_jobs)[names]
+        return frame.to_numpy(copy=True) if as_array else frame
 
     def _ordinary(self, table: Table) -> Table:
         """Empty the cells that an extra component explains."""

@@ -20,26 +20,37 @@ from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.online import OnlineMixture
 from emstep.estimators.units import Units
 from emstep.families.gaussian import Gaussian
-from emstep.families.normal.moments import as_matrices, diagonal
+from emstep.families.normal.moments import as_matrices
 from emstep.models.proposals import START_KINDS
 
 _INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
 
 
 class GaussianMixture(ClassStatistics, OnlineMixture):
-    """A mixture of normal distributions, with the parameters, attributes and methods of
-    `sklearn.mixture.GaussianMixture`, and the further options of `Mixture`.
+    """A mixture of normal distributions, with the interface of scikit-learn's `GaussianMixture`.
 
-    `n_components` may be a range. `covariance_type` may also be an mclust code, which gives
-    `covariances_` the shape (k, d, d), or "auto". `tol` is a distance in total log-likelihood, and
-    `reg_covar` is a floor under the variances, not a ridge.
+    It also has the further options, attributes and methods of [`Mixture`][emstep.Mixture].
+
+    Args:
+        n_components: A number, or a range to choose from by `criterion`.
+        covariance_type: As `covariance` in [`Gaussian`][emstep.Gaussian].
+        tol: Stop within this estimated distance of the limit, in total log-likelihood.
+        reg_covar: A floor under the variances, and not a ridge. By default the data sets it.
+        init_params: The first kind of start; with a number as `n_init`, the only kind.
+        weights_init: Starting weights, (k,).
+        means_init: Starting means, (k, d).
+        precisions_init: Starting inverse covariances, in the shape of `precisions_`.
+        warm_start: Whether a second `fit` starts where the first ended.
+        verbose_interval: The passes between the lines that `verbose` prints.
     """
+
+    _samples_arrays = True
 
     def __init__(
         self,
         n_components: int | Iterable[int] = 1,
         *,
-        covariance_type: str = "full",
+        covariance_type: str | Sequence[str] = "full",
         tol: float = Settings.tol,
         reg_covar: float | None = None,
         max_iter: int = Settings.max_iter,
@@ -88,35 +99,36 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
         self.n_jobs = n_jobs
         self.checkpoint = checkpoint
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the mixture. `sample_weight`, an array or a column's name, counts repeats."""
-        return self._fit(X, self._start(), sample_weight=sample_weight)
-
-    def sample(self, n_samples: int | None = 1, X: Any = None) -> tuple[Array, Array]:
-        """Return an array of random rows, and their components."""
-        rows, components = super().sample(n_samples, X)
-        return np.asarray(rows), components
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **arguments: Any) -> Self:
+        """Fit the mixture. It takes the arguments of [`Mixture.fit`][emstep.Mixture.fit]."""
+        return self._fit(X, self._start(), sample_weight=sample_weight, **arguments)
 
     @property
     def weights_(self) -> Array:
+        """The components' weights, (k,)."""
         self._fitted()
-        return self._weights
+        return self._weights.copy()
 
     @property
     def means_(self) -> Array:
+        """The means, (k, d)."""
         self._fitted()
-        return np.asarray(self._outcome.params[0]["mean"])
+        return np.array(self._outcome.params[0]["mean"])
 
     @property
     def covariances_(self) -> Array:
-        return self._shaped(self._stack())
+        """The covariances: (d, d) if tied, (k, d) if diag, (k,) if spherical, else (k, d, d)."""
+        self._fitted()
+        return self._shaped(self._outcome.params[0]["covariance"])
 
     @property
     def precisions_(self) -> Array:
+        """The inverses of `covariances_`, in the same shape."""
         return self._shaped(self._normals().precision)
 
     @property
     def precisions_cholesky_(self) -> Array:
+        """Upper triangles U with U Uᵀ equal to `precisions_`, in the same shape."""
         whitener = self._normals().whitener
         return self._shaped(whitener if whitener.ndim == 2 else whitener.mT)
 
@@ -127,11 +139,13 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
 
     @property
     def converged_(self) -> bool:
+        """Whether the winning run came within `tol` of its limit."""
         self._fitted()
         return self._outcome.distance < self.tol and self.status_ is not Status.INTERRUPTED
 
     @property
     def n_iter_(self) -> int:
+        """The steps of the winning run."""
         self._fitted()
         return len(self._outcome.steps)
 
@@ -147,25 +161,23 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
         strays = self.lower_bound_ - self._outcome.log_likelihood / self._n
         return [step.log_likelihood / self._n + strays for step in self._outcome.steps]
 
-    def _stack(self) -> Array:
-        self._fitted()
-        return np.asarray(self._outcome.params[0]["covariance"])
-
     def _normals(self) -> Any:
         return self._fitted().ready(self._outcome.params)[0]
 
     def _shaped(self, stack: Array) -> Array:
+        stack = stack.copy()  # A write to the result must not change the model.
         match self.covariance_type_:
             case "tied":
                 return np.asarray(stack[0])
             case "diag":
                 return stack
             case "spherical":
-                return diagonal(stack)[:, 0]
+                return stack[:, 0]
         return as_matrices(stack)
 
     def _table(self, X: Any) -> Table:
-        if hasattr(X, "columns") or isinstance(X, str) or hasattr(X, "__fspath__"):
+        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
+        if is_plain or hasattr(X, "columns") or isinstance(X, str) or hasattr(X, "__fspath__"):
             return super()._table(X)
         try:
             checked = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)

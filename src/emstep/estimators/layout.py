@@ -97,7 +97,7 @@ def _with_prior(slot: Slot, name: str, prior: Any, pooled: dict[str, Any]) -> Sl
     centre = Composite([slot]).accept(
         {prefix + key: value for key, value in given.items()}, "prior"
     )
-    imagined = pooled | centre[0], float(rows)
+    imagined = slot.part.prior_centre(pooled) | centre[0], float(rows)
     statistics = slot.part.prior_statistics(*imagined)
     if statistics is None:
         raise ValueError(

@@ -19,8 +19,8 @@ class Mixture(ClassStatistics, OnlineMixture):
     """A finite mixture over the columns of a table, fitted to the best optimum found.
 
     Args:
-        n_components: A number, or a range to choose from by `criterion`. The default is 1, or
-            the length of `components`.
+        n_components: A number, or a range to choose from by `criterion`. By default it is
+            the length of `components`, or the number of distinct `labels`, or else 1.
         families: Distributions that are independent given the component. By default they are
             chosen from the columns' types.
         membership: A formula of covariates on which the weights depend.
@@ -40,6 +40,19 @@ class Mixture(ClassStatistics, OnlineMixture):
         n_jobs: Threads; by default one for each core. The result does not depend on it.
         verbose: Whether a long fit shows its progress on standard error.
         checkpoint: A file that records the fit as it goes. The same call resumes from it.
+
+    Attributes:
+        log_likelihood_ (float): The total over all rows, with all constants and no prior.
+        bic_ (float): −2L + p log n on the training data. Lower is better.
+        status_ (Status): How the fit ended.
+        n_components_ (int): The number of components that was used.
+        n_parameters_ (int): The nominal count of free parameters.
+        n_passes_ (float): E-steps over the data, for all starts. A sample counts as its share.
+        families_ (list): The families, as they were bound to the columns.
+        selection_ (DataFrame | None): A row for each candidate, if there was a choice.
+        labels_ (list | None): The first components' names, if `labels` held text.
+        set_aside_ (ndarray): The positions of the stray rows that got an extra component.
+        notes_ (list): The fit's warnings and remarks, in words.
     """
 
     def __init__(
@@ -134,7 +147,9 @@ class Mixture(ClassStatistics, OnlineMixture):
             if self.families is not None or self.n_components not in (None, len(lists)):
                 raise ValueError("components stands in place of both families and n_components.")
             return MixtureDesign(lists, True, membership), sizes_from(len(lists), "len(components)")
-        sizes = sizes_from(1 if self.n_components is None else self.n_components, "n_components")
+        labelled = 1 if units.labels is None else max(int(units.labels.max()) + 1, 1)
+        size = labelled if self.n_components is None else self.n_components
+        sizes = sizes_from(size, "n_components")
         if self.families is not None:
             return MixtureDesign([layout.as_families(self.families)], False, membership), sizes
         families = self._infer_families(table, reserved, units.weights)

@@ -44,6 +44,12 @@ class MixtureDesign:
         lists = [layout.with_columns(families, table, reserved) for families in self.lists]
         design = replace(self, lists=lists)
         design._check_comparable()
+        tying = [type(family) for family in design.families if family.ties_components]
+        for kind in (kind for kind in tying if self.is_unlike and tying.count(kind) > 1):
+            raise ValueError(
+                f"Each of the components has a {kind.__name__} of its own, so they cannot share "
+                "parameters. Use a structure such as 'full' or 'diag', or n_components."
+            )
         return design
 
     def bind(self, table: Table) -> "MixtureDesign":

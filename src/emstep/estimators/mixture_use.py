@@ -1,7 +1,7 @@
 """Using a fitted mixture: predicting, scoring, sampling and imputing."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from emstep.estimators.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.mixture_fit import MixtureFit, refuse_impossible
 from emstep.estimators.units import Units
 from emstep.executors.threads import Workers
+from emstep.kernels.draws import pick
 from emstep.kernels.largest import largest_rows
 from emstep.models.mixture import normalised
 from emstep.models.rows import Rows
@@ -19,6 +20,8 @@ from emstep.models.rows import Rows
 
 class MixtureUse(MixtureFit):
     """Each method takes the further arguments that `fit` takes."""
+
+    _samples_arrays: ClassVar[bool] = False  # Even after a fit to a table.
 
     @property
     def params_(self) -> dict[str, Array]:
@@ -28,6 +31,7 @@ class MixtureUse(MixtureFit):
         return {"weights": self._weights.copy(), **others}
 
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Any:
+        """Fit, and return `predict` of the same rows."""
         return self.fit(X, **arguments).predict(X, **arguments)
 
     @joined_over_batches(int)
@@ -48,31 +52,26 @@ class MixtureUse(MixtureFit):
         """Return the log-likelihood of each row, or of each group in order of appearance."""
         return self._scores(*self._read(X, **arguments))
 
-    def sample(self, n_samples: int | None = None, X: Any = None) -> tuple[Any, Array]:
+    def sample(
+        self, n_samples: int | None = None, X: Any = None, *, random_state: Any = None
+    ) -> tuple[Any, Array]:
         """Return random rows and their components.
 
-        A model with covariates, or a column of trials, draws one row for each row of `X`.
+        Args:
+            n_samples: How many rows to draw; by default one, or one for each row of `X`.
+            X: The covariates or trials, for a model that has them.
+            random_state: A seed or a NumPy generator. By default it is the model's, so that each
+                call gives the same rows.
         """
-        model, rng, design = self._fitted(), self._rng(), self._design
-        events = [getattr(family, "event", None) for family in design.families]
-        if X is None and (needed := [name for name in design.inputs if name not in events]):
-            raise ValueError(f"This model needs X with the columns {needed} to sample.")
-        given = None if X is None else Table(X, self.missing)
-        n = (1 if n_samples is None else n_samples) if given is None else given.n_rows
-        if n < 1 or n_samples not in (None, n):
-            raise ValueError(f"n_samples must be at least 1, and match any X, not {n_samples!r}.")
-        params = self._outcome.params
-        if given and design.membership:
-            prepared = design.membership.prepare(params[-1])
-            odds = normalised(
-                design.membership.evaluate(design.membership.read(given), prepared)[0]
-            )[0]
+        (given, n), rng = self._covariates(n_samples, X), self._rng(random_state)
+        if given and (membership := self._design.membership):
+            prepared = membership.prepare(self._outcome.params[-1])
+            odds = normalised(membership.evaluate(membership.read(given), prepared)[0])[0]
             components = (odds.cumsum(0)[:-1] < rng.random(n)).sum(0)
         else:
-            components = rng.choice(model.k, n, p=self._weights / self._weights.sum())
-        frame = cells.draw(model.slots[:-1], params, components, given, rng)
-        frame = frame[[name for name in self._names if name in design.columns]]
-        return frame if self._is_named else frame.to_numpy(copy=True), components
+            components = pick(self._weights, rng.random(n))
+        as_array = self._samples_arrays or not self._is_named
+        return self._drawn(components, given, rng, as_array), components
 
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with its empty cells filled, given the rest of their rows.
@@ -113,20 +112,20 @@ class MixtureUse(MixtureFit):
         units: Units,
         shape: tuple[int, ...],
         dtype: Any,
-        pick: Callable[[Array, Array], Array],
+        take: Callable[[Array, Array], Array],
     ) -> Array:
-        """Return `pick(responsibilities, log-likelihoods)` for every unit, tile by tile."""
+        """Return `take(responsibilities, log-likelihoods)` for every unit, tile by tile."""
         rows: Rows = self._design.read(self._ordinary(table), units)
         out = np.empty((rows.n_units, *shape), dtype)
 
         is_possible = np.empty(rows.n_units, bool)
 
         def keep(at: slice, resp: Array, scores: Array) -> None:
-            out[at], is_possible[at] = pick(resp, scores), scores > -np.inf
+            out[at], is_possible[at] = take(resp, scores), scores > -np.inf
 
         with Workers(self.n_jobs) as workers:
             self._model.posterior(self._outcome.params, rows, workers, keep)
-        if pick is not _scores and not is_possible.all():
+        if take is not _scores and not is_possible.all():
             refuse_impossible(self._design, table, units, is_possible)
         return out
 

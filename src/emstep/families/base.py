@@ -22,9 +22,17 @@ class Family(Part):
 
     A fit calls `bind` once, `read` once for each table, and the rest on tiles of the block that
     `read` returned. Shapes below have n rows, k components and m columns in the block.
+
+    Args:
+        columns: A column's name, or several.
+        name: The prefix of its keys in `params_`; by default the class's name in lower case.
     """
 
     is_continuous = True  # False if `evaluate` gives probabilities rather than densities.
+    event: Hashable = None  # The column that is 0 where a time is censored.
+    formula: str | None = None  # Of a family whose parameters are coefficients.
+    link_name = ""  # What those predict, such as "the log odds", unless it is the mean.
+    scale_name = ""  # Such as "log", if the parameters describe a function of the cells.
 
     def __init__(self, columns: Columns = None, *, name: str | None = None) -> None:
         if isinstance(columns, (str, int)):
@@ -45,6 +53,11 @@ class Family(Part):
     def inputs(self) -> list[Hashable]:
         """The columns that it reads but does not model, such as covariates and trials."""
         return []
+
+    @property
+    def ties_components(self) -> bool:
+        """Whether a parameter is common to all components, which unlike ones cannot have."""
+        return False
 
     def atoms(self, table: "Table") -> Array | None:
         """Mark the rows on which this family puts all its probability, if it is a point mass."""
@@ -76,6 +89,7 @@ class Family(Part):
         return []
 
     def describe(self, index: tuple[int, ...]) -> str:
+        """Name the columns that an index into a parameter stands for."""
         return ", ".join(str(self.columns[a]) for a in index)
 
     def read(self, table: "Table") -> Array:

@@ -1,6 +1,7 @@
 """The multivariate normal distribution."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, Self
@@ -12,41 +13,55 @@ from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.families.base import Columns, Family, standardise
 from emstep.families.normal import covariances, held, structures
-from emstep.families.normal.density import Normals, Work, factorise
+from emstep.families.normal.density import Normals, TiedNormals, Work
 from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
 from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space, checked
+from emstep.kernels.draws import colour
 
 MAX_CORRELATED = 2000
+_TIED_FROM = 1500  # k d², past which sharing a row's products saves more than it costs.
 
 
 class Gaussian(Family):
     """Normal columns. The parameters are `mean`, (k, d), and `covariance`, (k, d, d).
 
-    `covariance` is "full", "tied", "diag", "spherical", an mclust code from "EII" to "VVV", or
-    "auto" to choose among those. No variance, in any direction, falls below `min_variance`.
+    Args:
+        columns: The columns that it describes; by default all that no other family takes.
+        covariance: "full", "tied", "diag", "spherical", or an mclust code: "EII" to "VVV", "E" or
+            "V". A list of these is chosen from by the model's criterion, and "auto" means all.
+        min_variance: No variance, in any direction, falls below it.
+        name: The prefix of its keys in `params_`.
     """
+
+    _recent: tuple[tuple[Array, Array, Normals | None], ...] = ()
 
     def __init__(
         self,
         columns: Columns = None,
-        covariance: str = "full",
+        covariance: str | Sequence[str] = "full",
         *,
         min_variance: float = 0.0,
         name: str | None = None,
     ) -> None:
         super().__init__(columns, name=name)
-        if covariance not in (known := (*structures.NAMES, "auto", *structures.CODES)):
-            raise ValueError(f"covariance must be one of {', '.join(known)}, not {covariance!r}.")
+        structures.codes_of(covariance)
         if not min_variance >= 0:
             raise ValueError(f"The least variance must be 0 or more, not {min_variance!r}.")
         self.covariance, self.min_variance = covariance, min_variance
 
     @property
     def code(self) -> str:
-        """The mclust code of the structure."""
-        return structures.NAMES.get(self.covariance, self.covariance.replace("auto", "VVV"))
+        """The mclust code of the structure; of the freest one, if there is a choice."""
+        return structures.codes_of(self.covariance)[0]
+
+    @property
+    def ties_components(self) -> bool:
+        return "E" in self.code
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_recent"}
 
     def learn(self, table: Table) -> None:
         if self.code[2] != "I" and len(self.columns) > MAX_CORRELATED:
@@ -54,7 +69,10 @@ class Gaussian(Family):
                 f"{len(self.columns):,} columns pass the limit of {MAX_CORRELATED:,} with "
                 "correlations. Use diagonal covariances, or factor analysis."
             )
-        floor = Floor.of(self.read(table), correlated=self.code[2] != "I")
+        floor = Floor.of(block := self.read(table), correlated=self.code[2] != "I")
+        for a in floor.too_fine:
+            reason = "and the column's values are too small to compute with. Change its unit"
+            table.refuse(abs(block[:, a]) > 0, [self.columns[a]], reason)
         self._rule = covariances.Covariances(self.code, floor, self.min_variance)
 
     def learnt(self) -> dict[str, Any]:
@@ -74,9 +92,11 @@ class Gaussian(Family):
         return super().saved_as(key)
 
     def variants(self) -> list[Self]:
-        if self.covariance != "auto":
+        if self.covariance != "auto" and isinstance(self.covariance, str):
             return [self]
-        codes = structures.CODES[::-1] if len(self.columns) > 1 else ("VVV", "EEE")
+        codes = structures.codes_of(self.covariance)
+        if self.covariance == "auto" and len(self.columns) == 1:
+            codes = "VVV", "EEE"
         variants = [copy.copy(self) for _ in codes]
         for variant, code in zip(variants, codes, strict=True):
             floor = replace(self._rule.floor, dependent=[]) if code[2] == "I" else self._rule.floor
@@ -126,7 +146,21 @@ class Gaussian(Family):
         return {"mean": mean[None], "covariance": stack}
 
     def prepare(self, params: Params) -> Normals | None:
-        return Normals.of(params["mean"], params["covariance"])
+        return self._normals(params)
+
+    def _normals(self, params: Params) -> Normals | None:
+        """Factorise once: a step asks again for Q, and so does each call of a fitted model."""
+        mean, covariance = params["mean"], params["covariance"]
+        for known_mean, known_covariance, normals in self._recent:
+            if known_mean is mean and known_covariance is covariance:
+                return normals
+        k, d = mean.shape
+        kind = TiedNormals if self.code == "EEE" and k * d * d > _TIED_FROM and k > 2 else Normals
+        if kind is TiedNormals and (covariance != covariance[0]).any():
+            kind = Normals  # A start need not be tied.
+        normals = kind.of(mean, covariance)
+        self._recent = (mean, covariance, normals), *self._recent[:1]
+        return normals
 
     def evaluate(self, rows: Array, prepared: Normals) -> tuple[Array, tuple[Normals, Work]]:
         table, work = prepared.evaluate(rows)
@@ -149,21 +183,25 @@ class Gaussian(Family):
             mean = held.best_mean(mean, previous, fixed["mean"])
             scatter = stats.scatter_about(mean)
         pinned = fixed.get("covariance")
-        covariance = self._rule.m_step(scatter, stats.count, stats.noise, previous, pinned)
+        covariance = self._rule.m_step(scatter, stats.rows, stats.noise, previous, pinned)
         return {"mean": mean, "covariance": covariance}
 
     def q(self, params: Params, stats: Moments) -> float:
-        scatter = stats.scatter_about(params["mean"])
-        return float(covariances.fit(params["covariance"], scatter, stats.count).sum())
+        if not (normals := self._normals(params)):
+            return -np.inf
+        gap, precision = stats.mean - params["mean"], normals.precision
+        pull = gap * precision if precision.ndim == 2 else np.vecdot(precision, gap[:, None])
+        spread = np.vdot(precision, stats.scatter) + stats.count @ np.vecdot(pull, gap)
+        return float(stats.rows @ normals.log_peak - spread / 2)
 
     def gradient(self, params: Params, stats: Moments) -> Params:
         covariance = params["covariance"]
         pull = stats.count[:, None] * (stats.mean - params["mean"])
-        excess = stats.scatter_about(params["mean"]) - each(stats.count, covariance) * covariance
+        excess = stats.scatter_about(params["mean"]) - each(stats.rows, covariance) * covariance
         if covariance.ndim == 2:
             return {"mean": pull / covariance, "covariance": excess / covariance / covariance / 2}
-        factors = factorise(covariance)
-        precision = factors[0] if factors else np.full(covariance.shape, np.nan)
+        normals = self._normals(params)
+        precision = normals.precision if normals else np.full(covariance.shape, np.nan)
         return {
             "mean": (precision @ pull[:, :, None])[:, :, 0],
             "covariance": precision @ excess @ precision / 2,
@@ -189,15 +227,15 @@ class Gaussian(Family):
         if "covariance" in fixed and not np.isnan(diagonal(fixed["covariance"])).all():
             return None  # The rules below would take a variance that the user chose for a collapse.
         covariance, scatter = params["covariance"], stats.scatter_about(params["mean"])
-        if (marks := self._rule.collapsed(scatter, stats.count, stats.noise, covariance)).any():
+        if (marks := self._rule.collapsed(scatter, stats.rows, stats.noise, covariance)).any():
             return (
-                f"a component of {stats.count[marks].min():.3g} rows has collapsed onto tied or "
+                f"a component of {_rows(stats.count[marks].min())} has collapsed onto tied or "
                 "too few values, where the likelihood has no upper bound; its variance is held at "
                 "the precision of the data"
             )
-        if (marks := covariances.spurious(covariance, stats.count)).any():
+        if (marks := covariances.spurious(covariance, stats.rows)).any():
             return (
-                f"a component of {stats.count[marks].min():.3g} rows is far flatter than the "
+                f"a component of {_rows(stats.count[marks].min())} is far flatter than the "
                 "others, as a few rows can be by chance"
             )
         return None
@@ -207,21 +245,29 @@ class Gaussian(Family):
         return None if stack is None else params | {"covariance": stack}
 
     def rounding(self, params: Params, stats: Moments) -> float:
-        factors = factorise(params["covariance"])
+        if not (normals := self._normals(params)):
+            return 0.0
+        sharpness = diagonal(normals.precision)
         # The mean itself is stored with an error that matters when it dwarfs the spread.
         error = 1e-15 * abs(stats.mean)
         reach = error + abs(stats.mean - params["mean"]) + np.sqrt(diagonal(params["covariance"]))
         noise = stats.noise + stats.count[:, None] * error * reach
-        if not factors:
-            return 0.0
         # The law of empty cells inverts a part of the precision, whose error counts in the square.
-        condition = (diagonal(factors[0]) * diagonal(params["covariance"])).max(1)
-        return float(np.vdot(diagonal(factors[0]), noise) + 1e-26 * stats.count @ condition**3)
+        condition = (sharpness * diagonal(params["covariance"])).max(1)
+        return float(np.vdot(sharpness, noise) + 1e-26 * stats.count @ condition**3)
+
+    def prior_centre(self, pooled: Params) -> Params:
+        """Leave the means free, and give each covariance its share of the data's volume.
+
+        Rows at the data's centre would charge the distance between clusters to each variance.
+        """
+        k, d = pooled["mean"].shape
+        return {"covariance": pooled["covariance"] / k ** (2 / d)}
 
     def prior_statistics(self, centre: Params, rows: float) -> Moments:
-        mean = centre["mean"]
-        counts = np.full(len(mean), float(rows))
-        return Moments(counts, mean, rows * centre["covariance"], np.zeros(mean.shape))
+        zeros = np.zeros(centre["covariance"].shape[:2])
+        counts, mean = np.full(len(zeros), rows * ("mean" in centre)), centre.get("mean", zeros)
+        return Moments(counts, mean, rows * centre["covariance"], zeros, rows - counts[0])
 
     def temper(self, stats: Moments) -> Moments:
         """Shrink each scatter towards the pooled one, by about one row for each column."""
@@ -250,10 +296,13 @@ class Gaussian(Family):
             return super().accept(key, value, k)
         d, is_diagonal = len(self.columns), self.code[2] == "I"
         if value.ndim == 0 or (value.shape == (k,) and self.code[1] == "I"):
-            value = as_matrices(value.reshape(-1, 1) * np.ones((k, d)))
-        elif is_diagonal and value.shape == (k, d):
-            value = as_matrices(value)
-        elif value.shape == (d, d):
+            value = value.reshape(-1, 1) * np.ones((k, d))
+            value = value if is_diagonal else as_matrices(value)
+        if is_diagonal and value.shape == (k, d):
+            if not Space(Domain.POSITIVE, (d,)).contains(value):
+                raise ValueError(f"must be {Domain.COVARIANCE.value}")
+            return value
+        if value.shape == (d, d):
             value = np.repeat(value[None], k, 0)
         if value.shape == (k, d, d):
             value = np.where(np.isnan(value), value.mT, value)
@@ -271,15 +320,17 @@ class Gaussian(Family):
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, covariance = params["mean"], params["covariance"]
         rows = rng.standard_normal((len(components), mean.shape[1]))
-        if covariance.ndim == 2:
-            return np.asarray(mean[components] + rows * np.sqrt(covariance)[components])
-        for j, root in enumerate(np.linalg.cholesky(covariance)):
-            members = np.flatnonzero(components == j)
-            rows[members] = mean[j] + rows[members] @ root.T
+        is_diagonal = covariance.ndim == 2
+        roots = np.sqrt(covariance)[:, :, None] if is_diagonal else np.linalg.cholesky(covariance)
+        colour(rows, np.ascontiguousarray(components, np.intp), np.ascontiguousarray(mean), roots)
         return rows
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
-        normals, filled = Normals.of(params["mean"], params["covariance"]), rows.copy()
+        normals, filled = self._normals(params), rows.copy()
         if normals and (gaps := normals.evaluate(rows)[1].gaps):
             filled[gaps.empty] = (gaps.means() * resp[:, np.nonzero(gaps.empty)[0]]).sum(0)
         return filled
+
+
+def _rows(count: float) -> str:
+    return "1 row" if (number := f"{count:.3g}") == "1" else f"{number} rows"

@@ -54,6 +54,7 @@ class Part(ABC):
         return self.hold(self.m_step(stats, params), fixed)
 
     def hold(self, params: Params, fixed: Params) -> Params:
+        """Put the fixed entries in place."""
         return params | {key: self.spaces[key].hold(params[key], fixed[key]) for key in fixed}
 
     def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
@@ -70,7 +71,12 @@ class Part(ABC):
         return {key: space.scales(params[key]) for key, space in self.spaces.items()}
 
     def n_parameters(self, k: int, fixed: Params) -> int:
+        """Count the free parameters of k components."""
         return sum(space.count(k, fixed.get(key)) for key, space in self.spaces.items())
+
+    def prior_centre(self, pooled: Params) -> Params:
+        """Return where imagined rows lie by default, given a fit to all rows for each component."""
+        return pooled
 
     def prior_statistics(self, centre: Params, rows: float) -> Any:
         """Return the statistics of `rows` imagined rows a component, drawn at `centre`.
@@ -108,6 +114,7 @@ class Part(ABC):
         return ", ".join(map(str, index))
 
     def reorder(self, params: Params, order: Array) -> Params:
+        """Renumber the components."""
         return {key: value[order] for key, value in params.items()}
 
     def export(self, params: Params) -> Params:

@@ -33,7 +33,8 @@ class _Stats:
 
     def about(self, mean: Array) -> Moments:
         """Return moments that have this `mean`, and give a normal component the same Q there."""
-        return Moments(self.count, mean, self.moments.scatter_about(mean), self.moments.noise)
+        moments = self.moments
+        return replace(moments, count=self.count, mean=mean, scatter=moments.scatter_about(mean))
 
 
 class _Work(NamedTuple):

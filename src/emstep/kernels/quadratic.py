@@ -6,9 +6,18 @@ Sums are those of 1, x, and either the squares of x or the upper triangle of xx'
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import leaf
+from emstep.kernels.compiler import inner, leaf
 
 LOG_2PI = 1.8378770664093453
+
+
+@inner
+def _is_as_before(stack: Array, j: int) -> bool:
+    for a in range(stack.shape[1]):
+        for b in range(a + 1):
+            if stack[j, a, b] != stack[j - 1, a, b]:
+                return False
+    return True
 
 
 @leaf(reorder=True)
@@ -20,6 +29,13 @@ def factorise(covariance: Array, whitener: Array, precision: Array, log_peak: Ar
     k, d, _ = covariance.shape
     root = np.empty((d, d))
     for j in range(k):
+        if j and _is_as_before(covariance, j):
+            log_peak[j] = log_peak[j - 1]
+            for a in range(d if len(whitener) else 0):
+                for b in range(d):
+                    whitener[j, a, b] = whitener[j - 1, a, b]
+                    precision[j, a, b] = precision[j - 1, a, b]
+            continue
         log_peak[j] = -0.5 * d * LOG_2PI
         for a in range(d):
             lower = root[a]

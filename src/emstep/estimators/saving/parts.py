@@ -26,7 +26,9 @@ class Assembly:
         params = _read(part, saved.parameters, k)
         if part.prepare(params) is None:
             raise ValueError(f"the parameters of {part.name} lie outside its space")
-        imagined = (_read(part, saved.prior.centre, k), saved.prior.rows) if saved.prior else None
+        imagined = (
+            (_centre(part, saved.prior, params, k), saved.prior.rows) if saved.prior else None
+        )
         prior = imagined and part.prior_statistics(*imagined)
         fixed = _read(part, saved.fixed, k, is_partial=True)
         self.slots.append(Slot(part, k, first, fixed, prior, imagined))
@@ -109,6 +111,14 @@ def read_aside(saved: schema.SetAside | None, design: MixtureDesign) -> tuple[As
 def require_distinct(values: Sequence[Any], what: str) -> None:
     if len(set(values)) < len(values):
         raise ValueError(f"the {what} are not distinct")
+
+
+def _centre(part: Part, prior: schema.Prior, params: Params, k: int) -> Params:
+    """A prior may leave out the parameters that it leaves free by default."""
+    needed = part.prior_centre(params)
+    free = {part.saved_as(key)[0]: params[key] for key in params if key not in needed}
+    centre = _read(part, free | prior.centre, k)
+    return {key: centre[key] for key in centre if part.saved_as(key)[0] in prior.centre}
 
 
 def _read(part: Part, saved: schema.Arrays, k: int, *, is_partial: bool = False) -> Params:

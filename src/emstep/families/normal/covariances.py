@@ -42,7 +42,7 @@ class Covariances:
         if fixed is not None:
             best = self._hold(best, previous, fixed)
         # The floor moves a little with the rounding error, so the previous value may be better.
-        gains = fit(best, scatter, counts) - fit(previous, scatter, counts)
+        gains = _fit(best, scatter, counts) - _fit(previous, scatter, counts)
         if self.code in ("VVV", "VVI", "VII"):
             return np.where(each(gains, best) >= 0, best, previous)
         return best if gains.sum() >= 0 else previous
@@ -159,15 +159,14 @@ class Covariances:
         return np.array(list(map(held.better_covariance, best, previous, fixed)))
 
 
-def fit(covariance: Array, scatter: Array, counts: Array) -> Array:
+def _fit(covariance: Array, scatter: Array, counts: Array) -> Array:
     """Return each component's term of Q."""
     factors = factorise(covariance)
     if not factors:
         return np.full(len(counts), -np.inf)
     precision, log_peak, _ = factors
-    return np.asarray(
-        counts * log_peak - 0.5 * (precision * scatter).reshape(len(counts), -1).sum(1)
-    )
+    traces = np.vecdot(precision.reshape(len(counts), -1), scatter.reshape(len(counts), -1))
+    return np.asarray(counts * log_peak - 0.5 * traces)
 
 
 def spurious(covariance: Array, counts: Array) -> Array:

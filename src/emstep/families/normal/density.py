@@ -1,14 +1,15 @@
-"""Normal log densities and moments of a tile of rows, each as one matrix product."""
+"""Normal log densities and moments of a tile of rows."""
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from emstep.arrays import Array
 from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps, groups_of
 from emstep.families.normal.moments import Moments, diagonal
+from emstep.families.spaces import ratio
 from emstep.kernels import panels, quadratic
 from emstep.kernels.products import sum_products
 
@@ -39,18 +40,17 @@ class Normals:
         self._maps = quadratic.whitening_maps(whitener.reshape(k, d, -1), mean, self.origins)
         self._pairs = _pairs(d, is_diagonal=precision.ndim == 2)
 
-    @staticmethod
-    def of(mean: Array, covariance: Array) -> "Normals | None":
+    @classmethod
+    def of(cls, mean: Array, covariance: Array) -> Self | None:
         """Return None if a covariance is not positive definite."""
         factors = factorise(covariance)
-        return factors and Normals(np.ascontiguousarray(mean), *factors)
+        return factors and cls(np.ascontiguousarray(mean), *factors)
 
     def evaluate(self, rows: Array) -> tuple[Array, Work]:
         """Return the (k, n) log densities of the cells that are not empty."""
         work, tables = Work([], None), []
         for own in self._groups:
-            law = self.origins[own][0], self._maps[own], self.log_peak[own]
-            table, packed, has_gaps = panels.log_densities(rows, *law)
+            table, packed, has_gaps = self._densities(rows, own)
             work.panels.append(packed)
             tables.append(table)
         table = self._in_order(tables)
@@ -66,8 +66,7 @@ class Normals:
         """
         weights = np.ascontiguousarray(weights)
         groups = zip(work.panels, self._groups, strict=True)
-        pairs, count = self._pairs
-        sums = self._in_order([sum_products(x, weights[own], pairs)[:count].T for x, own in groups])
+        sums = self._in_order([self._sums(packed, weights[own]) for packed, own in groups])
         if work.gaps:
             work.gaps.add_sums(sums, weights, weights if spread_weights is None else spread_weights)
         return sums
@@ -79,6 +78,13 @@ class Normals:
             np.ascontiguousarray(sums), self.origins, mean, scatter.reshape(k, d, -1), noise
         )
         return Moments(sums[:, 0], mean, scatter, noise)
+
+    def _densities(self, rows: Array, own: Any) -> tuple[Array, Array, bool]:
+        return panels.log_densities(rows, self.origins[own][0], self._maps[own], self.log_peak[own])
+
+    def _sums(self, packed: Array, weights: Array) -> Array:
+        pairs, count = self._pairs
+        return sum_products(packed, weights, pairs)[:count].T
 
     def _in_order(self, parts: list[Array]) -> Array:
         if len(parts) == 1:
@@ -98,6 +104,36 @@ def factorise(covariance: Array) -> tuple[Array, Array, Array] | None:
     log_peak = np.empty(len(covariance))
     valid = quadratic.factorise(np.ascontiguousarray(covariance), whitener, precision, log_peak)
     return (precision, log_peak, whitener) if valid else None
+
+
+class TiedNormals(Normals):
+    """Normals with one covariance, whose d² terms are made once for a row and not k times.
+
+    The scatter in its moments is right only in total, which is all that a tied model uses.
+    """
+
+    def _densities(self, rows: Array, own: Any) -> tuple[Array, Array, bool]:
+        origin, offsets = self.origins[own][0], (self.mean - self.origins)[own]
+        at_origin = self._maps[:1].copy()
+        at_origin[:, :, 0] = 0
+        base, packed, has_gaps = panels.log_densities(rows, origin, at_origin, self.log_peak[:1])
+        slopes = offsets @ self.precision[0]
+        terms = np.column_stack([-0.5 * np.vecdot(slopes, offsets), slopes]) @ packed
+        return (
+            terms.swapaxes(0, 1).reshape(len(slopes), -1)[:, : len(rows)] + base,
+            packed,
+            has_gaps,
+        )
+
+    def _sums(self, packed: Array, weights: Array) -> Array:
+        pairs, count = self._pairs
+        height = packed.shape[1]
+        first = sum_products(packed, weights, pairs[: height + -height % 3])[:height].T
+        total = sum_products(packed, weights.sum(0, keepdims=True), pairs)[height:count, 0]
+        a, b = pairs[height:count].T
+        between = first[:, a] * ratio(first, first[:, :1], 0.0)[:, b]
+        shares = ratio(first[:, :1], first[:, :1].sum(), 0.0)
+        return np.hstack([first, between + shares * (total - between.sum(0))])
 
 
 @cache

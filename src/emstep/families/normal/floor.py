@@ -1,5 +1,6 @@
 """The least variance that the data can vouch for, which bounds the likelihood."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from emstep.families.normal.moments import as_matrices
 from emstep.kernels.quadratic import is_clear
 
 _SAMPLE = 2048
+_SMALLEST = 1e-120
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Floor:
     variances: Array
     constant: list[int]
     dependent: list[int]
+    too_fine: Sequence[int] = ()  # Columns so small that their squares would underflow.
 
     @staticmethod
     def of(block: Array, correlated: bool) -> "Floor":
@@ -30,10 +33,13 @@ class Floor:
         size = max(_SAMPLE, 4 * d)
         rows = np.random.default_rng(0).choice(n, size, replace=False) if n > size else slice(None)
         sample = np.asarray(block[rows], np.float64)
-        step, local, variance, largest, tied = np.array(
-            [_describe(sample[:, a], block[:, a]) for a in range(d)]
-        ).T
+        described = _describe(sample)
+        for a in np.flatnonzero(described[0] == 0) if n > size else ():
+            # Constant in the sample, but perhaps not in all rows.
+            described[:, a] = _describe(block[:, [a]])[:, 0]
+        step, local, variance, largest, tied = described
         precision = np.finfo(block.dtype).eps * largest
+        too_fine = np.flatnonzero((largest > 0) & (largest < _SMALLEST)).tolist()
         constant = variance <= (4 * precision) ** 2
         floor = np.minimum(step**2 / 12, variance / 10)
         dependent: list[int] = []
@@ -48,7 +54,8 @@ class Floor:
                 floor[dependent] = (10 * negligible[dependent]) ** 2
         floor = np.maximum(floor, precision**2 / 12)
         floor[constant] = (1e-6 * np.where(largest > 0, largest, 1)[constant]) ** 2
-        return Floor(np.maximum(floor, 1e-280), np.flatnonzero(constant).tolist(), dependent)
+        flat = np.flatnonzero(constant).tolist()
+        return Floor(np.maximum(floor, 1e-280), flat, dependent, too_fine)
 
     def for_components(self, k: int) -> Array:
         """One component cannot collapse onto rounded values, so it has next to no floor."""
@@ -88,18 +95,21 @@ def lift(stack: Array, floor: Array) -> tuple[Array, Array]:
     return stack + extra @ extra.mT * units, (shares >= 0.5).sum(1)
 
 
-def _describe(sample: Array, column: Array) -> tuple[float, float, float, float, bool]:
-    """Return a column's step, its spread within a cluster, variance, size, and whether it ties."""
-    values = np.sort(sample[~np.isnan(sample)])
-    if len(sample) < len(column) and (not len(values) or values[0] == values[-1]):
-        values = np.sort(column[~np.isnan(column)]).astype(np.float64)
-    gaps = values[1:] - values[:-1]
-    gaps = np.sort(gaps[gaps > 0])
-    largest = max(-values[0], values[-1]) if len(values) else 0.0
-    if not len(gaps):
-        return 0.0, 0.0, 0.0, largest, True
-    local = gaps[(len(gaps) - 1) // 2] * len(gaps) / 3
-    return gaps[0], local, values.var(), largest, len(gaps) < len(values) / 2
+def _describe(rows: Array) -> Array:
+    """Return each column's step, spread within a cluster, variance and size, and if it ties."""
+    values = np.array(rows.T, np.float64, order="C")
+    values.sort()  # NaN goes last, here and among the gaps.
+    each, n_seen = np.arange(len(values)), (values == values).sum(1)
+    largest = np.fmax(np.fmax(-values[:, 0], values[each, n_seen - 1]), 0)
+    gaps = np.diff(values, append=np.nan)
+    gaps[gaps == 0] = np.nan
+    gaps.sort()
+    n_gaps = (gaps == gaps).sum(1)
+    local = gaps[each, (n_gaps - 1) // 2] * n_gaps / 3
+    values[n_gaps == 0] = 0
+    variance = np.nanvar(values, 1) if n_seen.min() < len(rows) else values.var(1)
+    tied = n_gaps < np.maximum(n_seen / 2, 1)
+    return np.array([np.fmax(gaps[:, 0], 0), np.fmax(local, 0), variance, largest, tied])
 
 
 def _regress(
@@ -113,7 +123,7 @@ def _regress(
     dependent: list[int] = []
     root = np.asarray(np.linalg.qr((rows - rows.mean(0)) / np.sqrt(len(rows)), mode="r"))
     while kept:
-        triangle = np.asarray(np.linalg.qr(root[:, kept], mode="r"))
+        triangle = root if len(kept) == len(root) else np.asarray(np.linalg.qr(root[:, kept], "r"))
         predicted = abs(triangle.diagonal()) <= negligible[kept]
         if not predicted.any():
             return dependent, 1 / np.square(np.linalg.inv(triangle).T * np.sqrt(floor[kept])).sum()

@@ -20,6 +20,12 @@ class Moments:
     mean: Array  # (k, d)
     scatter: Array
     noise: Array  # (k, d): a bound on the rounding error in the scatter's diagonal.
+    unplaced: float = 0.0  # Imagined rows that are in the scatter, but have no say in the mean.
+
+    @property
+    def rows(self) -> Array:
+        """How many rows the scatter is of."""
+        return self.count + self.unplaced if self.unplaced else self.count
 
     def __add__(self, other: "Moments") -> "Moments":
         count = self.count + other.count
@@ -31,13 +37,15 @@ class Moments:
             self.mean + share[:, None] * gap,
             other.mean - ratio(self.count, count, 0.0)[:, None] * gap,
         )
-        between = self._outer(gap, self.count * share)
-        return Moments(
-            count, mean, self.scatter + other.scatter + between, self.noise + other.noise
-        )
+        scatter = self._outer(gap, self.count * share)
+        scatter += self.scatter
+        scatter += other.scatter
+        noise, unplaced = self.noise + other.noise, self.unplaced + other.unplaced
+        return Moments(count, mean, scatter, noise, unplaced)
 
     def __mul__(self, factor: float) -> "Moments":
-        return Moments(factor * self.count, self.mean, factor * self.scatter, factor * self.noise)
+        sums = factor * self.scatter, factor * self.noise, factor * self.unplaced
+        return Moments(factor * self.count, self.mean, *sums)
 
     def scatter_about(self, mean: Array) -> Array:
         return np.asarray(self.scatter + self._outer(self.mean - mean, self.count))
@@ -45,7 +53,9 @@ class Moments:
     def _outer(self, gap: Array, weight: Array) -> Array:
         if self.scatter.ndim == 2:
             return np.asarray(weight[:, None] * gap * gap)
-        return np.asarray(weight[:, None, None] * (gap[:, :, None] * gap[:, None, :]))
+        outer: Array = gap[:, :, None] * gap[:, None, :]
+        outer *= weight[:, None, None]
+        return outer
 
 
 def diagonal(stack: Array) -> Array:

@@ -4,6 +4,8 @@ A covariance is volume times axes @ diag(shape) @ axes.T. A code has a letter fo
 shape and the axes: Equal in all components, Variable, or the Identity.
 """
 
+from typing import Any
+
 import numpy as np
 
 from emstep.arrays import Array
@@ -14,8 +16,21 @@ CODES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
     *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
 )
-NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
+NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII", "E": "EEE", "V": "VVV"}
+_KNOWN = {name: (NAMES.get(name, name),) for name in (*NAMES, *CODES)} | {"auto": CODES[::-1]}
 _INNER_ROUNDS = 4  # Each raises Q and starts from the last M-step's answer, so a few suffice.
+
+
+def codes_of(covariance: Any) -> tuple[str, ...]:
+    """Return the codes that the option `covariance` asks for, the freest first."""
+    if isinstance(covariance, str) and covariance in _KNOWN:
+        return _KNOWN[covariance]
+    names = covariance if isinstance(covariance, (list, tuple)) else ()
+    if not names or not all(isinstance(name, str) and name in _KNOWN for name in names):
+        raise ValueError(
+            f"covariance must be one of {', '.join(_KNOWN)}, or a list of them, not {covariance!r}."
+        )
+    return tuple(code for code in CODES[::-1] if any(code in _KNOWN[name] for name in names))
 
 
 def count_parameters(code: str, k: int, d: int) -> int:
