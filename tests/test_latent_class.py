@@ -166,7 +166,9 @@ def test_replicates_follow_membership():
     model = fit(survey(20_000), options={"membership": "age", "n_init": 1})
     rows = simulator(model).draw(np.random.default_rng(0))
     real = model._observations(model._training[0])
-    assert_allclose(*(own.blocks[0].T @ own.blocks[1] / 20_000 for own in (rows, real)), atol=0.015)
+    places = model.families_[0].places
+    products = (places(own.blocks[0]).T @ own.blocks[1] / 20_000 for own in (rows, real))
+    assert_allclose(*products, atol=0.015)
 
 
 def test_the_bootstrap_test_rejects_too_few_classes_only(data, model):

@@ -1,33 +1,77 @@
 """Yes-or-no columns."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from emstep.arrays import Array
+from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Columns
-from emstep.families.binomial import Binomial
+from emstep.families.binomial import best_chance, slope_in_chance
+from emstep.families.items import Items
 from emstep.families.part import Params
-from emstep.kernels.binary import fill_indicators
+from emstep.families.spaces import Domain, Space, safe_log
 
 
-class Bernoulli(Binomial):
-    """Independent columns of 0 and 1, or False and True. The parameter is `p`, (k, d)."""
+class Bernoulli(Items):
+    """Independent columns of 0 and 1, or of False and True.
 
-    def __init__(self, columns: Columns = None, *, name: str | None = None) -> None:
-        super().__init__(columns, 1, name=name)
+    The parameter is `p`, the probability of a 1, of shape (k, d).
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        name: The prefix of its keys in `params_`.
+    """
+
+    def learn(self, table: Table) -> None:
+        self.recall({})
+
+    def recall(self, learnt: dict[str, Any]) -> None:
+        self.take_categories([[0, 1]] * len(self.columns))
+
+    def declare(self) -> dict[str, Space]:
+        return {"p": Space(Domain.PROBABILITY, (len(self.columns),))}
+
+    def chances(self, params: Params) -> Array:
+        chances = np.empty((*params["p"].shape, 2))
+        chances[..., 0], chances[..., 1] = 1 - params["p"], params["p"]
+        return chances
 
     def read(self, table: Table) -> Array:
-        block = table.numbers(self.columns)
-        wrong = (block != 0) & (block != 1) & (block == block)
-        table.refuse(wrong, self.columns, "but a Bernoulli column takes only 0 and 1")
+        block, cells = self.blank(table), table.numbers(self.columns)
+        if not self.add_cells(block, cells):
+            wrong = (cells != 0) & (cells != 1) & ~np.isnan(cells)
+            table.refuse(wrong, self.columns, "but a Bernoulli column takes only 0 and 1")
         return block
 
-    def features(self, rows: Array) -> Array:
-        features = np.empty((2 * rows.shape[1] + 1, len(rows)))
-        fill_indicators(rows, features)
-        return features
+    def m_step(self, stats: Array, params: Params) -> Params:
+        return {"p": best_chance(stats[..., 1], stats[..., 0], params["p"])}
+
+    def q(self, params: Params, stats: Array) -> float:
+        return float(np.vdot(stats, safe_log(self.chances(params))))
+
+    def gradient(self, params: Params, stats: Array) -> Params:
+        return {"p": slope_in_chance(stats[..., 1], stats[..., 0], params["p"])}
+
+    def prior_statistics(self, centre: Params, rows: float) -> Array:
+        return rows * self.chances(centre)
+
+    def temper(self, stats: Array) -> Array:
+        return np.asarray(stats + 1e-3 * stats.mean(0))
+
+    def coordinates(self, rows: Array) -> Array:
+        """Standardise each column, as counts allow without a pass over floats."""
+        places = self.places(rows).T
+        ones, seen = places > 0, places >= 0
+        shares = (ones.sum(1) / np.maximum(seen.sum(1), 1))[:, None]
+        points = ones - shares
+        points *= seen
+        points /= np.sqrt(shares * (1 - shares) + 1e-300)
+        return np.asarray(points.T)
+
+    def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
+        return self.drawn_places(params, components, rng)
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> pd.DataFrame:
         """Return the likelier value."""
-        return pd.DataFrame(np.round(super().impute(params, rows, resp, table)))
+        return pd.DataFrame(self.likeliest_places(params, rows, resp), dtype=np.float64)

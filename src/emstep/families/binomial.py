@@ -4,19 +4,24 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import Columns, ExponentialFamily, counts_in, standardise
+from emstep.families.cells import check_trials, laid_out, read_failures, read_trials, trials_to_draw
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 
 
 class Binomial(ExponentialFamily):
-    """Independent counts of successes. The parameter is `p`, (k, d).
+    """Independent counts of successes.
 
-    `trials` is one number for all rows, or the name of a column.
+    The parameter is `p`, the probability of success in one trial, of shape (k, d).
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        trials: One number for all rows, or the name of a column.
+        name: The prefix of its keys in `params_`.
     """
 
     is_continuous = False
@@ -36,9 +41,8 @@ class Binomial(ExponentialFamily):
 
     def read(self, table: Table) -> Array:
         """Return the features: successes, failures, and the log binomial coefficients."""
-        successes, failures = read_successes(table, self.columns, self.trials)
-        ways = gammaln(successes + failures + 1) - gammaln(successes + 1) - gammaln(failures + 1)
-        features: Array = np.nan_to_num(np.vstack([successes.T, failures.T, np.nansum(ways, 1)]))
+        features, successes, seen = laid_out(counts_in(table, self.columns), 1)
+        seen[:], features[-1] = read_failures(table, self.columns, self.trials, successes, seen)
         return features.T
 
     def features(self, rows: Array) -> Array:
@@ -55,49 +59,28 @@ class Binomial(ExponentialFamily):
 
     def m_step(self, stats: Array, params: Params) -> Params:
         d = len(self.columns)
-        p = ratio(stats[:, :d], stats[:, :d] + stats[:, d:-1], params["p"])
-        # A few failures must not round away: p = 1 would make their rows impossible.
-        return {"p": np.where(stats[:, d:-1] > 0, np.minimum(p, 1 - 2**-53), p)}
+        return {"p": best_chance(stats[:, :d], stats[:, d:-1], params["p"])}
 
     def gradient(self, params: Params, stats: Array) -> Params:
-        p, d = params["p"], len(self.columns)
-        return {"p": ratio(stats[:, :d], p, 0.0) - ratio(stats[:, d:-1], 1 - p, 0.0)}
+        d = len(self.columns)
+        return {"p": slope_in_chance(stats[:, :d], stats[:, d:-1], params["p"])}
 
     def coordinates(self, rows: Array) -> Array:
-        successes, failures = np.split(self.features(np.asarray(rows, np.float64))[:-1], 2)
-        return standardise(ratio(successes, successes + failures, np.nan).T)
+        successes, failures = np.split(rows[:, :-1], 2, axis=1)
+        return standardise(ratio(successes, successes + failures, np.nan))
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
-        trials = read_trials(given, self.trials)
-        if self.inputs:
-            given.refuse(np.isnan(trials), self.inputs, "but a draw needs its number of trials")
-        return np.asarray(rng.binomial(np.asarray(trials, np.int64), params["p"][components]))
+        return np.asarray(rng.binomial(trials_to_draw(given, self.trials), params["p"][components]))
 
-    def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Any:
-        return np.asarray(resp.T @ params["p"] * read_trials(table, self.trials))
+    def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
+        return np.asarray(resp.T @ params["p"] * read_trials(table, self.trials)[:, None])
 
 
-def check_trials(trials: int | str | None) -> int | str:
-    if isinstance(trials, str) or (trials is not None and trials >= 1 and trials % 1 == 0):
-        return trials
-    raise ValueError(
-        f"trials must be a whole number, 1 or more, or a column's name, not {trials!r}."
-    )
+def best_chance(successes: Array, failures: Array, otherwise: Array) -> Array:
+    p = ratio(successes, successes + failures, otherwise)
+    # A few failures must not round away: p = 1 would make their rows impossible.
+    return np.minimum(p, 1 - 2**-53, out=p, where=failures > 0)
 
 
-def read_trials(table: Table, trials: int | str) -> Array:
-    return (
-        counts_in(table.verbatim(), [trials])
-        if isinstance(trials, str)
-        else np.full((1, 1), trials)
-    )
-
-
-def read_successes(table: Table, columns: list[Hashable], trials: int | str) -> tuple[Array, Array]:
-    """Return the successes and the failures, which are both NaN where a cell is empty."""
-    successes = counts_in(table, columns).astype(np.float64)
-    failures = read_trials(table, trials) - successes
-    lacking = np.any(np.isnan(failures) & ~np.isnan(successes), axis=1, keepdims=True)
-    table.refuse(lacking, [trials], "but that row has a count of successes")
-    table.refuse(failures < 0, columns, f"which is more than its trials ({trials!r})")
-    return successes, failures
+def slope_in_chance(successes: Array, failures: Array, p: Array) -> Array:
+    return np.asarray(ratio(successes, p, 0.0) - ratio(failures, 1 - p, 0.0))

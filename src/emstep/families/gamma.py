@@ -8,6 +8,7 @@ from scipy.special import digamma, gammaln, zeta
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import ExponentialFamily, standardise
+from emstep.families.cells import laid_out
 from emstep.families.normal.covariances import spurious
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio
@@ -17,34 +18,45 @@ _NEWTON_ROUNDS = 3  # Each doubles the digits, and the last reaches rounding err
 
 
 class Gamma(ExponentialFamily):
-    """Independent columns of values above 0. The parameters are `mean` and `shape`, both (k, d)."""
+    """Independent columns of values above 0.
+
+    The parameters are `mean` and `shape`, both of shape (k, d). The variance is mean² / shape.
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        name: The prefix of its keys in `params_`.
+    """
 
     def declare(self) -> dict[str, Space]:
         return dict.fromkeys(("mean", "shape"), Space(Domain.POSITIVE, (len(self.columns),)))
 
     def read(self, table: Table) -> Array:
-        """Return the features: which cells are there, their values, and their logarithms."""
-        values = table.numbers(self.columns).T.astype(np.float64)
-        table.refuse(values.T <= 0, self.columns, "but a Gamma column takes only values above 0")
-        return np.asarray(np.nan_to_num(np.vstack([~np.isnan(values), values, np.log(values)]))).T
+        """Return the features: the values, which cells are there, and the logarithms."""
+        cells, d = table.numbers(self.columns), len(self.columns)
+        table.refuse(cells <= 0, self.columns, "but a Gamma column takes only values above 0")
+        features, values, seen = laid_out(cells, d)
+        logs = np.subtract(1, seen, out=features[2 * d :])  # An empty cell adds log(1).
+        logs += values
+        np.log(logs, out=logs)
+        return features.T
 
     def features(self, rows: Array) -> Array:
         return rows.T
 
     def coefficients(self, params: Params) -> Array:
         shape, rate = params["shape"], params["shape"] / params["mean"]
-        return np.concatenate([shape * np.log(rate) - gammaln(shape), -rate, shape - 1], 1)
+        return np.concatenate([-rate, shape * np.log(rate) - gammaln(shape), shape - 1], 1)
 
     def expected_features(self, params: Params) -> Array:
         mean, shape = params["mean"], params["shape"]
         mean_log = digamma(shape) + np.log(mean / shape)
-        return np.concatenate([np.ones(mean.shape), mean, mean_log], 1)
+        return np.concatenate([mean, np.ones(mean.shape), mean_log], 1)
 
     def m_step(self, stats: Array, params: Params) -> Params:
         return self.constrained_m_step(stats, params, {})
 
     def constrained_m_step(self, stats: Array, params: Params, fixed: Params) -> Params:
-        count, total, logs = stats.reshape(len(stats), 3, -1).swapaxes(0, 1)
+        total, count, logs = stats.reshape(len(stats), 3, -1).swapaxes(0, 1)
         seen = (count > 1e-200) & (total > 0)
         count = np.where(seen, count, 0)
         average = ratio(total, count, params["mean"])
@@ -62,7 +74,7 @@ class Gamma(ExponentialFamily):
 
     def flaw(self, params: Params, stats: Array, fixed: Params) -> str | None:
         free = np.isnan(fixed.get("shape", np.nan))
-        counts = stats[:, : len(self.columns)].max(1)
+        counts = np.split(stats, 3, axis=1)[1].max(1)
         if (marks := (free & (params["shape"] >= _MOST_SHAPE)).any(1)).any():
             return (
                 f"a component of {counts[marks].min():.3g} rows has collapsed onto tied or too few "
@@ -77,14 +89,14 @@ class Gamma(ExponentialFamily):
 
     def temper(self, stats: Array) -> Array:
         """Shrink each spread towards the pooled one, by about one row."""
-        count, total, logs = np.split(stats + 1e-9 * stats.mean(0), 3, axis=1)
+        total, count, logs = np.split(stats + 1e-9 * stats.mean(0), 3, axis=1)
         tight = count * np.log(ratio(total, count, 1.0))  # What `logs` is if all values tie.
         pooled = ratio((tight - logs).sum(0), count.sum(0), 0.0)
         spread = (tight - logs + pooled) / (count + 1)
-        return np.concatenate([count, total, tight - count * spread], 1)
+        return np.concatenate([total, count, tight - count * spread], 1)
 
     def coordinates(self, rows: Array) -> Array:
-        seen, _, logs = np.split(rows, 3, axis=1)
+        _, seen, logs = np.split(rows, 3, axis=1)
         return standardise(np.where(seen, logs, np.nan))
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:

@@ -6,18 +6,30 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.linear.laws import bounded_exp
 from emstep.families.linear.least_squares import LeastSquares
+from emstep.families.linear.predicted import bounded_exp
 from emstep.families.linear.times import LogTimes
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space
+from emstep.kernels import laws
 
 
 class LogNormal(LogTimes, LeastSquares):
-    """Independent columns. The parameters are the `mean` and `variance` of the logarithm, (k, d).
+    """Independent columns of values above 0 whose logarithms are normal.
 
-    `event` names a column that is 1 where a row was observed, and 0 where it is right-censored.
+    The parameters are the `mean` and `variance` of the logarithm, both of shape (k, d).
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        event: A column that is 1 where a row was observed, and 0 where it is right-censored.
+        name: The prefix of its keys in `params_`.
     """
+
+    scale_name = "log"
+
+    @property
+    def law(self) -> int:
+        return laws.NORMAL if self.event is None else laws.CENSORED_NORMAL
 
     def declare(self) -> dict[str, Space]:
         shape = (len(self.columns),)

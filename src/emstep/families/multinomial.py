@@ -3,14 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import counts_in, standardise
-from emstep.families.categorical import Tallied
+from emstep.families.cells import laid_out
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, checked, ratio, safe_log
+from emstep.families.tallied import Tallied
+from emstep.kernels.cells import sum_log_factorials
 
 
 class _Work(NamedTuple):
@@ -24,17 +25,21 @@ class _Work(NamedTuple):
 
 
 class Multinomial(Tallied):
-    """Counts over the columns, given each row's total. The parameter is `p`, (k, d).
+    """Counts over two or more columns, given each row's total.
 
-    A row with empty cells says how its other cells share their own total. `sample` draws rows whose
-    total is `total`, the median in the training data.
+    The parameter is `p`, of shape (k, d). A row with empty cells says how its other cells share
+    their own total. `sample` keeps the totals of the rows in `X` if that has the columns, and
+    otherwise gives every row the median total of the training data.
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        name: The prefix of its keys in `params_`.
     """
 
     def learn(self, table: Table) -> None:
         if len(self.columns) < 2:
             raise ValueError("Multinomial needs one column of counts for each of 2 or more kinds.")
-        totals = np.nansum(counts_in(table, self.columns), 1, dtype=np.float64)
-        self.total = max(round(np.median(totals)), 1)
+        self.total = max(round(np.median(self._totals(table))), 1)
 
     def learnt(self) -> dict[str, Any]:
         return {"total": self.total}
@@ -46,12 +51,11 @@ class Multinomial(Tallied):
         return {"p": Space(Domain.SIMPLEX, (len(self.columns),))}
 
     def read(self, table: Table) -> Array:
-        """Return the counts, which cells are empty, whether any is, and the log coefficient."""
-        counts = counts_in(table, self.columns).astype(np.float64)
-        empty = np.isnan(counts)
-        counts[empty] = 0
-        ways = gammaln(counts.sum(1) + 1) - gammaln(counts + 1).sum(1)
-        return np.column_stack([counts, empty, empty.any(1), ways])
+        """Return the counts, which cells are there, whether any is not, and the log coefficient."""
+        features, counts, seen = laid_out(counts_in(table, self.columns), 2)
+        features[-2] = 1 - seen.min(0)
+        features[-1] = sum_log_factorials(counts.sum(0, keepdims=True)) - sum_log_factorials(counts)
+        return features.T
 
     def width(self, k: int) -> int:
         return len(self.columns)
@@ -65,12 +69,13 @@ class Multinomial(Tallied):
 
     def evaluate(self, rows: Array, prepared: tuple[Array, Array]) -> tuple[Array, _Work]:
         (p, log_p), d = prepared, len(self.columns)
-        counts, gaps = rows[:, :d], np.flatnonzero(rows[:, -2])
-        empty, totals = rows[gaps, d:-2], counts[gaps].sum(1)
-        seen_share = np.maximum(p @ (1 - empty).T, 1e-100)
-        table = log_p @ counts.T + rows[:, -1]
+        counts, gaps = rows[:, :d], np.flatnonzero(rows[:, -2] > 0)
+        seen, totals = rows[gaps, d:-2], counts[gaps].sum(1)
+        seen_share = np.maximum(p @ seen.T, 1e-100)
+        table = log_p @ counts.T
+        table += rows[:, -1]
         table[:, gaps] -= totals * np.log(seen_share)
-        return table, _Work(counts, p, log_p, gaps, empty, totals, seen_share)
+        return table, _Work(counts, p, log_p, gaps, 1 - seen, totals, seen_share)
 
     def statistics(self, work: _Work, resp: Array) -> Array:
         """An empty cell counts the draws that fell in it while the others reached their total."""
@@ -88,13 +93,14 @@ class Multinomial(Tallied):
         return -1e-14 * self.q(params, stats) + 1e-14 * float(stats.sum())
 
     def coordinates(self, rows: Array) -> Array:
-        counts, empty = np.split(rows[:, :-2], 2, axis=1)
+        counts, seen = np.split(rows[:, :-2], 2, axis=1)
         roots = np.sqrt(ratio(counts, counts.sum(1, keepdims=True), np.nan))
-        return standardise(np.where(empty, np.nan, roots))
+        return standardise(np.where(seen, roots, np.nan))
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         p = params["p"] / params["p"].sum(1, keepdims=True)
-        return rng.multinomial(self.total, p[components])
+        has_totals = given and set(self.columns) <= set(given.names)
+        return rng.multinomial(self._totals(given) if has_totals else self.total, p[components])
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
         work = self.evaluate(rows, self.prepare(params))[1]
@@ -102,3 +108,6 @@ class Multinomial(Tallied):
         filled = work.counts.copy()
         filled[work.gaps] = (resp[:, work.gaps] * draws).T @ work.p
         return filled
+
+    def _totals(self, table: Table) -> Array:
+        return np.asarray(laid_out(counts_in(table, self.columns))[1].sum(0), np.int64)

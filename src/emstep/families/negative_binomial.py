@@ -3,19 +3,27 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import counts_in, standardise
+from emstep.families.cells import laid_out
 from emstep.families.linear.newton import Derivatives, NewtonFamily
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio
+from emstep.kernels.cells import sum_log_factorials
 from emstep.kernels.negative_binomial import log_densities
 
 
 class NegativeBinomial(NewtonFamily):
-    """Independent counts with variance `mean` + `mean`² / `size`. Both parameters are (k, d)."""
+    """Independent counts that vary more than Poisson counts do.
+
+    The parameters are `mean` and `size`, both of shape (k, d). The variance is mean + mean² / size.
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        name: The prefix of its keys in `params_`.
+    """
 
     is_continuous = False
     unbounded = "its counts vary no more than Poisson counts do"
@@ -25,41 +33,40 @@ class NegativeBinomial(NewtonFamily):
         return {"mean": space, "size": space}
 
     def read(self, table: Table) -> Array:
-        """Return the counts, and the sum of their log factorials."""
-        counts = counts_in(table, self.columns).T.astype(np.float64)
-        return np.vstack([counts, np.nansum(gammaln(counts + 1), 0)]).T
+        """Return the counts, which cells are there, and the sum of the log factorials."""
+        features, counts, _ = laid_out(counts_in(table, self.columns), 1)
+        features[-1] = sum_log_factorials(counts)
+        return features.T
 
     def width(self, k: int) -> int:
         return 3 * k * len(self.columns)
 
     def effort(self, k: int) -> int:
-        return 100 * k * len(self.columns)
+        return 10 * k * len(self.columns)
 
     def initial(self, rows: Array, weights: Array) -> Params:
         """Match the moments, but begin well away from the Poisson limit."""
-        counts = rows[:, :-1]
-        total = weights @ ~np.isnan(counts)
-        mean = ratio(weights @ np.nan_to_num(counts), total, 1)
-        variance = ratio(weights @ np.nan_to_num(counts - mean) ** 2, total, 1)
+        counts, seen = np.split(rows[:, :-1], 2, axis=1)
+        mean = ratio(weights @ counts, weights @ seen, 1)
+        variance = ratio(weights @ (seen * (counts - mean) ** 2), weights @ seen, 1)
         mean = np.where(mean > 0, mean, 1e-3)
         size = mean**2 / np.maximum(variance - mean, mean / 10)
         return {"mean": mean[None], "size": size[None]}
 
     def coordinates(self, rows: Array) -> Array:
-        return standardise(np.log1p(rows[:, :-1]))
+        counts, seen = np.split(rows[:, :-1], 2, axis=1)
+        return standardise(np.where(seen, np.log1p(counts), np.nan))
 
     def evaluate(self, rows: Array, prepared: Params) -> tuple[Array, Any]:
-        counts, mean, size = np.ascontiguousarray(rows.T[:-1]), prepared["mean"], prepared["size"]
-        terms = np.empty((*mean.shape, 3, len(rows)))
-        for j, a in np.ndindex(mean.shape):
-            log_densities(counts[a], mean.item(j, a), size.item(j, a), terms[j, a])
-        return terms[:, :, 0].sum(1) - rows[:, -1], (prepared, counts, terms[:, :, 1:])
+        features = np.ascontiguousarray(rows.T)
+        mean, size = (np.ascontiguousarray(prepared[key]) for key in ("mean", "size"))
+        table, terms = log_densities(features, mean, size)
+        return table, (mean.ravel(), size.ravel(), features[:-1], terms[:, :, 1:, :-1])
 
     def statistics(self, work: Any, resp: Array) -> Derivatives:
         """The mean takes its expected curvature, with which one step reaches the weighted mean."""
-        params, counts, terms = work
-        mean, size = self.blocks(params).T
-        seen, total = (resp @ ~np.isnan(counts.T)).ravel(), (resp @ np.nan_to_num(counts.T)).ravel()
+        mean, size, features, terms = work
+        total, seen = (resp @ features.T).reshape(len(resp), 2, -1).swapaxes(0, 1).reshape(2, -1)
         slope, bend = np.vecdot(terms, resp[:, None, None]).reshape(-1, 2).T
         share = size / (size + mean)
         gradient = np.column_stack([share * (total - seen * mean), slope])

@@ -41,7 +41,13 @@ class Parameterless(Family):
 
 
 class PointMass(Parameterless):
-    """Columns that always hold `value`: one number or text, or a list with one for each column."""
+    """Columns that always hold one value. It has no parameters, and serves in unlike components.
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        value: One number or text, or a list with one for each column.
+        name: The prefix of its keys in `params_`.
+    """
 
     is_continuous = False
 

@@ -3,17 +3,25 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import ExponentialFamily, counts_in, standardise
+from emstep.families.cells import laid_out
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
+from emstep.kernels.cells import sum_log_factorials
 
 
 class Poisson(ExponentialFamily):
-    """Independent counts. The parameter is `rate`, (k, d)."""
+    """Independent counts whose variance equals their mean.
+
+    The parameter is `rate`, the mean count, of shape (k, d).
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        name: The prefix of its keys in `params_`.
+    """
 
     is_continuous = False
 
@@ -22,10 +30,9 @@ class Poisson(ExponentialFamily):
 
     def read(self, table: Table) -> Array:
         """Return the features: the counts, which cells are there, and the log factorials."""
-        counts = counts_in(table, self.columns).T.astype(np.float64)
-        seen = ~np.isnan(counts)
-        counts[~seen] = 0
-        return np.vstack([counts, seen, gammaln(counts + 1).sum(0)]).T
+        features, counts, _ = laid_out(counts_in(table, self.columns), 1)
+        features[-1] = sum_log_factorials(counts)
+        return features.T
 
     def features(self, rows: Array) -> Array:
         return rows.T

@@ -4,30 +4,41 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, gammaln
+from scipy.special import expit
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import counts_in
-from emstep.families.binomial import check_trials, read_successes, read_trials
-from emstep.families.exponential import read_events
+from emstep.families.cells import (
+    check_trials,
+    laid_out,
+    read_events,
+    read_failures,
+    read_trials,
+    trials_to_draw,
+)
 from emstep.families.linear.design import Design
 from emstep.families.linear.formula import Term, columns_of, name_of, parse_terms, split_response
-from emstep.families.linear.laws import bounded_exp
 from emstep.families.linear.least_squares import LeastSquares
-from emstep.families.linear.times import LOG_ROOT_TWO_PI
+from emstep.families.linear.predicted import Cells, bounded_exp
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space
+from emstep.kernels import laws
+from emstep.kernels.cells import sum_log_factorials
 
 _UNBOUNDED = {
     "gaussian": "all of its rows, or all in one category, are censored",
     "poisson": "all of its counts, or all in one category, are 0",
     "binomial": "the covariates separate its successes from its failures",
 }
+_LINKS = {"poisson": "the logarithm of its mean", "binomial": "its log odds"}
 
 
 class Regression(LeastSquares):
-    """A generalised linear model with parameters `coefficient`, (k, p), and any `variance`, (k,).
+    """A generalised linear model of one column.
+
+    The parameters are `coefficient`, of shape (k, terms), and for a Gaussian response `variance`,
+    of shape (k,).
 
     Args:
         formula: Such as "y ~ x + log(dose) * C(site)".
@@ -35,6 +46,7 @@ class Regression(LeastSquares):
         trials: For a binomial response, a number or a column. The default is 1.
         shared: Terms of the formula whose coefficients are equal in all components.
         event: For a Gaussian response, a column that is 1 if observed and 0 if right-censored.
+        name: The prefix of its keys in `params_`.
     """
 
     def __init__(
@@ -59,13 +71,19 @@ class Regression(LeastSquares):
         super().__init__([response], name=name)
         self.formula, self.family, self.trials = formula, family, trials
         self.shared, self.event = shared, event
-        self.law, self.unbounded = family, _UNBOUNDED[family]
+        self.unbounded, self.link_name = _UNBOUNDED[family], _LINKS.get(family, "")
         self.is_continuous = family == "gaussian"
         self._trials = check_trials(1 if trials is None else trials)
         self._terms: list[Term] = parse_terms(terms)
         self._shared = _shared_terms(shared, self._terms)
         if response in self.inputs:
             raise ValueError(f"The response {response!r} cannot also be used to predict itself.")
+
+    @property
+    def law(self) -> int:
+        if self.family == "gaussian":
+            return laws.NORMAL if self.event is None else laws.CENSORED_NORMAL
+        return laws.POISSON if self.family == "poisson" else laws.BINOMIAL
 
     @property
     def inputs(self) -> list[Hashable]:
@@ -88,18 +106,24 @@ class Regression(LeastSquares):
     def describe(self, index: tuple[int, ...]) -> str:
         return self.terms[index[0]] if index else str(self.columns[0])
 
-    def responses(self, table: Table) -> tuple[Array, Array, Array]:
-        if self.family == "binomial":
-            successes, failures = read_successes(table, self.columns, self._trials)
-            trials = successes + failures
-            ways = gammaln(trials + 1) - gammaln(successes + 1) - gammaln(failures + 1)
-            return successes, trials, ways
+    def responses(self, table: Table) -> Cells:
+        if self.family == "gaussian":
+            _, values, seen = laid_out(table.numbers(self.columns))
+            return Cells(values, seen, read_events(table, self.event, seen), np.zeros(table.n_rows))
+        _, counts, seen = laid_out(counts_in(table, self.columns))
         if self.family == "poisson":
-            counts = counts_in(table, self.columns).astype(np.float64)
-            return counts, np.ones(counts.shape), -gammaln(counts + 1)
-        values = table.numbers(self.columns).astype(np.float64)
-        events = read_events(table, self.event, values).astype(np.float64)
-        return values, events, -LOG_ROOT_TWO_PI * events
+            return Cells(counts, seen, seen, -sum_log_factorials(counts))
+        failures, ways = read_failures(table, self.columns, self._trials, counts, seen)
+        return Cells(counts, seen, counts + failures, ways)
+
+    def linearised(self, cells: Cells) -> tuple[Array, Array]:
+        if self.family == "gaussian":
+            return super().linearised(cells)
+        counts = cells.response + 0.5
+        if self.family == "poisson":
+            return np.log(counts), cells.seen * counts
+        share = counts / (cells.size + 1)
+        return np.log(share / (1 - share)), cells.size * share * (1 - share)
 
     def hold(self, params: Params, fixed: Params) -> Params:
         coefficients, shared = params["coefficient"], self.spaces["coefficient"].shared
@@ -116,13 +140,11 @@ class Regression(LeastSquares):
             return np.asarray(rng.normal(means, np.sqrt(params["variance"][components]))[:, None])
         if self.family == "poisson":
             return np.asarray(rng.poisson(means)[:, None])
-        trials = read_trials(given, self._trials)
-        given.refuse(np.isnan(trials), [self.trials], "but a sample needs every row's trials")
-        return np.asarray(rng.binomial(trials.astype(np.int64), means[:, None]))
+        return np.asarray(rng.binomial(trials_to_draw(given, self._trials), means[:, None]))
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
-        means = (resp * self._means(params, table)).sum(0)[:, None]
-        return np.asarray(means * read_trials(table, self._trials))
+        means = (resp * self._means(params, table)).sum(0)
+        return np.asarray(means * read_trials(table, self._trials))[:, None]
 
     def _means(self, params: Params, table: Table) -> Array:
         """Return each component's mean for each row, (k, n), or its probability of success."""

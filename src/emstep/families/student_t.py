@@ -16,6 +16,7 @@ from emstep.families.normal.held import best_mean
 from emstep.families.normal.moments import Moments
 from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space
+from emstep.kernels.student import log_kernels, tail_sums
 
 # Inside a fit, "df" holds the tail, 1 / df. The likelihood is smooth in it down to the normal
 # distribution at 0, so Newton's method and acceleration get there in a few steps.
@@ -40,18 +41,23 @@ class _Stats:
 class _Work(NamedTuple):
     normals: Normals
     work: Work
-    tail: Array  # (k, 1)
-    peaks: Array  # From `_peaks`.
-    n_seen: Any  # Each row's cells that are not empty, or one number for all rows.
+    tail: Array  # (k,)
+    peaks: Array  # From `_peaks`, for each row or one for all: (3, k, n or 1).
+    n_seen: Array  # (n,): each row's cells that are not empty.
     stretch: Array  # (k, n): the squared Mahalanobis distance times the tail.
     log_stretch: Array  # log(1 + stretch)
 
 
 class StudentT(Gaussian):
-    """Heavy-tailed columns. The parameters are those of `Gaussian`, and `df`, (k,).
+    """Correlated columns with heavy tails: the multivariate t distribution.
 
-    `covariance` is the scale matrix: the columns' own covariance is df / (df − 2) times it. `df`
-    lies from 0.1 to 1e7, and with `shared_df` is the same in all components.
+    The parameters are `mean` (k, d), `covariance` (k, d, d) and `df` (k,), which lies from 0.1 to
+    1e7. `covariance` is the scale matrix: the columns' own is df / (df − 2) times it.
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        shared_df: Whether all components have the same `df`.
+        name: The prefix of its keys in `params_`.
     """
 
     may_overshoot = True
@@ -71,7 +77,7 @@ class StudentT(Gaussian):
         return [*listed, Entry("df", (), "df", "")]
 
     def effort(self, k: int) -> int:
-        return super().effort(k) + 20 * k
+        return super().effort(k) + 6 * k
 
     def initial(self, rows: Array, weights: Array) -> Params:
         return super().initial(_fenced(rows, weights), weights) | {"df": np.full(1, _FIRST_TAIL)}
@@ -80,10 +86,10 @@ class StudentT(Gaussian):
         return super().coordinates(_fenced(rows, np.ones(len(rows))))
 
     def prepare(self, params: Params) -> Any:
-        normals, tail = super().prepare(params), params["df"][:, None]
+        normals, tail = super().prepare(params), np.ascontiguousarray(params["df"])
         if normals is None or not tail.min() > 0:
             return None
-        return normals, tail, _peaks(tail, len(self.columns))
+        return normals, tail, _peaks(tail[:, None], len(self.columns))
 
     def evaluate(self, rows: Array, prepared: Any) -> tuple[Array, Any]:
         normals, tail, peaks = prepared
@@ -91,20 +97,18 @@ class StudentT(Gaussian):
         log_peak, n_seen = normals.log_peak[:, None], np.full(1, rows.shape[1])
         if gaps := work.gaps:
             log_peak, n_seen = log_peak + gaps.peak_change, n_seen - gaps.empty.sum(1)
-        stretch = np.maximum(log_peak - table, 0) * (2 * tail)
-        log_stretch = np.log1p(stretch)
-        table = log_peak + peaks[0][:, n_seen] - (1 / tail + n_seen) / 2 * log_stretch
+        peaks, n_seen = peaks[:, :, n_seen], np.full(len(rows), n_seen, np.float64)
+        stretch = np.subtract(log_peak, table, out=table)
+        table, log_stretch = log_kernels(stretch, tail, n_seen)
+        table += log_peak + peaks[0]
         return table, _Work(normals, work, tail, peaks, n_seen, stretch, log_stretch)
 
     def statistics(self, work: Any, resp: Array) -> Any:
         normals, normal_work, tail, peaks, n_seen, stretch, log_stretch = work
-        precision = (1 + tail * n_seen) / (1 + stretch)
-        share = stretch / (1 + stretch)
-        pull = stretch * precision
-        slope = peaks[1][:, n_seen] + (log_stretch - pull) / (2 * tail**2)
-        curvature = peaks[2][:, n_seen] + (share * (1 + pull / 2) - log_stretch) / tail**3
-        sums = normals.sums(normal_work, resp * precision, resp)
-        return sums, resp.sum(1), np.vecdot(resp, slope), np.vecdot(resp, curvature)
+        resp, counts = np.ascontiguousarray(resp), resp.sum(1)
+        weights, derivatives = tail_sums(stretch, log_stretch, tail, n_seen, resp)
+        derivatives += np.vecdot(peaks[1:], resp if normal_work.gaps else counts[:, None])
+        return normals.sums(normal_work, weights, resp), counts, *derivatives
 
     def summarize(self, sums: Any, prepared: Any) -> Any:
         return _Stats(prepared[0].moments(sums[0]), *sums[1:])

@@ -13,9 +13,17 @@ from emstep.families.spaces import Domain, checked
 
 
 class Uniform(Parameterless):
-    """A flat density over the training data's range, from `low` to `high` in each column.
+    """A flat density over the box that holds the training data: a component for noise.
 
     A new row outside that box gets the same density, so that it too counts as noise.
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        name: The prefix of its keys in `params_`.
+
+    Attributes:
+        low: Once fitted, each column's least value.
+        high: Each column's greatest value.
     """
 
     def learn(self, table: Table) -> None:

@@ -7,19 +7,25 @@ from scipy.special import gammaln
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.linear.laws import bounded_exp
+from emstep.families.linear.predicted import bounded_exp
 from emstep.families.linear.times import LogTimes
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space
+from emstep.kernels import laws
 
 
 class Weibull(LogTimes):
-    """Independent times that survive with probability exp(−(t / `scale`) ** `shape`), both (k, d).
+    """Independent times that outlast t with probability exp(−(t / scale) ** shape).
 
-    `event` names a column that is 1 where a row was observed, and 0 where it is right-censored.
+    The parameters are `scale` and `shape`, both of shape (k, d).
+
+    Args:
+        columns: The columns. By default, all that no other family takes.
+        event: A column that is 1 where a row was observed, and 0 where it is right-censored.
+        name: The prefix of its keys in `params_`.
     """
 
-    law = "extreme value"
+    law = laws.EXTREME_VALUE
 
     def declare(self) -> dict[str, Space]:
         space = Space(Domain.POSITIVE, (len(self.columns),))

@@ -119,13 +119,7 @@ class Items:
 
     def _codes(self, rows: Rows) -> Array:
         """Return (rows, columns) categories numbered from 0, with -1 where a cell is empty."""
-        codes = []
-        for index, part in self._parts.items():
-            block, sizes = rows.blocks[index], _sizes(part)
-            if isinstance(part, Categorical):
-                block = np.maximum(block - (1 + np.cumsum(sizes) - sizes), -1)
-            codes.append(np.nan_to_num(block, nan=-1).astype(np.int32))
-        return np.hstack(codes)
+        return np.hstack([part.places(rows.blocks[at]) for at, part in self._parts.items()])
 
     def _chances(self, params: AllParams) -> Array:
         """Return the (k, categories of all columns) probabilities."""

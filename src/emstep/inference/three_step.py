@@ -123,9 +123,9 @@ class Assignment:
         """Return weighted means of a column, or of the marks of its categories."""
         name, is_categorical = family.columns[0], isinstance(family, Categorical)
         if is_categorical:
-            part = family.bind(table)
-            codes, labels = part.read(table), [entry.column for entry in part.entries()]
-            values = np.where(codes > 0, codes == 1 + np.arange(len(labels)), np.nan)
+            part: Any = family.bind(table)
+            codes, labels = part.places(part.read(table)), [e.column for e in part.entries()]
+            values = np.where(codes >= 0, codes == np.arange(len(labels)), np.nan)
         else:
             values, labels = np.asarray(table.numbers([name]), np.float64), [str(name)]
         errors = _errors(self._joint)

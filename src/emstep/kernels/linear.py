@@ -1,65 +1,114 @@
-"""Residuals of linear predictors, and the weighted sums that give Q's derivatives."""
+"""Log densities, and Q's derivatives, of columns that follow a law about a linear predictor.
+
+A row holds a response, whether it is there, and its size, for each of d columns in turn; then a
+constant of the log density; then p predictors. `lines` is (k, d, p) and `spread` is (k, d).
+Both leaves work the law out, which is quicker than keeping its terms for a whole tile.
+"""
 
 import numpy as np
+from numba import types
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import leaf
+from emstep.kernels.compiler import MATRIX, ROWS, inner, leaf
+from emstep.kernels.lanes import aligned
+from emstep.kernels.laws import NORMAL, apply_law
 
-_BLOCK = 512  # Rows at a time, so that the predictors stay in the first-level cache.
-
-
-@leaf(reorder=True)
-def _dot(left: Array, right: Array) -> float:
-    total = 0.0
-    for i in range(left.size):
-        total += left[i] * right[i]
-    return total
+_BLOCK = 384  # Rows at a time, which stay in the first-level cache.
+_MODEL = types.intp, ROWS, types.float64[:, :, ::1], MATRIX
 
 
-@leaf()
-def _multiply(left: Array, right: Array, out: Array) -> None:
-    for i in range(out.size):
-        out[i] = left[i] * right[i]
+@inner
+def _load(rows: Array, cells: Array) -> None:
+    for a in range(rows.shape[1]):
+        for i in range(len(rows)):
+            cells[a, i] = rows[i, a]
 
 
-@leaf()
-def to_residuals(lines: Array, response: Array, seen: Array, spread: Array) -> None:
-    """Turn `lines`, (k, d, n), into residuals over the `spread`, (k, d), or 0 where not seen."""
-    for j, a in np.ndindex(spread.shape):
-        line, values, kept, scale = lines[j, a], response[a], seen[a], 1 / spread[j, a]
-        for i in range(line.size):
-            line[i] = (values[i] - line[i]) * scale * kept[i]
-
-
-@leaf()
-def add_derivatives(
-    resp: Array,
-    slopes: Array,
-    weights: Array,
-    predictors: Array,
-    residuals: Array,
-    gradient: Array,
-    curvature: Array,
+@inner
+def _terms(
+    law: int, line: Array, spread: float, a: int, cells: Array, terms: Array, n: int
 ) -> None:
-    """Add the sums of resp·slope·z to `gradient`, and of resp·weight·z zᵀ to `curvature`.
+    """Put the law's argument for column `a` in the last row of `cells`, and apply the law."""
+    own, predictors, argument = cells[3 * a :], cells[len(cells) - 1 - len(line) :], cells[-1]
+    for u in range(len(line)):
+        coefficient = line[u]
+        for i in range(n):
+            argument[i] = (argument[i] if u else 0.0) + coefficient * predictors[u, i]
+    per_spread = 1 / spread
+    for i in range(n if law >= NORMAL else 0):
+        argument[i] = (own[0, i] - argument[i]) * own[1, i] * per_spread
+    apply_law(law, argument, own, terms, n)
 
-    `gradient` is (k, d, m). z is the p predictors, and the residual too if m > p. `weights` is
-    (k, d, n) or (1, d, n).
+
+@leaf(*_MODEL)
+def log_densities(law: int, rows: Array, lines: Array, spread: Array) -> Array:
+    """Return the (k, n) table."""
+    (k, d), log_spread = spread.shape, np.log(spread)
+    table = np.empty((k, len(rows)))
+    cells, terms = aligned((rows.shape[1] + 1, _BLOCK)), aligned((3, _BLOCK))
+    for first in range(0, len(rows), _BLOCK):
+        n = min(_BLOCK, len(rows) - first)
+        _load(rows[first : first + n], cells)
+        for j in range(k):
+            out = table[j, first:]
+            for i in range(n):
+                out[i] = cells[3 * d, i]
+            for a in range(d):
+                _terms(law, lines[j, a], spread[j, a], a, cells, terms, n)
+                per_size = log_spread[j, a]
+                for i in range(n):
+                    out[i] += terms[0, i] - per_size * cells[3 * a + 2, i]
+    return table
+
+
+@inner
+def _add_products(z: Array, terms: Array, gradient: Array, curvature: Array, n: int) -> None:
+    """Add the sums of slope·z and of weight·z zᵀ. The row of densities serves as scratch."""
+    for u in range(len(z)):
+        slope = square = 0.0
+        for i in range(n):
+            terms[0, i] = scaled = terms[2, i] * z[u, i]
+            slope += terms[1, i] * z[u, i]
+            square += scaled * z[u, i]
+        gradient[u] += slope
+        curvature[u, u] += square
+        for v in range(u):
+            product = 0.0
+            for i in range(n):
+                product += terms[0, i] * z[v, i]
+            curvature[u, v] += product
+            curvature[v, u] = curvature[u, v]
+
+
+@leaf(*_MODEL, MATRIX, reorder=True)
+def derivatives(
+    law: int, rows: Array, lines: Array, spread: Array, resp: Array
+) -> tuple[Array, Array, Array]:
+    """Return the gradient (k d, m), the curvature (k d, m, m) and the sizes (k d,), over `resp`.
+
+    The m coordinates are the coefficients over the spread and, with a scale, its logarithm. The
+    curvature is then that in (β/σ, 1/σ), where Q is concave.
     """
-    (k, d, m), (p, n) = gradient.shape, predictors.shape
-    scratch = np.empty((3, _BLOCK))
-    for first in range(0, n, _BLOCK):
-        last = min(first + _BLOCK, n)
-        size = last - first
-        slope, weight, scaled = scratch[0, :size], scratch[1, :size], scratch[2, :size]
-        for j, a in np.ndindex(k, d):
-            _multiply(resp[j, first:last], slopes[j, a, first:last], slope)
-            _multiply(resp[j, first:last], weights[j % len(weights), a, first:last], weight)
-            for u in range(m):
-                z = predictors[u, first:last] if u < p else residuals[j, a, first:last]
-                gradient[j, a, u] += _dot(slope, z)
-                _multiply(weight, z, scaled)
-                curvature[j, a, u, u] += _dot(scaled, z)
-                for v in range(u):
-                    curvature[j, a, u, v] += _dot(scaled, predictors[v, first:last])
-                    curvature[j, a, v, u] = curvature[j, a, u, v]
+    k, d, p = lines.shape
+    m = p + (law >= NORMAL)
+    gradient, curvature, sizes = np.zeros((k * d, m)), np.zeros((k * d, m, m)), np.zeros(k * d)
+    cells, terms = aligned((rows.shape[1] + 1, _BLOCK)), aligned((3, _BLOCK))
+    z = cells[3 * d + 1 : 3 * d + 1 + m]
+    for first in range(0, len(rows), _BLOCK):
+        n = min(_BLOCK, len(rows) - first)
+        _load(rows[first : first + n], cells)
+        for j in range(k):
+            shares = resp[j, first:]
+            for a in range(d):
+                _terms(law, lines[j, a], spread[j, a], a, cells, terms, n)
+                size = 0.0
+                for i in range(n):
+                    terms[1, i] *= shares[i]
+                    terms[2, i] *= shares[i]
+                    size += cells[3 * a + 2, i] * shares[i]
+                sizes[j * d + a] += size
+                _add_products(z, terms, gradient[j * d + a], curvature[j * d + a], n)
+    for b in range(k * d if m > p else 0):
+        gradient[b, p] -= sizes[b]
+        curvature[b, p, p] += sizes[b]
+    return gradient, curvature, sizes

@@ -11,6 +11,7 @@ from emstep.families.linear.predicted import Lines, Predicted
 from emstep.families.linear.quadratic import Quadratic
 from emstep.families.part import Params
 from emstep.families.spaces import ratio
+from emstep.kernels.laws import NORMAL
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class LeastSquares(Predicted):
 
     @property
     def may_overshoot(self) -> bool:  # type: ignore[override]
-        return self.law != "gaussian" or self.event is not None
+        return self.law != NORMAL
 
     def summarize(self, sums: Derivatives, prepared: Lines) -> Derivatives | Residuals:
         if self.may_overshoot:

@@ -12,13 +12,12 @@ from emstep.errors import DataError
 from emstep.families.base import standardise
 from emstep.families.linear.design import Design
 from emstep.families.linear.formula import Term
-from emstep.families.linear.laws import LAWS, Cells
 from emstep.families.linear.newton import Derivatives, NewtonFamily
 from emstep.families.normal.covariances import spurious
 from emstep.families.normal.floor import Floor
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, checked
-from emstep.kernels.linear import add_derivatives, to_residuals
+from emstep.kernels import laws, linear
 
 
 class Lines(NamedTuple):
@@ -28,11 +27,13 @@ class Lines(NamedTuple):
     spread: Array  # (b,), and 1 for a law with no scale.
 
 
-class Work(NamedTuple):
-    cells: Cells
-    residuals: Array  # Each is (k, d, n).
-    slopes: Array
-    weights: Array
+class Cells(NamedTuple):
+    """The responses, with the rows along the last axis and 0 where a cell is empty."""
+
+    response: Array  # (d, n)
+    seen: Array  # (d, n)
+    size: Array  # (d, n): the trials, or 1 unless the cell is censored.
+    constant: Array  # (n,): what the log density adds, whatever the parameters.
 
 
 class Predicted(NewtonFamily):
@@ -41,17 +42,21 @@ class Predicted(NewtonFamily):
     The working coordinates are the orthonormal coefficients over the spread, and its logarithm.
     """
 
-    law = "gaussian"
     event: Hashable | None = None
     _terms: Sequence[Term] = ([],)  # An intercept alone.
 
+    @property
     @abstractmethod
-    def responses(self, table: Table) -> tuple[Array, Array, Array]:
-        """Return the `response`, `size` and `constant` of each cell, (n, d), with NaN if empty."""
+    def law(self) -> int:
+        """One of those in `kernels.laws`."""
+
+    @abstractmethod
+    def responses(self, table: Table) -> Cells:
+        """Check the cells, and return them on the scale of the law."""
 
     @property
     def has_scale(self) -> bool:
-        return self.law not in ("poisson", "binomial")
+        return self.law >= laws.NORMAL
 
     @property
     def inputs(self) -> list[Hashable]:
@@ -59,6 +64,10 @@ class Predicted(NewtonFamily):
 
     def design_for(self, table: Table, counted: Array) -> Design:
         return Design()
+
+    def linearised(self, cells: Cells) -> tuple[Array, Array]:
+        """Return the responses on the scale of the linear predictor, and their weights there."""
+        return cells.response, cells.seen
 
     def to_linear(self, params: Params) -> Array:
         """Return blocks of the coefficients in the user's units, and then any variance."""
@@ -68,15 +77,15 @@ class Predicted(NewtonFamily):
         return self.from_blocks(blocks)
 
     def learn(self, table: Table) -> None:
-        response, size, _ = self.responses(table)
-        seen = ~np.isnan(response)
-        for a in np.flatnonzero(~(seen & (size > 0)).any(0)):
-            lack = "event" if self.event is not None else "trial" if seen.any() else "value"
+        cells = self.responses(table)
+        for a in np.flatnonzero(~cells.size.any(1)):
+            lack = "event" if self.event is not None else "trial" if cells.seen.any() else "value"
             raise DataError(f"Column {self.columns[a]!r} has no {lack} in any row to learn from.")
-        self._design = self.design_for(table, np.any(seen, axis=1))
+        self._design = self.design_for(table, np.any(cells.seen, axis=0))
         # Centring keeps a large offset of the response out of the sums.
-        self._origin = np.nanmean(response, 0) * (self.has_scale and self._design.has_intercept)
-        self._floor = self._least_variances(response, table) if self.has_scale else np.zeros(0)
+        is_centred = self.has_scale and self._design.has_intercept
+        self._origin = cells.response.sum(1) / cells.seen.sum(1) * is_centred
+        self._floor = self._least_variances(cells, table) if self.has_scale else np.zeros(0)
 
     def learnt(self) -> dict[str, Any]:
         return self._design.learnt() | {"origin": self._origin, "floor": self._floor}
@@ -87,20 +96,24 @@ class Predicted(NewtonFamily):
         self._floor = checked(learnt["floor"], "floor", Domain.NON_NEGATIVE, d * self.has_scale)
 
     def read(self, table: Table) -> Array:
-        response, size, constant = self.responses(table)
-        seen = ~np.isnan(response)
-        cells = [np.where(seen, own, 0).T for own in (response - self._origin, 1, size, constant)]
-        return np.vstack([*cells[:3], cells[3].sum(0), self._design.read(table)]).T
+        """Lay the rows out as `kernels.linear` takes them."""
+        cells, d = self.responses(table), len(self.columns)
+        block = np.empty((3 * d + 1 + self._design.size, table.n_rows))
+        own, predictors = self._split(block.T)
+        own.seen[:], own.size[:], own.constant[:] = cells[1:]
+        np.subtract(cells.response, self._origin[:, None], out=own.response)
+        own.response[:] *= cells.seen
+        predictors[:] = self._design.read(table)
+        return block.T
 
     def width(self, k: int) -> int:
-        return self._design.size + k * len(self.columns)
+        return 3 * len(self.columns) + self._design.size
 
     def effort(self, k: int) -> int:
-        # A Newton step also measures ΔH, which evaluates the densities twice more.
-        return k * len(self.columns) * (2 + self._design.size**2 // 12 + 20 * self.may_overshoot)
+        return k * len(self.columns) * (2 + self._design.size**2 // 12 + 6 * self.may_overshoot)
 
     def initial(self, rows: Array, weights: Array) -> Params:
-        coefficients, _, variance = self._least_squares(self._cells(rows), weights)
+        coefficients, _, variance = self._least_squares(*self._split(rows), weights)
         if not self.has_scale:
             return self.from_linear(self.in_units(coefficients))
         variance = np.maximum(variance, self._floor)
@@ -108,9 +121,9 @@ class Predicted(NewtonFamily):
 
     def coordinates(self, rows: Array) -> Array:
         """Give the residuals of one pooled fit the most say, and the covariates some."""
-        cells = self._cells(rows)
-        residuals = self._least_squares(cells, np.ones(len(rows)))[1]
-        covariates = cells.predictors[self._design.has_intercept :]
+        cells, predictors = self._split(rows)
+        residuals = self._least_squares(cells, predictors, 1.0)[1]
+        covariates = predictors[self._design.has_intercept :]
         covariates = standardise(covariates.T) / np.sqrt(4 * self._design.size)
         return np.hstack([standardise(np.where(cells.seen, residuals, np.nan).T), covariates])
 
@@ -131,30 +144,16 @@ class Predicted(NewtonFamily):
         """Repeat a value for each column, to give one for each block."""
         return np.concatenate([values] * len(next(iter(params.values()))))
 
-    def evaluate(self, rows: Array, prepared: Lines) -> tuple[Array, Work]:
-        cells, d = self._cells(rows), len(self.columns)
-        argument = np.dot(prepared.coefficients, cells.predictors).reshape(-1, d, len(rows))
-        constant = cells.constant
-        if self.has_scale:
-            spread = prepared.spread.reshape(-1, d)
-            to_residuals(argument, cells.response, cells.seen, spread)
-            constant = constant - np.dot(np.log(spread), cells.size)
-        densities, slopes, weights = LAWS[self.law](argument, cells)
-        table = densities[:, 0] if d == 1 else densities.sum(1)
-        table += constant
-        return table, Work(cells, argument, slopes, weights)
+    def evaluate(self, rows: Array, prepared: Lines) -> tuple[Array, Any]:
+        spread = prepared.spread.reshape(-1, len(self.columns))
+        work = self.law, rows, prepared.coefficients.reshape(*spread.shape, -1), spread
+        return linear.log_densities(*work), work
 
-    def statistics(self, work: Work, resp: Array) -> Derivatives:
-        """With a scale, the curvature is that in (β/σ, 1/σ), where Q is concave."""
-        cells, residuals, slopes, weights = work
-        shape, m = slopes.shape[:2], self._design.size + self.has_scale
-        gradient, curvature = np.zeros((*shape, m)), np.zeros((*shape, m, m))
-        add_derivatives(resp, slopes, weights, cells.predictors, residuals, gradient, curvature)
-        counts = np.dot(resp, cells.size.T)
-        if self.has_scale:
-            gradient[..., -1] -= counts
-            curvature[..., -1, -1] += counts
-        return Derivatives(gradient.reshape(-1, m), curvature.reshape(-1, m, m), counts.ravel())
+    def statistics(self, work: Any, resp: Array) -> Derivatives:
+        law, rows, lines, spread = work
+        return Derivatives(
+            *linear.derivatives(law, rows, lines, spread, np.ascontiguousarray(resp))
+        )
 
     def jacobian(self, params: Params) -> Array:
         spread, p = self.prepare(params).spread, self._design.size
@@ -218,34 +217,35 @@ class Predicted(NewtonFamily):
             )
         return None
 
-    def _cells(self, rows: Array) -> Cells:
-        block, d = np.ascontiguousarray(rows.T), len(self.columns)
-        response, seen, size = block[: 3 * d].reshape(3, d, -1)
-        return Cells(response, seen, size, block[3 * d : 3 * d + 1], block[3 * d + 1 :])
+    def _split(self, rows: Array) -> tuple[Cells, Array]:
+        """Return views of a block's cells, and of its predictors, (p, n)."""
+        block, end = rows.T, 3 * len(self.columns)
+        return Cells(block[0:end:3], block[1:end:3], block[2:end:3], block[end]), block[end + 1 :]
 
-    def _least_squares(self, cells: Cells, weights: Array) -> tuple[Array, Array, Array]:
+    def _least_squares(
+        self, cells: Cells, predictors: Array, repeats: Array | float
+    ) -> tuple[Array, Array, Array]:
         """Fit each column on the link's scale. Return coefficients, residuals and variances."""
-        target, weights = cells.response, cells.seen * weights
-        if self.law == "poisson":
-            target, weights = np.log(target + 0.5), weights * (target + 0.5)
-        elif self.law == "binomial":
-            share = (target + 0.5) / (cells.size + 1)
-            target, weights = (
-                np.log(share / (1 - share)),
-                weights * cells.size * share * (1 - share),
-            )
-        grams = np.array([(own * cells.predictors) @ cells.predictors.T for own in weights])
+        target, weights = self.linearised(cells)
+        weights = weights * repeats
+        grams = np.array([(own * predictors) @ predictors.T for own in weights])
         inverses = np.linalg.pinv(grams, hermitian=True)
-        coefficients = (inverses @ ((weights * target) @ cells.predictors.T)[:, :, None])[:, :, 0]
-        residuals = target - coefficients @ cells.predictors
+        coefficients = (inverses @ ((weights * target) @ predictors.T)[:, :, None])[:, :, 0]
+        residuals = target - np.dot(coefficients, predictors)
         return coefficients, residuals, np.vecdot(weights, residuals**2) / (weights.sum(1) + 1e-300)
 
-    def _least_variances(self, response: Array, table: Table) -> Array:
+    def _least_variances(self, cells: Cells, table: Table) -> Array:
         """Return floors far below the gaps between values, which covariates may well predict."""
-        coefficients, _, variance = self._least_squares(self._cells(self.read(table)), np.ones(1))
+        centred = cells._replace(response=cells.response - self._origin[:, None])
+        coefficients, _, variance = self._least_squares(centred, self._design.read(table), 1.0)
         reach = abs(self.in_units(coefficients)) @ abs(self._design.transform).sum(0)
-        reach += np.nanmax(abs(response), 0)
-        floor = np.minimum(1e-6 * Floor.of(response, correlated=False).variances, 1e-4 * variance)
+        reach += abs(cells.response).max(1)
+        rounding = Floor.of(np.where(cells.seen, cells.response, np.nan).T, correlated=False)
+        floor = np.minimum(1e-6 * rounding.variances, 1e-4 * variance)
         is_exact = variance <= (4e-15 * reach) ** 2
         size = np.where(reach > 0, reach, 1)
         return np.where(is_exact, (1e-9 * size) ** 2, np.maximum(floor, (1e-15 * size) ** 2))
+
+
+def bounded_exp(values: Array) -> Array:
+    return np.exp(np.minimum(values, laws.LARGEST_EXPONENT))

@@ -4,13 +4,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.families.base import Columns
-from emstep.families.exponential import read_events
-from emstep.families.linear.predicted import Predicted
-
-LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+from emstep.families.cells import laid_out, read_events
+from emstep.families.linear.predicted import Cells, Predicted
 
 
 class LogTimes(Predicted):
@@ -22,11 +19,11 @@ class LogTimes(Predicted):
         super().__init__(columns, name=name)
         self.event = event
 
-    def responses(self, table: Table) -> tuple[Array, Array, Array]:
-        times = table.numbers(self.columns).astype(np.float64)
-        events = read_events(table, self.event, times).astype(np.float64)
-        table.refuse(
-            (times < 0) | ((times == 0) & (events > 0)), self.columns, "which is not above 0"
-        )
-        logs = np.log(np.where(times > 0, times, np.nan))  # Censoring at 0 says nothing.
-        return logs, events, -events * (logs + LOG_ROOT_TWO_PI * (self.law == "gaussian"))
+    def responses(self, table: Table) -> Cells:
+        _, times, seen = laid_out(table.numbers(self.columns))
+        events, is_zero = read_events(table, self.event, seen), times == 0
+        wrong = (times < 0) | (is_zero & (events > 0))
+        table.refuse(wrong.T, self.columns, "which is not above 0")
+        times[is_zero], seen[is_zero] = 1, 0  # Censoring at 0 says no more than an empty cell.
+        logs = np.log(times, out=times)
+        return Cells(logs, seen, events, -np.einsum("an,an->n", events, logs))

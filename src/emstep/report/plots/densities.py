@@ -14,12 +14,12 @@ from scipy.stats import t
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.families.bernoulli import Bernoulli
-from emstep.families.categorical import Tallied
 from emstep.families.gaussian import Gaussian
 from emstep.families.normal.moments import diagonal
 from emstep.families.part import Params
 from emstep.families.point_mass import PointMass
 from emstep.families.regression import Regression
+from emstep.families.tallied import Tallied
 from emstep.models.composite import Slot
 from emstep.report.fit import Data, Fit
 from emstep.report.plots.canvas import GREY, Canvas, axis_name, colour, line, note_strays, span
