@@ -1,16 +1,19 @@
 """Runs from many starts on one problem, each taken only as far as it has a chance."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from emstep.engine.problem import Problem
+from emstep.engine.quasi_newton import Gradient, QuasiNewtonRun
 from emstep.engine.run import Run, Settings
 
 _BURST = 4  # Steps between looks at a run.
 _LONG = 50 * _BURST
 _HOPE = 12  # A run is dropped when this many bursts at its present pace would not catch up.
-_SAME = 2e-3  # Optima closer than this, or than twice the tolerance, count as one.
+_ROUNDS = 1e4, 300.0, 10.0  # Tolerances.
+_SAME = 2e-3, 0.04  # Optima count as one within twice the tolerance, but within these bounds.
 
 
 @dataclass
@@ -19,8 +22,13 @@ class Optimum:
 
     run: Run
     flaw: str | None
-    merit: float | None
+    merit: float | None  # The objective without the help of the flaw, if any is left.
     hits: int = 1
+    is_promoted: bool = False  # To a larger sample.
+
+    @property
+    def params(self) -> Any:
+        return self.run.point.params
 
     @property
     def value(self) -> float:
@@ -33,13 +41,17 @@ class Optimum:
 
 
 class Race:
-    def __init__(self, problem: Problem, settings: Settings, tol: float) -> None:
+    """A run ends within `tol` of its limit, unless it falls behind the best before that."""
+
+    def __init__(
+        self, problem: Problem, settings: Settings, tol: float, gradient: Gradient | None = None
+    ) -> None:
         self.problem, self.settings, self.tol = problem, settings, tol
         self.optima: list[Optimum] = []  # The best first.
         self.dropped: list[float] = []  # Where each run that fell behind had got to.
         self.running: Run | None = None
         self.n_runs = self.n_steps = 0
-        self._same = max(_SAME, 2 * tol)
+        self._gradient = gradient if settings.accelerate else None
 
     @property
     def best(self) -> Optimum:
@@ -48,36 +60,64 @@ class Race:
     def enter(self, start: Any) -> bool:
         """Race a start, which may be None for a failed one. Say whether it beat the best."""
         self.n_steps += 2  # Making it took about that long.
-        if start is None or not (run := Run(self.problem, start, self.settings)).is_valid:
+        if start is None or not (run := self._run(start)).is_valid:
             return False
         self.running = run
         self.n_runs += 1
-        before = self.best.rank if self.optima else (False, -math.inf)
+        has_merit, before = self.best.rank if self.optima else (False, -math.inf)
         if self._keeps_up(run):
-            self._record(run)
+            self._record(Optimum(run, *self._judge(run)))
         self.running = None
-        self.n_steps += len(run.steps)
-        return bool(self.optima) and self.best.rank > (before[0], before[1] + self._same)
+        return bool(self.optima) and self.best.rank > (has_merit, before + self._same)
+
+    def enter_abreast(self, starts: Sequence[Any]) -> None:
+        """Race starts of like promise in rounds, so that none ends before the others have begun."""
+        tol = self.tol
+        rounds = [rough for rough in _ROUNDS if rough > tol and len(starts) > 1] + [tol]
+        self.tol = rounds[0]
+        for start in starts:
+            self.enter(start)
+        for rough in rounds[1:]:
+            self.tighten(rough)
+
+    def tighten(self, tol: float) -> None:
+        """Race the runs that have ended further, if `tol` is less than the tolerance so far."""
+        if not tol < self.tol:
+            return
+        self.tol, waiting, self.optima = tol, self.optima, []
+        for optimum in waiting:
+            self.running = run = optimum.run
+            if self._has_ended(run) or self._keeps_up(run):
+                optimum.flaw, optimum.merit = self._judge(run)
+                self._record(optimum)
+        self.running = None
 
     def polish(self, tol: float) -> None:
         """Take the best run to within `tol` of its limit. If it proves flawed, take the next."""
-        self.tol = tol
-        while self.optima and not ((best := self.best).run.distance < tol or best.run.is_spent):
-            if self._is_lost(best.run):
-                return
-            best.run.advance(tol, _LONG - len(best.run.steps) % _LONG)
-            best.flaw, best.merit = self._judge(best.run)
-            self._sort()
+        self.tighten(tol)
+        while self.optima and not self._has_ended((best := self.best).run):
+            self.n_steps += self._burst(best.run)
+            if self._has_ended(best.run):
+                best.flaw, best.merit = self._judge(best.run)
+                self._sort()
+
+    @property
+    def _same(self) -> float:
+        return min(max(2 * self.tol, _SAME[0]), _SAME[1])
+
+    def _run(self, start: Any) -> Run:
+        if self._gradient:
+            return QuasiNewtonRun(self.problem, start, self.settings, self._gradient)
+        return Run(self.problem, start, self.settings)
 
     def _keeps_up(self, run: Run) -> bool:
+        """Advance a run until it ends or falls behind. Say whether it counts as an optimum."""
         leader = self.best if self.optima else None
-        pace, flawed = 0.0, False
+        pace, was_void = 0.0, False
         while True:
             before = run.point.objective
-            run.advance(self.tol, _BURST)
-            if run.distance < self.tol or run.is_spent:
-                return True
-            if self._is_lost(run):
+            self.n_steps += self._burst(run)
+            if self._has_ended(run):
                 return True
             if leader is None:
                 continue
@@ -87,30 +127,36 @@ class Race:
             if (gap := bar - run.point.objective) < 0 or not has_merit:
                 flaw, merit = self._judge(run)
                 is_void = merit is None or (bool(flaw) and has_merit and merit + gain < bar)
-                flawed, was_flawed = is_void, flawed
-                if flawed and was_flawed and has_merit:
+                if is_void and was_void and has_merit:
                     return False
-            if gain <= pace and gap > _HOPE * gain and (flawed or has_merit):
+                was_void = is_void
+            if gain <= pace and gap > _HOPE * gain and (was_void or has_merit):
                 self.dropped.append(run.point.objective)
                 return gain < self._same
             pace = gain
+
+    def _burst(self, run: Run) -> int:
+        """Take a few steps, and return how many."""
+        before = len(run.steps)
+        run.advance(self.tol, _BURST - before % _BURST)
+        return len(run.steps) - before
+
+    def _has_ended(self, run: Run) -> bool:
+        """A collapse may creep on for ever, to no limit that is worth reaching."""
+        is_due = self.tol > 0 and len(run.steps) % _LONG == 0 and len(run.steps) > 0
+        is_lost = is_due and bool(self.problem.flaw(run.point))
+        return run.distance < self.tol or run.is_spent or is_lost
 
     def _judge(self, run: Run) -> tuple[str | None, float | None]:
         flaw = self.problem.flaw(run.point)
         return flaw, self.problem.merit(run.point, flaw)
 
-    def _is_lost(self, run: Run) -> bool:
-        """A collapse may creep on for ever, to no limit that is worth reaching."""
-        is_due = self.tol > 0 and len(run.steps) % _LONG == 0 and len(run.steps) > 0
-        return is_due and bool(self.problem.flaw(run.point))
-
-    def _record(self, run: Run) -> None:
-        found = Optimum(run, *self._judge(run))
+    def _record(self, found: Optimum) -> None:
         for known in self.optima:
             if abs(known.value - found.value) < self._same and bool(known.flaw) == bool(found.flaw):
-                known.hits += 1
+                known.hits += found.hits
                 if found.value > known.value + self._same / 4:
-                    known.run, known.merit = run, found.merit
+                    known.run, known.merit = found.run, found.merit
                 return
         self.optima.append(found)
         self._sort()

@@ -3,44 +3,50 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from emstep.arrays import Random
 from emstep.engine.outcome import Outcome
-from emstep.engine.problem import Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Run, Settings
-from emstep.engine.task import Task
+from emstep.engine.task import Task, Trial
 
 _PATIENCE = 7  # Attempts in a row that must fail to improve on the best.
 _PATIENCE_PER_RIVAL = 5
 _ENOUGH_HITS = 6  # Past this many, each further hit on the best shortens the search.
-_STEP_WORK = 1e5  # What a step costs in Python, in the units of `Stage.work`.
-_BUDGET = 1500  # Steps on the smallest problems, and on the largest:
-_LEAST_BUDGET = 600
+# The budget is a sum of terms: so many steps, or half as many where a pass takes so many ns.
+_BUDGET = (1500, 4e5), (600, 1e7)
 _FINALISTS = 4
-_SAMPLE_TOL = 0.02
+_SAMPLE_TOL = 0.02  # A sample's optimum is not worth knowing any better,
+_ROUGH_TOL = 3.0  # and starts that end further than this from their limits cannot be compared.
+_TRIAL_STEPS = 28
+_TRIAL_GAIN = 2.0
 
 
 class Search:
-    """Call `enter` or `explore`, then `finish`. `outcome` is the best so far, at any time."""
+    """Call `enter` or `explore`, then `finish`, as often as wanted.
+
+    `outcome` is the best so far, at any time. Runs end within `tol` of their limits. It may be
+    lowered between calls, and they then go on from where they were.
+    """
 
     def __init__(self, task: Task, settings: Settings, rng: Random) -> None:
         self.task, self.settings, self.rng = task, settings, rng
-        self._races: list[Race] = []
-        self._starts: Iterator[Any] | None = None
-        self._looks_further = False
+        self.tol = settings.tol
+        self._races: list[Race] = []  # One for each stage that has been reached.
+        self._has_explored = False  # Since the last `finish`.
 
     @property
     def leader(self) -> Any:
         """The best parameters on the first stage, or None."""
-        return self._first.best.run.point.params if self._first.optima else None
+        return self._races[0].best.params if self._races and self._races[0].optima else None
 
     @property
     def estimate(self) -> float:
         """The leader's objective, scaled up to the whole data."""
-        return self._first.best.value / self._first.problem.share
+        return self._races[0].best.value / self._races[0].problem.share
 
     @property
     def unearned(self) -> float | None:
@@ -50,57 +56,67 @@ class Search:
 
     def run_once(self, start: Any) -> None:
         """Make one run, on the whole data."""
-        self._races = [Race(self.task.whole, self.settings, self.settings.tol)]
+        self._races = [Race(self.task.whole, self.settings, self.tol, self.task.gradient)]
         self._races[0].enter(start)
 
     def enter(self, starts: Iterable[Any]) -> bool:
         """Race given starts on the first stage. Say whether one beat the best."""
-        return sum(map(self._first.enter, starts)) > 0
+        return sum(map(self._race(0).enter, starts)) > 0
 
-    def try_starts(self, count: int) -> None:
-        self.enter(islice(self.fresh_starts(), count))
+    def try_starts(self, count: int) -> bool:
+        return self.enter(islice(self.fresh_starts(), count))
 
     def fresh_starts(self) -> Iterator[Any]:
-        self._starts = self._starts or self.task.starts(self.rng)
         return self._starts
 
-    def explore(self) -> None:
-        """Try starts and moves until neither helps. The more optima rival the best, the longer."""
-        race, stage = self._first, self.task.stages[0]
-        self._looks_further = True
-        for _ in range(3):
-            self.try_starts(1)
-            if race.optima and self._is_clear():
+    def explore(self, effort: float = 1.0) -> None:
+        """Try starts and moves until neither helps. The more optima rival the best, the longer.
+
+        An `effort` under 1 gives up sooner, and at 0 makes only the most promising attempts.
+        """
+        race = self._race(0)
+        self._has_explored = True
+        if self._is_clear():
+            return
+        for _ in range(3 - race.n_runs):
+            if self.try_starts(1) and self._is_clear():
                 return
-        budget = race.n_steps + _LEAST_BUDGET + _BUDGET / (1 + stage.work / _STEP_WORK / 4)
+        work = self.task.stages[0].work
+        if len(self.task.stages) > 2:  # Rivals on a small sample mostly differ by chance.
+            effort /= 3
+        budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)
         moves, failures, spent = None, 0, race.n_steps
-        while failures < self._patience(race):
+        while failures < self._patience(effort):
             if failures % 2 == 0 and race.optima:
                 moves = moves or self.task.moves(self.leader, self.rng)
                 start = next(moves, None)
             else:
-                start = next(self.fresh_starts(), None)
+                start = next(self._starts, None)
             before = race.best.value if race.optima else -math.inf
             if race.enter(start):
-                moves, failures = None, 0
+                if self._is_clear():
+                    return
                 if race.best.value - before > self._margin:
                     budget += race.n_steps - spent  # Real progress is never cut short.
-                spent = race.n_steps
+                moves, failures, spent = None, 0, race.n_steps
             else:
                 failures += 1
             if race.n_steps > budget and failures >= _PATIENCE / 2:
-                break
+                return
 
-    def finish(self, tol: float | None = None) -> None:
-        """Take the best optima up through the stages, to within `tol` on the whole data."""
-        tol = self.settings.tol if tol is None else tol
-        if self._first.problem is not self.task.whole:
-            del self._races[1:]
-            for stage in self.task.stages[1:]:
-                self._promote(
-                    stage.problem, tol if stage.problem is self.task.whole else _SAMPLE_TOL
-                )
-        self._races[-1].polish(tol)
+    def finish(self) -> None:
+        """Take the best optima up through the stages, to the whole data."""
+        last, n_stages = self._race(0), len(self.task.stages)
+        for index in range(1, n_stages):
+            finalists, is_whole = self._finalists(last), index == n_stages - 1
+            last = self._race(index)
+            if self._has_explored and is_whole:
+                finalists = self._with_overlooked(last, finalists)
+            last.enter_abreast(finalists)
+            if self._has_explored and self.tol < _ROUGH_TOL and (is_whole or not self._is_clear()):
+                self._look_closer(index)
+        self._has_explored = False
+        last.polish(min(self.tol, last.tol))
 
     def outcome(self, interrupted: bool = False) -> Outcome | None:
         """Return the best fit to the whole data, or None if no start was valid."""
@@ -115,71 +131,77 @@ class Search:
                 return Outcome.of(run, self._races[0], race.tol, interrupted)
         return None
 
-    @property
-    def _first(self) -> Race:
-        if not self._races:
-            stages = self.task.stages
-            tol = self.settings.tol if len(stages) == 1 else max(self.settings.tol, _SAMPLE_TOL)
-            self._races.append(Race(stages[0].problem, self.settings, tol))
-        return self._races[0]
+    @cached_property
+    def _starts(self) -> Iterator[Any]:
+        return self.task.starts(self.rng)
 
     @property
     def _margin(self) -> float:
         """About how far chance alone can move one optimum against another."""
         return 10 + self.task.n_parameters / 2
 
-    def _is_clear(self) -> bool:
-        return (self.task.size == 1 or not self._first.best.flaw) and self.task.is_clear(
-            self.leader
-        )
+    def _race(self, index: int) -> Race:
+        """Return a stage's race, brought up to the present tolerance."""
+        problem, tol = self.task.stages[index].problem, self.tol
+        if problem is not self.task.whole:
+            tol = max(tol, _SAMPLE_TOL)
+        if index == 0:
+            tol = min(tol, max(_ROUGH_TOL, self.settings.tol))
+        if index == len(self._races):
+            self._races.append(Race(problem, self.settings, tol, self.task.gradient))
+        self._races[index].tighten(tol)
+        return self._races[index]
 
-    def _patience(self, race: Race) -> float:
+    def _is_clear(self) -> bool:
+        optima = self._races[0].optima
+        may_stand = bool(optima) and (self.task.size == 1 or not optima[0].flaw)
+        return may_stand and self.task.is_clear(self.leader)
+
+    def _patience(self, effort: float) -> float:
         """Return how many attempts in a row must fail. Rivals add to it, and hits take from it."""
+        race = self._races[0]
         if not race.optima or race.best.flaw:
             return _PATIENCE + 4 * _PATIENCE_PER_RIVAL
         ends = [optimum.value for optimum in race.optima[1:]] + race.dropped
         gaps = (abs(race.best.value - value) for value in ends)
         rivals = len({round(4 * math.log(gap)) for gap in gaps if 0.01 < gap < self._margin})
-        patience = _PATIENCE + _PATIENCE_PER_RIVAL * rivals * min(_ENOUGH_HITS / race.best.hits, 2)
-        return float(patience * self.task.ruggedness(self.leader))
+        more = _PATIENCE_PER_RIVAL * rivals * min(_ENOUGH_HITS / race.best.hits, 2)
+        return (_PATIENCE + effort * more) * self.task.ruggedness(self.leader)
 
-    def _promote(self, problem: Problem, tol: float) -> None:
-        """Race the last stage's best optima on a larger one."""
-        last = self._races[-1]
-        near = [o for o in last.optima if abs(last.best.value - o.value) < self._margin]
-        finalists = [optimum.run.point.params for optimum in near[:_FINALISTS]]
-        self._races.append(race := Race(problem, self.settings, tol))
-        # A component on a rare cluster goes first: a finalist without it may crawl for long.
-        while finalists and problem is self.task.whole and self._looks_further:
-            if (better := self._with_overlooked(finalists[0])) is None:
-                break
-            finalists.insert(0, better)
-            if len(finalists) > self.task.size + _FINALISTS:
-                break
-        for params in finalists:
-            race.enter(params)
-        if self._looks_further and problem is self.task.whole:
-            self._look_closer(race)
+    def _finalists(self, race: Race) -> list[Any]:
+        """Return the best optimum and its rivals, unless they were promoted before."""
+        near = [o for o in race.optima if abs(race.best.value - o.value) < self._margin]
+        most = _FINALISTS if self.tol < _ROUGH_TOL else 1
+        waiting = [optimum for optimum in near[:most] if not optimum.is_promoted]
+        for optimum in waiting:
+            optimum.is_promoted = True
+        return [optimum.params for optimum in waiting]
 
-    def _look_closer(self, race: Race) -> None:
-        """Make moves on more rows than the first sample, while those help a rare component."""
+    def _with_overlooked(self, race: Race, finalists: list[Any]) -> list[Any]:
+        """Add starts with components on clusters that are too rare for the samples."""
+        leader = race.best.params if race.optima else next(iter(finalists), None)
+        for _ in range(self.task.size if leader else 0):
+            trial = self.task.overlooked(leader, self.rng)
+            if not (leader := self._improved(leader, trial, self._margin)):
+                break
+            finalists = [leader, *finalists]
+        return finalists
+
+    def _look_closer(self, index: int) -> None:
+        """Make moves on a later stage while they help. It may show what chance hid in the first."""
+        race = self._races[index]
         for _ in range(2 * self.task.size if race.optima else 0):
-            if not (found := self.task.closer_look(*race.best.run.point[:2], self.rng)):
-                return
-            trial = Race(found.problem, replace(self.settings, max_iter=24), 1.0)
-            trial.enter(race.best.run.point.params)
-            moves = islice(found.starts, 4)
-            if not (any(map(trial.enter, moves)) and race.enter(trial.best.run.point.params)):
+            trial = self.task.closer_look(race.best.run.point, index, self.rng)
+            if not race.enter(self._improved(race.best.params, trial, _TRIAL_GAIN)):
                 return
 
-    def _with_overlooked(self, params: Any) -> Any:
-        if not (found := self.task.overlooked(params, self.rng)):
+    def _improved(self, params: Any, trial: Trial | None, least: float) -> Any:
+        """Return the first of a trial's results that beats `params` by `least`, or None."""
+        if not trial:
             return None
-        problem, starts = found
-        trial = Race(problem, replace(self.settings, max_iter=30), 1.0)
-        trial.enter(params)
-        if not trial.optima:
+        race = Race(trial.problem, replace(self.settings, max_iter=_TRIAL_STEPS), 1.0)
+        if not race.enter(params):
             return None
-        before = trial.best.value
-        is_better = trial.enter(next(starts)) and trial.best.value > before + self._margin
-        return trial.best.run.point.params if is_better else None
+        bar = race.best.value + least
+        is_better = any(race.enter(start) and race.best.value > bar for start in trial.starts)
+        return race.best.params if is_better else None

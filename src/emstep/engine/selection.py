@@ -6,7 +6,7 @@ from typing import Any
 
 from emstep.arrays import Random
 from emstep.engine.outcome import Outcome
-from emstep.engine.run import Settings
+from emstep.engine.run import Settings, Status
 from emstep.engine.search import Search
 from emstep.engine.task import Candidate
 
@@ -18,12 +18,14 @@ PENALTIES: dict[str, Callable[[float], float]] = {
     "sabic": lambda n: math.log((n + 2) / 24),
     "icl": math.log,
 }
-_IN_REACH = 20.0  # How far behind on the criterion a full search might still make up.
-_ROUGH_TOL = 0.05
+# These are in log-likelihood, which is half of a criterion.
+_ROUGH_TOL = 1e4  # Before anything is known of who is behind.
+_IN_REACH = 10.0  # How far behind a search might still make up.
+_NEAR = 3.0  # A candidate that is this much further behind gets 1/e of the effort.
 
 
 class Selection:
-    """Fits every candidate from a few starts and its neighbours, and the close ones in full."""
+    """Fits every candidate roughly, and then the better the nearer it is to winning."""
 
     def __init__(
         self,
@@ -42,28 +44,21 @@ class Selection:
         self.searches = [Search(task, settings, rng) for task in tasks]
         self.outcomes: dict[int, Outcome] = {}
         self._unearned: dict[int, float | None] = {}  # Of L; None if a flaw explains it all.
+        self._entropies: dict[int, tuple[Any, float]] = {}  # With the parameters that each is of.
         self.scores: dict[int, dict[str, float]] = {}
 
     def run(self, n_init: int | None) -> None:
         """Fit the candidates, which come in order of size. `n_init` is None for a full search."""
         everyone = range(len(self.tasks))
+        if n_init:
+            for search in self.searches:
+                search.try_starts(n_init)
+        else:
+            self._first_starts()
         for index in everyone:
-            self.searches[index].try_starts(n_init or min(self.tasks[index].size, 3))
-            if not n_init:
-                self._inherit(index, self.tasks[index].size - 1)
+            self._finish(index)
         if not n_init:
-            for index in reversed(everyone):
-                self._inherit(index, self.tasks[index].size + 1)
-                self._inherit(index, self.tasks[index].size)
-        for index in everyone:
-            self.searches[index].finish(None if n_init else max(self.settings.tol, _ROUGH_TOL))
-            self._score(index)
-        explored: set[int] = set()
-        while not n_init and (waiting := [i for i in self._contenders() if i not in explored]):
-            explored.add(index := waiting[0])
-            self.searches[index].explore()
-            self.searches[index].finish()
-            self._score(index)
+            self._refine()
 
     def conclude(self, interrupted: bool) -> None:
         """Score whatever each candidate has reached."""
@@ -74,11 +69,13 @@ class Selection:
     def row(self, index: int) -> dict[str, Any]:
         """Return a candidate's line in the table of all."""
         outcome = self.outcomes[index]
+        is_outrun = outcome.status is Status.CONVERGED and outcome.distance >= self.settings.tol
         return {
             "log_likelihood": outcome.log_likelihood + self.extra[0],
             "n_parameters": self.tasks[index].n_parameters + self.extra[1],
             **self.scores[index],
-            "status": str(outcome.status),
+            "icl": self._icl(index),
+            "status": "outrun" if is_outrun else str(outcome.status),
             "chosen": index == self.ranking[0],
         }
 
@@ -87,37 +84,93 @@ class Selection:
         """The candidates that have a fit, best first. What a flaw adds to L never counts."""
         return sorted(self.scores, key=lambda i: (self._unearned[i] is None, self._value(i)))
 
-    def _value(self, index: int) -> float:
-        return self.scores[index][self.criterion] + 2 * (self._unearned[index] or 0)
+    def _first_starts(self) -> None:
+        """Go up through the sizes, with starts from the smaller fits and from those of one size."""
+        for search in self.searches:
+            search.tol = max(self.settings.tol, _ROUGH_TOL)
+            if not self._inherit(search, 0):
+                search.try_starts(1)
+                self._inherit(search, -1)
 
-    def _contenders(self) -> list[int]:
-        if not (ranking := self.ranking):
-            return []
-        best, size = self._value(ranking[0]), self.tasks[ranking[0]].size
-        close = [i for i in ranking if self._value(i) < best + _IN_REACH]
-        return close + [i for i in ranking if abs(self.tasks[i].size - size) == 1][:2]
+    def _refine(self) -> None:
+        """Search the contenders, and take every candidate on until it cannot catch the winner."""
+        efforts: dict[int, float] = {}
+        while self.scores:
+            gaps = self._gaps()
+            tols = {i: max(self.settings.tol, _tolerance(gap)) for i, gap in gaps.items()}
+            wanted = {i: math.exp(-gaps[i] / _NEAR) for i in self._contenders(gaps)}
+            if loose := [i for i in gaps if self._is_loose(i, tols[i])]:
+                index = loose[0]
+                self.searches[index].tol = tols[index]
+            elif waiting := [i for i in wanted if wanted[i] > 2 * efforts.get(i, -1)]:
+                search = self.searches[index := waiting[0]]
+                for change in 0, -1, 1:
+                    self._inherit(search, change)
+                efforts[index] = wanted[index]
+                search.explore(wanted[index])
+            else:
+                return
+            self._finish(index)
 
-    def _inherit(self, index: int, size: int) -> None:
-        """Start from the best fit of each of two candidates of that size."""
-        donors = [
-            search
-            for search in self.searches
-            if search.task.size == size and search.leader and search is not self.searches[index]
-        ]
-        donors.sort(key=lambda s: s.task.n_parameters * math.log(self.n) / 2 - s.estimate)
-        for donor in donors[:2]:
-            self.searches[index].enter(
-                self.tasks[index].inherit(donor.task, donor.leader, self.rng)
-            )
+    def _gaps(self) -> dict[int, float]:
+        """Return how far each candidate is behind, in order. A void fit is out of reach."""
+        ranking = self.ranking
+        best = self._value(ranking[0])
+        gaps = {index: abs(self._value(index) - best) / 2 for index in ranking}
+        for index in ranking[1:]:
+            gaps[index] += _IN_REACH * (self._unearned[index] is None)
+        return gaps
+
+    def _contenders(self, gaps: dict[int, float]) -> list[int]:
+        """Return those within reach, and the best of each size next to the winner's."""
+        size = self.tasks[next(iter(gaps))].size
+        best_of_size = {self.tasks[index].size: index for index in reversed(gaps)}
+        neighbours = best_of_size.get(size - 1), best_of_size.get(size + 1)
+        return [index for index, gap in gaps.items() if gap < _IN_REACH or index in neighbours]
+
+    def _is_loose(self, index: int, tol: float) -> bool:
+        """Only the winner needs its tolerance exactly."""
+        return self.searches[index].tol > tol * (1 if tol == self.settings.tol else 2)
+
+    def _inherit(self, search: Search, change: int) -> bool:
+        """Start from the best other fit whose size differs by `change`. Say whether that gained."""
+        size = search.task.size + change
+        donors = [s for s in self.searches if s.task.size == size and s.leader and s is not search]
+        if not donors:
+            return False
+        donor = max(donors, key=lambda s: s.estimate - s.task.n_parameters * math.log(self.n) / 2)
+        task = self.tasks[self.searches.index(search)]
+        return search.enter(task.inherit(donor.task, donor.leader, self.rng))
+
+    def _finish(self, index: int) -> None:
+        self.searches[index].finish()
+        self._score(index)
 
     def _score(self, index: int, interrupted: bool = False) -> None:
         if not (outcome := self.searches[index].outcome(interrupted)):
             return
-        task = self.tasks[index]
         deviance = -2 * (outcome.log_likelihood + self.extra[0])
-        count = task.n_parameters + self.extra[1]
-        scores = {name: deviance + count * penalty(self.n) for name, penalty in PENALTIES.items()}
-        if len(self.tasks) > 1:  # It takes a pass.
-            scores["icl"] += 2 * task.entropy(outcome.params)
+        count = self.tasks[index].n_parameters + self.extra[1]
+        self.scores[index] = {name: deviance + count * of(self.n) for name, of in PENALTIES.items()}
         self._unearned[index] = self.searches[index].unearned if outcome.flaw else 0.0
-        self.outcomes[index], self.scores[index] = outcome, scores
+        self.outcomes[index] = outcome
+
+    def _value(self, index: int) -> float:
+        is_icl = self.criterion == "icl" and len(self.tasks) > 1
+        score = self._icl(index) if is_icl else self.scores[index][self.criterion]
+        return score + 2 * (self._unearned[index] or 0)
+
+    def _icl(self, index: int) -> float:
+        """It takes a pass, so it is worked out only on demand."""
+        params = self.outcomes[index].params
+        if self._entropies.get(index, (None,))[0] is not params:
+            self._entropies[index] = params, self.tasks[index].entropy(params)
+        return self.scores[index]["bic"] + 2 * self._entropies[index][1]
+
+
+def _tolerance(gap: float) -> float:
+    """Return the estimated distance to its limit at which a candidate this far behind may rest.
+
+    The estimate is a hundred times the last steps' gain, so even 8 gaps leave little hope.
+    """
+    return gap * min(gap / _IN_REACH, 8)

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from emstep.arrays import Random
-from emstep.engine.problem import Problem
+from emstep.engine.problem import Point, Problem
+from emstep.engine.quasi_newton import Gradient
 
 
 class Stage(NamedTuple):
@@ -32,6 +33,7 @@ class Task(ABC):
     size: int  # The number of components, or the like.
     n_parameters: int
     whole: Problem
+    gradient: Gradient | None = None  # It lets a long run take quasi-Newton jumps.
 
     @cached_property
     @abstractmethod
@@ -58,8 +60,8 @@ class Task(ABC):
         """Give starts at those rows of the whole data that an optimum of a sample fits worst."""
         return None
 
-    def closer_look(self, params: Any, stats: Any, rng: Random) -> Trial | None:
-        """Give moves from an optimum of the whole data that the first stage is too small for."""
+    def closer_look(self, point: Point, stage: int, rng: Random) -> Trial | None:
+        """Give moves from an optimum of a later stage, on more rows than the first stage has."""
         return None
 
 
@@ -68,7 +70,7 @@ class Candidate(Task):
 
     @abstractmethod
     def inherit(self, other: Any, params: Any, rng: Random) -> Iterator[Any]:
-        """Give starts made from a fit of another candidate, whose size is within 1 of this one's."""
+        """Give starts made from a fit of a candidate whose size is within 1 of this one's."""
 
     @abstractmethod
     def entropy(self, params: Any) -> float:

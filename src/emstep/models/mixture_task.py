@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
 
 from emstep.arrays import Array, Random
+from emstep.engine.problem import Point
 from emstep.engine.race import Race
 from emstep.engine.run import Settings
 from emstep.engine.task import Candidate, Stage, Trial
@@ -22,6 +22,8 @@ from emstep.models.rows import Rows
 from emstep.models.samples import Samples, joined, mass_of
 
 _SOFTENING = 0.02  # Imagined rows.
+_RARE = 50  # Rows of the first stage.
+_TABLE_CELLS = 2**23  # Moves hold several tables of (k, rows).
 
 
 class MixtureTask(Candidate):
@@ -33,6 +35,9 @@ class MixtureTask(Candidate):
         self.model, self.samples, self._kinds = model, samples, kinds
         self.size, self.n_parameters = model.k, model.n_parameters
         self.whole = samples.problem(model)
+        # Batches have a `Guide` instead.
+        if isinstance(model, MixtureModel) and not samples.batches and _has_gradient(model):
+            self.gradient = partial(_gradient, model)
 
     @cached_property
     def proposer(self) -> MixtureProposer:
@@ -129,13 +134,15 @@ class MixtureTask(Candidate):
         problem = samples.problem(self._model_for(rows), rows)
         return Trial(problem, iter([proposer.reseeded(table, spare, rng, worst=True)]))
 
-    def closer_look(self, params: AllParams, stats: Any, rng: Random) -> Trial | None:
-        """Give a larger stage for moves, if the first holds too few of a component's rows."""
-        counts, first = stats[-1], self._ladder[0]
-        rows = [rows for rows in self._ladder if rows.n_rows * self.size <= 2**23][-1:]
-        if not rows or rows[0] is first or counts.min() / counts.sum() * first.n_rows > 50:
+    def closer_look(self, point: Point, stage: int, rng: Random) -> Trial | None:
+        """The whole data is worth it only if a component is too rare for the first stage."""
+        counts, (first, *larger) = point.stats[-1], self._ladder[: stage + 1]
+        has_rare = counts.min() / counts.sum() * first.n_rows < _RARE
+        fitting = [rows for rows in larger if rows.n_rows * self.size <= _TABLE_CELLS]
+        if not fitting or (stage == len(self.stages) - 1 and not has_rare):
             return None
-        return Trial(self._stage(rows[0]).problem, self._proposer_for(rows[0]).moves(params, rng))
+        moves = self._proposer_for(fitting[-1]).moves(point.params, rng)
+        return Trial(self._stage(fitting[-1]).problem, islice(moves, 4))
 
     def entropy(self, params: AllParams) -> float:
         return float(sum(self.samples.each(partial(self._entropy, self.model, params))))
@@ -159,7 +166,7 @@ class MixtureTask(Candidate):
         entropies = np.empty(rows.n_units)
 
         def keep(units: slice, resp: Array, _: Array) -> None:
-            entropies[units] = entr(resp).sum(0)
+            entropies[units] = -np.einsum("ji,ji->i", resp, np.log(resp + 1e-300))
 
         model.posterior(params, rows, workers, keep)
         return float(entropies @ rows.unit_weights())
@@ -209,6 +216,22 @@ def are_alike(table: Array) -> Array:
     """Say of each pair of rows of centred log densities whether they are all but equal."""
     products = table @ table.T / table.shape[1]
     return np.asarray(products.diagonal() + products.diagonal()[:, None] - 2 * products < 0.01)
+
+
+def _has_gradient(model: MixtureModel) -> bool:
+    """Say whether L has a known gradient. Discrete families' optima often lie on a boundary."""
+    if model.may_overshoot or any(slot.prior is not None for slot in model.slots):
+        return False
+    families = [slot.part for slot in model.emissions.slots]
+    return all(f.is_continuous and "gradient" in vars(type(f)) for f in families)
+
+
+def _gradient(model: MixtureModel, params: AllParams, stats: Sequence[Any]) -> AllParams:
+    """By Fisher's identity, the gradient of L is that of Q."""
+    triples = zip(model.slots, params, stats, strict=True)
+    slopes = [slot.part.gradient(own, seen) for slot, own, seen in triples]
+    # Weights keep their sum, so the part common to all would add nothing but rounding error.
+    return [*slopes[:-1], {"weights": slopes[-1]["weights"] - stats[-1].sum()}]
 
 
 def _worst(score: Job, count: int, rows: Rows, workers: Workers) -> tuple[Rows, Array]:
