@@ -31,7 +31,7 @@ def _tail_series() -> Array:
         z = _PIVOT * (1 + t) / (1 - t)
         return (1 + z) * erfcx(z / np.sqrt(2)) / 2
 
-    return np.array(Chebyshev.interpolate(smooth, 23).convert(kind=Polynomial).coef[::-1])
+    return np.array(Chebyshev.interpolate(smooth, 23).convert(kind=Polynomial).coef)
 
 
 _TAIL_SERIES = _tail_series()
@@ -69,10 +69,18 @@ def _normal(z: float, response: float, size: float) -> Terms:
 
 
 @inner
+def _six_terms(t: float, first: int) -> Any:
+    c = _TAIL_SERIES[first:]
+    return c[0] + t * (c[1] + t * (c[2] + t * (c[3] + t * (c[4] + t * c[5]))))
+
+
+@inner
 def _censored_normal(z: float, response: float, size: float) -> Terms:
-    t, series = (abs(z) - _PIVOT) / (abs(z) + _PIVOT), 0.0
-    for power in range(_TAIL_SERIES.size):
-        series = series * t + _TAIL_SERIES[power]
+    t = (abs(z) - _PIVOT) / (abs(z) + _PIVOT)
+    shift = t**6  # Written out in parts, since an inner loop would stop the rows from vectorising.
+    series = _six_terms(t, 0) + shift * (
+        _six_terms(t, 6) + shift * (_six_terms(t, 12) + shift * _six_terms(t, 18))
+    )
     tail, exponent = series / (1 + abs(z)), -0.5 * z * z
     # Above 0, the density and the survival are both taken over exp(exponent), which may underflow.
     density = 1.0 if z > 0 else exp(exponent)

@@ -10,7 +10,7 @@ from numba import types
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import MATRIX, ROWS, inner, leaf
-from emstep.kernels.lanes import aligned
+from emstep.kernels.lanes import NARROW, aligned, load_narrow, store
 from emstep.kernels.laws import NORMAL, apply_law
 
 _BLOCK = 384  # Rows at a time, which stay in the first-level cache.
@@ -19,8 +19,11 @@ _MODEL = types.intp, ROWS, types.float64[:, :, ::1], MATRIX
 
 @inner
 def _load(rows: Array, cells: Array) -> None:
+    whole = len(rows) - len(rows) % NARROW if rows.strides[0] == rows.itemsize else 0
     for a in range(rows.shape[1]):
-        for i in range(len(rows)):
+        for i in range(0, whole, NARROW):
+            store(cells, a * _BLOCK + i, load_narrow(rows, (i, a)))
+        for i in range(np.uint64(whole), np.uint64(len(rows))):
             cells[a, i] = rows[i, a]
 
 

@@ -12,7 +12,7 @@ from numba import types
 
 from emstep.arrays import Array, Random
 from emstep.kernels.compiler import ROWS, VECTOR, inner, leaf
-from emstep.kernels.lanes import NARROW, aligned, all_narrow, load_narrow, store
+from emstep.kernels.lanes import NARROW, aligned, all_narrow, four_columns, load_narrow, store
 
 _index: Any = np.uint64  # An unsigned index spares Numba's test for a negative one.
 _BLOCK = 128  # Rows at a time, which stay in the first-level cache.
@@ -21,16 +21,21 @@ _BLOCK = 128  # Rows at a time, which stay in the first-level cache.
 @leaf(ROWS, VECTOR, types.intp[:, ::1], types.int32[:, ::1])
 def add_cells(cells: Array, lowest: Array, layout: Array, codes: Array) -> bool:
     """Add cells that count up from `lowest` to their codes. Say whether each was valid or NaN."""
-    n_valid = 0
+    n_wrong, column, sums = 0, np.empty(_BLOCK), np.zeros(_BLOCK)
     for first in range(0, len(cells), _BLOCK):
+        n = min(_BLOCK, len(cells) - first)
         for a in range(len(layout)):
-            size, group, stride, low = layout[a, 0], _index(layout[a, 1]), layout[a, 3], lowest[a]
-            for i in range(first, min(first + _BLOCK, len(cells))):
-                cell = cells[_index(i), a] - low
-                digit = int(cell + 1) if (cell >= 0) & (cell < size) else 0
-                n_valid += (cell != cell) | ((digit > 0) & (digit == cell + 1))
-                codes[_index(i), group] += digit * stride
-    return n_valid == cells.size
+            size, group, stride, low = layout[a, 0], layout[a, 1], layout[a, 3], lowest[a]
+            for i in range(n):
+                column[i] = cells[_index(first + i), a]
+            for i in range(n):
+                cell = column[i] - low
+                n_wrong += (cell < 0) | (cell >= size) | (np.floor(column[i]) < column[i])
+                sums[i] += (cell + 1) * stride if cell == cell else 0.0
+            for i in range(0 if a + 1 < len(layout) and layout[a + 1, 1] == group else n):
+                codes[_index(first + i), _index(group)] += np.int32(sums[i])
+                sums[i] = 0.0
+    return n_wrong == 0
 
 
 @inner
@@ -75,57 +80,90 @@ def _collect(by_code: Array, layout: Array, out: Array, lanes: Array) -> None:
 @leaf()
 def unpack(codes: Array, layout: Array) -> Array:
     """Return each cell's category, (n, d), or -1 where it is empty."""
-    places = np.empty((len(layout), len(codes)), np.int32)
+    places, rest = np.empty((len(layout), len(codes)), np.int32), np.empty(len(codes))
     for a in range(len(layout)):
         size, group, least, stride = layout[a]
-        # Products are quicker than divisions, and half a unit keeps them clear of rounding error.
-        per_stride, per_digit = 1 / stride, 1 / (size + 1)
+        for i in range(len(codes) if stride == 1 else 0):
+            rest[i] = codes[i, _index(group)] - least
+        per_digit = 1 / (size + 1)
         for i in range(len(codes)):
-            digits = np.floor((codes[i, _index(group)] - least + 0.5) * per_stride)
-            places[a, i] = digits - np.floor((digits + 0.5) * per_digit) * (size + 1) - 1
+            higher = np.floor((rest[i] + 0.5) * per_digit)  # The half outweighs rounding error.
+            places[a, i], rest[i] = rest[i] - higher * (size + 1) - 1, higher
     return places.T
+
+
+@inner
+def _places(codes: Array, i: int, at: int) -> Any:
+    """Return where the codes of rows i to i + 3 lie in a table. The last row stands in for more."""
+    last = len(codes) - 1
+    return (
+        codes[_index(min(i, last)), at] * NARROW,
+        codes[_index(min(i + 1, last)), at] * NARROW,
+        codes[_index(min(i + 2, last)), at] * NARROW,
+        codes[_index(min(i + 3, last)), at] * NARROW,
+    )
+
+
+@inner
+def _look_up(codes: Array, i: int, by_code: Array, sums: Array) -> None:
+    s0 = s1 = s2 = s3 = all_narrow(0.0)
+    for at in range(codes.shape[1]):
+        c0, c1, c2, c3 = _places(codes, i, at)
+        s0, s1 = s0 + load_narrow(by_code, c0), s1 + load_narrow(by_code, c1)
+        s2, s3 = s2 + load_narrow(by_code, c2), s3 + load_narrow(by_code, c3)
+    for row, total in enumerate((s0, s1, s2, s3)):
+        store(sums, (i + row) * NARROW, total)
 
 
 @leaf()
 def sum_lookups(codes: Array, layout: Array, values: Array) -> Array:
     """Return the (k, n) sums of `values`, (k, categories of all columns), over each row's cells."""
-    (n, width), k = codes.shape, len(values)
-    out, by_code = np.empty((k, n)), aligned((_n_codes(layout) * NARROW,))
-    sums, lanes = aligned((_BLOCK * NARROW,)), np.zeros(NARROW)
-    for j in range(0, k, NARROW):
-        _spread(values[j : j + NARROW], layout, by_code, lanes)
-        for first in range(0, n, _BLOCK):
-            size = min(_BLOCK, n - first)
-            for i in range(size):
-                total = all_narrow(0.0)
-                for at in range(width):
-                    total = total + load_narrow(by_code, codes[_index(first + i), at] * NARROW)
-                store(sums, i * NARROW, total)
-            for lane in range(min(NARROW, k - j)):
-                for i in range(size):
-                    out[j + lane, _index(first + i)] = sums[_index(i * NARROW + lane)]
+    out, by_code = np.empty((len(values), len(codes))), aligned((_n_codes(layout) * NARROW,))
+    sums, turned, lanes = aligned((_BLOCK, NARROW)), aligned((NARROW, _BLOCK)), np.zeros(NARROW)
+    for j in range(0, len(values), NARROW):
+        k = min(NARROW, len(values) - j)
+        _spread(values[j : j + k], layout, by_code, lanes)
+        for first in range(0, len(codes), _BLOCK):
+            block = codes[first : first + _BLOCK]
+            for i in range(0, len(block), 4):
+                _look_up(block, i, by_code, sums)
+            for lane in range(0, k, 4):
+                for i in range(0, len(block), NARROW):
+                    for step, column in enumerate(four_columns(sums, i, lane)):
+                        store(turned, (lane + step) * _BLOCK + i, column)
+            for lane in range(k):
+                for i in range(len(block)):
+                    out[j + lane, _index(first + i)] = turned[lane, i]
     return out
+
+
+@inner
+def _count(codes: Array, i: int, shares: Array, by_code: Array) -> None:
+    s0, s1, s2, s3 = four_columns(shares, 0, i)
+    for at in range(codes.shape[1]):
+        c0, c1, c2, c3 = _places(codes, i, at)
+        store(by_code, c0, load_narrow(by_code, c0) + s0)
+        store(by_code, c1, load_narrow(by_code, c1) + s1)
+        store(by_code, c2, load_narrow(by_code, c2) + s2)
+        store(by_code, c3, load_narrow(by_code, c3) + s3)
 
 
 @leaf()
 def count_codes(codes: Array, layout: Array, weights: Array) -> Array:
     """Return the (k, categories of all columns) sums of `weights`, (k, n), over each's rows."""
-    (n, width), k = codes.shape, len(weights)
-    out, by_code = np.empty((k, layout[:, 0].sum())), aligned((_n_codes(layout) * NARROW,))
-    shares, lanes = aligned((_BLOCK * NARROW,)), np.zeros(NARROW)
-    shares.fill(0.0)
-    for j in range(0, k, NARROW):
+    out, lanes = np.empty((len(weights), layout[:, 0].sum())), np.zeros(NARROW)
+    by_code, shares = aligned((_n_codes(layout) * NARROW,)), aligned((NARROW, _BLOCK))
+    for j in range(0, len(weights), NARROW):
         by_code.fill(0.0)
-        for first in range(0, n, _BLOCK):
-            size = min(_BLOCK, n - first)
-            for lane in range(min(NARROW, k - j)):
-                for i in range(size):
-                    shares[_index(i * NARROW + lane)] = weights[j + lane, _index(first + i)]
-            for i in range(size):
-                share = load_narrow(shares, i * NARROW)
-                for at in range(width):
-                    place = codes[_index(first + i), at] * NARROW
-                    store(by_code, place, load_narrow(by_code, place) + share)
+        for first in range(0, len(codes), _BLOCK):
+            block = codes[first : first + _BLOCK]
+            if first == 0 or len(block) < _BLOCK:
+                shares.fill(0.0)
+            for lane in range(min(NARROW, len(weights) - j)):
+                for i in range(len(block)):
+                    shares[lane, i] = weights[j + lane, _index(first + i)]
+            for i in range(0, len(block), 4):
+                _count(block, i, shares, by_code)
         _collect(by_code, layout, out[j : j + NARROW], lanes)
     return out
 
