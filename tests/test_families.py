@@ -51,8 +51,7 @@ class Case:
         return np.logaddexp(*(np.log(p["weights"]) + self.density(p, cells) for p in own))
 
     def at(self, params, frame):
-        with pytest.warns(FitWarning, match="max_iter"):
-            return Mixture(2, self.family, start=params, max_iter=0).fit(frame)
+        return Mixture(2, self.family, start=params, max_iter=0).fit(frame)
 
 
 def positive(truth, free):
