@@ -14,7 +14,7 @@ from emstep.cli.rows import Destination, beside
 from emstep.cli.saved import Rows, Saved
 from emstep.data.files import Contents
 from emstep.data.files.contents import as_arrow
-from emstep.data.files.writing import as_text
+from emstep.data.files.strings import as_text
 from emstep.data.table import Table
 from emstep.report.words import count
 

@@ -1,43 +1,41 @@
 """Delimited text: CSV, TSV and their kin."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from charset_normalizer import from_bytes
 
-from emstep.data.files.encoding import to_utf8
-from emstep.data.files.grid import Grid, Row, columns_of
+from emstep.data.files.grid import Grid, Row
 from emstep.data.files.header import HEAD_ROWS, Header, find_header
 from emstep.data.files.limits import LIMITS, check_limit
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.separator import find_separator, given_separator
+from emstep.data.files.strings import any_match, holds
 from emstep.errors import DataError
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NOT_A_TABLE = re.compile(rb'\s*(%PDF|<!doctype|<html|<\?xml|\[?\s*\{\s*")', re.IGNORECASE)
 
 
 def read_delimited(content: bytes, options: ReadOptions, notes: list[str]) -> Grid:
-    content = to_utf8(content, options.encoding, notes)
-    if _NOT_A_TABLE.match(content[:100]):
-        raise DataError("The file holds JSON, HTML, XML or PDF, not a table. Save it as CSV.")
+    content = _as_utf8(content, options.encoding, notes).removeprefix(codecs.BOM_UTF8)
+    _refuse_other_formats(content)
     # Excel's way to state the separator.
     stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', content)
     skip = max(int(stated is not None), (options.header or 1) - 1)
     if written := options.separator or (stated and stated[1].decode()):
         separator = given_separator(written)
     else:
-        try:
-            lines = list(islice(_lines(content, skip), HEAD_ROWS))
-            separator = find_separator(lines, options)
-        except csv.Error as error:
-            raise DataError(f"A quote is not closed, or a cell is too long: {error}.") from error
+        separator = find_separator(_lines(content, skip), options)
 
     rows = _rows(content, separator, skip)
     head = list(islice(rows, HEAD_ROWS))
@@ -45,18 +43,40 @@ def read_delimited(content: bytes, options: ReadOptions, notes: list[str]) -> Gr
     body = [row for row in head if row.line >= header.first_line]
     header = _allow_row_names(header, body)
     _check_widths(body, header)
-    if (
-        len(head) == HEAD_ROWS
-        and body
-        and (grid := _read_regular(content, separator, header, body))
-    ):
+    is_long = len(head) == HEAD_ROWS and body
+    if is_long and (grid := _split_quickly(content, separator, header, body[0].line)):
         return grid
     width = max(len(row.cells) for row in head)
     body += islice(rows, LIMITS["cells in uneven lines"] // width + 1)
     check_limit("cells in uneven lines", width * len(body))
     _check_widths(body, header)
-    index = pd.Index([row.line for row in body], dtype="int64", name="line")
-    return Grid(header.names, columns_of(body, len(header.names or ())), index, separator)
+    return Grid.of(header.names, body, "line", separator)
+
+
+def _as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
+    if encoding:
+        try:
+            return content.decode(encoding).encode()
+        except (LookupError, ValueError) as error:
+            raise DataError(f"The file is not text in {encoding}. Check --encoding.") from error
+    # With no sample to judge by its looks, the first encoding that fits every byte wins. By its
+    # looks, a short table in UTF-8 can lose to a code page.
+    text = from_bytes(content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise DataError("The file is not text, or needs --encoding.")
+    if text.encoding == "cp1252":
+        notes.append("Read the text as Windows-1252; if letters look wrong, give --encoding.")
+    return content if text.encoding == "utf_8" else str(text).encode()
+
+
+def _refuse_other_formats(content: bytes) -> None:
+    if _NOT_A_TABLE.match(content[:100]):
+        raise DataError("The file holds JSON, HTML, XML or PDF, not a table. Save it as CSV.")
+    if b"\0" in content:
+        raise DataError(
+            "The file holds zero bytes, so it is damaged, or is not text in the encoding that was "
+            "tried. For UTF-16 with no byte-order mark, give --encoding utf-16-le."
+        )
 
 
 def _lines(content: bytes, skip: int) -> Iterator[str]:
@@ -71,7 +91,8 @@ def _rows(content: bytes, separator: str, skip: int) -> Iterator[Row]:
         taken.append(line)
         return line
 
-    lines = map(take, _lines(content, skip))
+    # One more line, for a quote that the last leaves open to swallow.
+    lines = map(take, chain(_lines(content, skip), ["\n"]))
     line = skip + 1
     try:
         for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
@@ -112,11 +133,10 @@ def _check_widths(body: list[Row], header: Header) -> None:
         del cells[len(model) :]
 
 
-def _read_regular(content: bytes, separator: str, header: Header, body: list[Row]) -> Grid | None:
-    """Read with Arrow, which is far quicker, if every row has one line and the same width."""
+def _split_quickly(content: bytes, separator: str, header: Header, first_line: int) -> Grid | None:
+    """Let Arrow split the rows. Give None wherever its cells could differ from those of `_rows`."""
     if separator == " ":
         return None
-    first_line = body[0].line
     text = "".join(islice(_lines(content, first_line - 1), 1))
     width = len(next(csv.reader([text], delimiter=separator)))
     keys = [str(at) for at in range(width)]
@@ -138,20 +158,21 @@ def _read_regular(content: bytes, separator: str, header: Header, body: list[Row
     named = len(header.names or keys)
     if width < named or any(cells.null_count < len(table) for cells in table.columns[named:]):
         return None
-    if b'"' in content:
-        # Arrow takes a quote after a space as part of the text.
-        left = _bytes_in_cells(table, b'\r\n"')
-        if left - set(b'"') or (left and b' "' in content):
-            return None
+    if b'"' in content and _has_odd_quotes(content, table):
+        return None
     index: pd.Index = pd.RangeIndex(first_line, first_line + len(table), name="line")
     if (empty := _empty_rows(table)) is not None:
         table, index = table.filter(pc.invert(empty)), index[~empty.to_numpy()]
     return Grid(header.names, table.columns, index, separator)
 
 
-def _bytes_in_cells(table: pa.Table, sought: bytes) -> set[int]:
-    texts = (chunk.buffers()[2].to_pybytes() for cells in table.columns for chunk in cells.chunks)
-    return {byte for text in texts for byte in sought if byte in text}
+def _has_odd_quotes(content: bytes, table: pa.Table) -> bool:
+    """Whether a quote spans lines, is left open at the end, or follows a space."""
+    if content[-10_000:].splitlines()[-1].count(b'"') % 2:
+        return True
+    if any(holds(cells, "\r\n") for cells in table.columns):
+        return True
+    return any(holds(cells, '"') and any_match(cells, '^ +"') for cells in table.columns)
 
 
 def _empty_rows(table: pa.Table) -> pa.ChunkedArray | None:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 from emstep.data.files.columns import convert_columns
 from emstep.data.files.contents import Contents, as_arrow
 from emstep.data.files.grid import Grid
-from emstep.data.files.numbers import cast_plain
+from emstep.data.files.numbers import parse
 from emstep.data.files.options import ReadOptions
 from emstep.errors import DataError
 
@@ -29,12 +30,13 @@ def build_frame(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFr
 def build_contents(grid: Grid, options: ReadOptions, notes: list[str]) -> Contents:
     if len(grid.index) == 0:
         raise DataError("The file has column names but no rows.")
-    grid, written, numbering = _name_columns(grid, notes)
+    grid, numbering = _without_row_numbers(grid, notes)
+    grid, written = _name_columns(grid, notes)
     check_names(written)
     names = as_wanted(written, options, notes)
     if _ends_in_totals(grid, names, options):
         notes.append(f"Left out {grid.index.name} {grid.index[-1]}, which holds totals.")
-        grid = _without_last_row(grid)
+        grid = replace(grid, columns=[own[:-1] for own in grid.columns], index=grid.index[:-1])
     grid = _settle_empty_rows(grid, options, notes)
     columns, mark = convert_columns(grid, names, options, notes)
 
@@ -76,31 +78,42 @@ def _loosely(name: str) -> str:
     return re.sub(r"[-\s_]+", " ", unicodedata.normalize("NFC", name).casefold()).strip()
 
 
-def _name_columns(grid: Grid, notes: list[str]) -> tuple[Grid, list[str], "pd.Series[Any] | None"]:
-    """Name every column, and drop the unnamed ones that are empty or only number the rows."""
-    written, numbering = grid.names or [], None
-    names: list[str] = []
-    columns = []
-    for at, cells in enumerate(grid.columns):
-        name = " ".join(unicodedata.normalize("NFC", "".join(written[at : at + 1])).split())
-        if not name and not pc.max(pc.utf8_length(pc.utf8_trim_whitespace(cells))).as_py():
+def _without_row_numbers(grid: Grid, notes: list[str]) -> tuple[Grid, "pd.Series[Any] | None"]:
+    """Take out an unnamed first column of distinct whole numbers, as pandas and R write."""
+    names = grid.names or []
+    at = next((at for at, name in enumerate(names) if name or not _is_empty(grid.columns[at])), 0)
+    if not any(names[at + 1 :]) or names[at] not in ("", "Unnamed: 0"):
+        return grid, None
+    numbers = parse(grid.columns[at], ".")
+    if (
+        numbers is None
+        or numbers.type != "int64"
+        or pc.count_distinct(numbers).as_py() < len(numbers)
+    ):
+        return grid, None
+    notes.append("Left out an unnamed first column of row numbers.")
+    # Emptied and unnamed, it is dropped, and the other columns keep their positions.
+    columns = [*grid.columns[:at], pa.chunked_array([], pa.string()), *grid.columns[at + 1 :]]
+    rest = replace(grid, names=[*names[:at], "", *names[at + 1 :]], columns=columns)
+    return rest, pd.Series(numbers.to_numpy(), grid.index)
+
+
+def _name_columns(grid: Grid, notes: list[str]) -> tuple[Grid, list[str]]:
+    """Name every column, and drop the unnamed ones that are empty."""
+    names, columns = [], []
+    for at, (written, cells) in enumerate(zip_longest(grid.names or (), grid.columns), 1):
+        name = " ".join(unicodedata.normalize("NFC", written or "").split())
+        if not name and _is_empty(cells):
             continue
-        if written and not names and name in ("", "Unnamed: 0"):
-            numbers = cast_plain(pc.utf8_trim_whitespace(cells))
-            whole = numbers is not None and numbers.type == "int64"
-            if (
-                whole
-                and pc.count_distinct(numbers).as_py() == len(cells)
-                and any(written[at + 1 :])
-            ):
-                notes.append("Left out an unnamed first column of row numbers.")
-                numbering = pd.Series(pc.cast(numbers, pa.int64()).to_numpy(), grid.index)
-                continue
-        if written and not name:
-            notes.append(f"Column {at + 1} has no name, and is called 'column_{at + 1}'.")
-        names.append(name or f"column_{at + 1}")
+        if not name and grid.names:
+            notes.append(f"Column {at} has no name, and is called 'column_{at}'.")
+        names.append(name or f"column_{at}")
         columns.append(cells)
-    return replace(grid, columns=columns), names, numbering
+    return replace(grid, columns=columns), names
+
+
+def _is_empty(cells: pa.ChunkedArray) -> bool:
+    return not pc.any(pc.invert(pc.utf8_is_space(cells))).as_py()
 
 
 def _ends_in_totals(grid: Grid, names: list[str], options: ReadOptions) -> bool:
@@ -137,7 +150,3 @@ def _settle_empty_rows(grid: Grid, options: ReadOptions, notes: list[str]) -> Gr
     advice = " They are no steps in time: write NA in a step with no values." * options.series
     notes.append(f"Passed over {skipped:,} {unit}(s) that are empty or continue a cell.{advice}")
     return grid
-
-
-def _without_last_row(grid: Grid) -> Grid:
-    return replace(grid, columns=[cells[:-1] for cells in grid.columns], index=grid.index[:-1])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -27,10 +27,14 @@ class Grid:
     has_typed_points: bool = False
     """Whether a worksheet has text such as 1.234, which unlike its numbers may mean thousands."""
 
-
-def columns_of(rows: Sequence[Row], width: int) -> list[pa.ChunkedArray]:
-    """Transpose rows, padding them to at least `width` cells."""
-    return [
-        pa.chunked_array([[cell or None for cell in cells[1:]]], pa.string())
-        for cells in zip_longest([""] * width, *(row.cells for row in rows))
-    ]
+    @classmethod
+    def of(
+        cls, names: list[str] | None, rows: Sequence[Row], unit: str, separator: str | None
+    ) -> Self:
+        """Turn rows into columns, one at least for each name. `unit` is "line" or "row"."""
+        columns = [
+            pa.chunked_array([[cell or None for cell in cells[1:]]], pa.string())
+            for cells in zip_longest(names or (), *(row.cells for row in rows))
+        ]
+        index = pd.Index([row.line for row in rows], dtype="int64", name=unit)
+        return cls(names, columns, index, separator)

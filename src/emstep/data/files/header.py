@@ -1,9 +1,10 @@
 """Finding the column names among the first rows."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from statistics import mode
 
 from emstep.data.files.grid import Row
@@ -13,6 +14,7 @@ from emstep.data.files.options import ReadOptions
 from emstep.errors import DataError
 
 HEAD_ROWS = 100
+_ROWS_TO_JUDGE = 10  # Fewer cannot show that an answer is rare.
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def find_header(head: Sequence[Row], options: ReadOptions, unit: str, notes: lis
     shape = _Shape(head, options.missing)
     start = shape.title_length()
     first = head[start]
-    named = shape.is_header(first, head[start + 1 :])
+    named = shape.is_header(start)
     if named is None:
         raise DataError(
             f"Cannot tell whether {unit} {first.line} ({_preview(first)}) holds the column names. "
@@ -73,10 +75,11 @@ class _Shape:
         lead = list(takewhile(lambda row: not self._is_data(row), self.head))
         # Export details can have any shape, but an empty row sets them off from the names.
         for at in range(len(lead) - 1, 0, -1):
-            set_off = lead[at].line > lead[at - 1].line + 1
             names_all = all(self._cell(lead[at], column) for column in sorted(self.filled)[1:])
-            if set_off and names_all and self._has_only_words(lead[at]) and self._is_new(at):
-                return at
+            if names_all and self._is_set_off(at) and self._is_new(at):
+                is_long = len(self.head) - at > _ROWS_TO_JUDGE
+                if self._has_only_words(lead[at]) or (is_long and self._tops_answers(at)):
+                    return at
         count = len(list(takewhile(self._may_be_title, lead[: len(self.head) - 1])))
         for at in range(count, 0, -1):
             too_short = all(len(row.cells) == 1 < self.width for row in lead[:at])
@@ -84,8 +87,9 @@ class _Shape:
                 return at
         return 0
 
-    def is_header(self, row: Row, below: Sequence[Row]) -> bool | None:
+    def is_header(self, start: int) -> bool | None:
         """Whether the table's first row holds names, or None if that cannot be told."""
+        row, *below = self.head[start:]
         numbers, words = self._split(row)
         if words:
             return True if not numbers or _counts_up(numbers) else None
@@ -96,7 +100,7 @@ class _Shape:
         }
         if not self.numeric:
             repeats = bool(recurs) and all(recurs.values())
-            return None if repeats or self._names_may_follow(row, below) else True
+            return None if repeats or self._names_may_follow(start) else True
         if any(not seen for at, seen in recurs.items() if at not in self.numeric):
             # Only a column of row numbers is expected to have no name.
             return True if not numbers and self.numeric == {0} and not row.cells[0] else None
@@ -106,12 +110,25 @@ class _Shape:
         )
         return None if like_names and not all(recurs.values()) else False
 
-    def _names_may_follow(self, row: Row, below: Sequence[Row]) -> bool:
-        """Whether an empty row comes next, then one that is unlike the repeated answers below."""
-        answers = [cell for other in below[1:] for cell in other.cells]
-        if not answers or below[0].line == row.line + 1 or 2 * len(set(answers)) > len(answers):
+    def _names_may_follow(self, start: int) -> bool:
+        """Whether, in a table of text, the next row looks as much like names as this one."""
+        n_below = len(self.head) - start - 2
+        if n_below < 1 or (n_below < _ROWS_TO_JUDGE and not self._is_set_off(start + 1)):
             return False
-        return set(answers).isdisjoint(below[0].cells)
+        return self._tops_answers(start + 1)
+
+    def _tops_answers(self, at: int) -> bool:
+        """Whether all cells down to this row occur once, while most rows below repeat an answer."""
+        rows = [[cell.casefold() for cell in row.cells if self._holds(cell)] for row in self.head]
+        counts = Counter(cell for cells in rows for cell in set(cells))
+        is_lone = [bool(cells) and all(counts[cell] == 1 for cell in cells) for cells in rows]
+        below = is_lone[at + 1 :]
+        return not self.numeric and all(is_lone[: at + 1]) and 4 * sum(below) <= len(below)
+
+    def _is_set_off(self, at: int) -> bool:
+        """Whether an empty row comes just before, where the lines are not all spaced out."""
+        step = min(after.line - before.line for before, after in pairwise(self.head))
+        return self.head[at].line - self.head[at - 1].line > step
 
     def _may_be_title(self, row: Row) -> bool:
         filled = [at for at, cell in enumerate(row.cells) if cell]

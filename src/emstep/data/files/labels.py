@@ -6,15 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from emstep.data.files.options import ReadOptions
 
 _NO_ANSWER = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"}
-
-
-def encode(cells: pa.ChunkedArray) -> pa.DictionaryArray:
-    return pc.dictionary_encode(cells).combine_chunks()
 
 
 def to_labels(

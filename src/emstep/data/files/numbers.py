@@ -1,7 +1,7 @@
 """Numbers as people write them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -9,17 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from emstep.data.files.strings import holds, matches, swap_marks
+
 Numbers = NDArray[np.float64] | NDArray[np.int64]
 
 NO_NUMBER = frozenset({"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "."})
 """What means an empty cell among numbers, in lower case. "None" and "-" might mean zero."""
 
+_PROBE = 50
 _SPACERS = " '\u2019\u00a0\u2009\u202f"
 
 
 def _pattern(mark: str, grouper: str) -> str:
+    groups = "|".join(f"(?:[{own}][0-9]{{3}})+" for own in (grouper, _SPACERS))
+    grouped = rf"[1-9][0-9]{{0,2}}(?:{groups})"
     # Groups of two come before the last group of three in India.
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{grouper}{_SPACERS}][0-9]{{3}})+"
     indian = rf"[1-9][0-9]?(?:[{grouper}][0-9]{{2}})+[{grouper}][0-9]{{3}}"
     digits = rf"(?:{grouped}|{indian}|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
     return rf"^[-+−]?(?:(?:{digits})(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
@@ -28,6 +32,7 @@ def _pattern(mark: str, grouper: str) -> str:
 PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 """A whole cell that is a number, by decimal mark. Both `re` and Arrow can match them."""
 
+_PLAIN = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf)", re.IGNORECASE)
 _EITHER = re.compile("|".join(PATTERNS.values()))
 
 
@@ -35,42 +40,55 @@ def looks_numeric(cell: str) -> bool:
     return _EITHER.match(cell) is not None
 
 
-def cast_plain(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """Convert cells that are all written as a program writes numbers, or give None."""
-    # A cast that fails is slow, so a few cells go first.
-    probe = cells.slice(0, 50)
-    try:
-        pc.cast(probe, pa.float64())
+def parse(cells: pa.ChunkedArray, mark: str, codes: Sequence[str] = ()) -> pa.ChunkedArray | None:
+    """Convert cells that are all empty or numbers with this decimal mark, or give None."""
+    # A cast that fails is slow, and a few cells settle most columns.
+    if len(cells) > _PROBE and parse(cells[:_PROBE], mark, codes) is None:
+        return None
+    for tidy in _ever_tidier(cells, mark, codes):
         with suppress(pa.ArrowInvalid):
-            pc.cast(probe, pa.int64())
-            return pc.cast(cells, pa.int64())
-        return pc.cast(cells, pa.float64())
-    except pa.ArrowInvalid:
-        return None
+            return _cast(swap_marks(tidy) if mark == "," else tidy)
+    return None
 
 
-def all_match(cells: pa.ChunkedArray, mark: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells, PATTERNS[mark]), min_count=0).as_py())
+def without_gaps(cells: pa.ChunkedArray, codes: Sequence[str]) -> pa.ChunkedArray:
+    """Make null the cells that mean no number."""
+    gaps = pc.ascii_lower(pa.array(["", *NO_NUMBER, *codes]))
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), gaps), None, cells)
 
 
-def cast_written(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:
-    """Convert cells that all match the pattern for a decimal mark, or give None."""
-    # A few cells settle most columns.
-    if not all_match(cells.slice(0, 50), mark) or not all_match(cells, mark):
-        return None
-    grouper = "," if mark == "." else "."
-    cells = pc.replace_substring_regex(cells, f"[{grouper}{_SPACERS}]", "")
-    return cast_plain(pc.replace_substring(pc.replace_substring(cells, ",", "."), "\u2212", "-"))
-
-
-def to_numbers(column: pa.ChunkedArray, missing: Sequence[str]) -> Numbers:
+def to_numbers(column: pa.ChunkedArray, codes: Sequence[str]) -> Numbers:
     """Give int64 for whole numbers without gaps, and otherwise float64 with NaN."""
-    if column.null_count:
+    # A code such as -9.99 is rounded as the column's own values were.
+    stored = column.type.to_pandas_dtype() if pa.types.is_floating(column.type) else np.float64
+    with np.errstate(over="ignore"):
+        coded = np.array([code for code in codes if _PLAIN.fullmatch(code)], stored)
+    if column.null_count or column.type != pa.int64():
         column = column.cast(pa.float64(), safe=False).fill_null(np.nan)
     # Arrow's own conversion is read-only. Joining the chunks makes a new buffer to write in.
-    joined = pa.concat_arrays(column.chunks)
-    values: Numbers = np.frombuffer(joined.buffers()[1], column.type.to_pandas_dtype(), len(joined))
-    codes = [float(code) for code in missing if re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+", code)]
-    if codes and (coded := np.isin(values, codes)).any():
-        return np.where(coded, np.nan, values)
+    whole = pa.concat_arrays(column.chunks)
+    values: Numbers = np.frombuffer(whole.buffers()[1], column.type.to_pandas_dtype(), len(whole))
+    if coded.size and (is_coded := np.isin(values, coded)).any():
+        return np.where(is_coded, np.nan, values)
     return values
+
+
+def _ever_tidier(
+    cells: pa.ChunkedArray, mark: str, codes: Sequence[str]
+) -> Iterator[pa.ChunkedArray]:
+    """Each step costs more than the last, and fewer files need it."""
+    yield cells
+    yield without_gaps(cells, codes)
+    yield (cells := without_gaps(pc.utf8_trim_whitespace(cells), codes))
+    if pc.all(matches(cells, PATTERNS[mark])).as_py():
+        grouper = "," if mark == "." else "."
+        ungrouped = pc.replace_substring_regex(cells, f"[{grouper}{_SPACERS}]", "")
+        yield pc.replace_substring(ungrouped, "\u2212", "-")
+
+
+def _cast(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    pc.cast(cells[:_PROBE], pa.float64())
+    if not holds(cells, ".xX"):  # As whole numbers, Arrow would take 0x10 too.
+        with suppress(pa.ArrowInvalid):
+            return pc.cast(cells, pa.int64())
+    return pc.cast(cells, pa.float64())

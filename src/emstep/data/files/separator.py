@@ -6,8 +6,10 @@ General sniffers are misled by titles and decimal commas, and never report a tie
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise
 
+from emstep.data.files.header import HEAD_ROWS
 from emstep.data.files.numbers import looks_numeric
 from emstep.data.files.options import ReadOptions
 from emstep.errors import DataError
@@ -15,6 +17,7 @@ from emstep.errors import DataError
 ONE_COLUMN = "\x1f"
 """Stands in as the separator of a file that has none."""
 
+_HOLDS_SOMETHING = re.compile(r'[^\s"]')
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -25,11 +28,14 @@ def given_separator(written: str) -> str:
     return separator
 
 
-def find_separator(lines: Sequence[str], options: ReadOptions) -> str:
+def find_separator(text: Iterable[str], options: ReadOptions) -> str:
     """Choose the mark that splits the first lines most evenly."""
-    lines = [line for line in lines if line.strip()]
-    # The comma comes last, so it loses a tie: it is also common inside cells.
-    evenness = {mark: _evenness(lines, mark) for mark in "\t;|,"}
+    lines = list(islice(filter(_HOLDS_SOMETHING.search, text), HEAD_ROWS))
+    try:
+        # The comma comes last, so it loses a tie: it is also common inside cells.
+        evenness = {mark: _evenness(lines, mark) for mark in "\t;|,"}
+    except csv.Error as error:
+        raise DataError(f"A quote is not closed, or a cell is too long: {error}.") from error
     best = max(evenness, key=evenness.__getitem__)
     if not evenness[best]:
         return " " if _is_aligned_numbers(lines) else ONE_COLUMN
@@ -51,8 +57,9 @@ def _evenness(lines: Sequence[str], mark: str) -> float:
 
 
 def _is_aligned_numbers(lines: Sequence[str]) -> bool:
+    """Whether spaces stand between numbers, as they do not in 4 Mar 2021 or in 1 000."""
     later = [line.strip() for line in lines[len(lines) // 2 :]]
-    spaced = all(sum(map(looks_numeric, line.split())) > 1 for line in later)
+    spaced = all((True, True) in pairwise(map(looks_numeric, line.split())) for line in later)
     return spaced and not all(map(looks_numeric, later))
 
 

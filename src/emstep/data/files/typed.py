@@ -12,19 +12,25 @@ import pyarrow.compute as pc
 from emstep.data.files.columns import Column
 from emstep.data.files.contents import Contents, as_arrow
 from emstep.data.files.frame import as_wanted, check_names
-from emstep.data.files.labels import encode, to_labels
+from emstep.data.files.labels import to_labels
 from emstep.data.files.limits import check_limit
 from emstep.data.files.numbers import to_numbers
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.source import damage_reported
+from emstep.data.files.strings import as_text, distinct
 from emstep.errors import DataError
+
+Labels = dict[Any, str]
+"""The text that SPSS or Stata shows for some of a column's values."""
 
 
 def read_parquet(content: bytes, options: ReadOptions, notes: list[str]) -> Contents:
     import pyarrow.parquet
 
     with damage_reported("Parquet"):
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        file = pyarrow.parquet.ParquetFile(
+            pa.BufferReader(content), page_checksum_verification=True
+        )
         _check_size(file.metadata.num_rows, file.metadata.num_columns)
         table = file.read()
         table.validate(full=True)
@@ -58,7 +64,7 @@ def _check_size(rows: int, columns: int) -> None:
 
 
 def _frame(
-    table: pa.Table, labels: dict[str, dict[Any, str]], options: ReadOptions, notes: list[str]
+    table: pa.Table, labels: dict[str, Labels], options: ReadOptions, notes: list[str]
 ) -> pd.DataFrame:
     if not table.num_rows or not table.num_columns:
         raise DataError("The file has no rows.")
@@ -71,39 +77,21 @@ def _frame(
 
 
 def _column(
-    name: str,
-    cells: pa.ChunkedArray,
-    labels: dict[Any, str],
-    options: ReadOptions,
-    notes: list[str],
+    name: str, cells: pa.ChunkedArray, labels: Labels, options: ReadOptions, notes: list[str]
 ) -> Column:
-    kind = cells.type
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
-        cells = cells.cast(pa.float64())
-    elif pa.types.is_integer(kind) and _is_exact(cells):
-        cells = cells.cast(pa.int64())
-    else:
-        text = encode(_as_text(name, cells, options))
-        written = [
-            c if c in options.missing else labels.get(c, c) for c in text.dictionary.tolist()
-        ]
-        text = pa.DictionaryArray.from_arrays(text.indices, pa.array(written, pa.string()))
-        return to_labels(name, text, options, notes)
-
-    declined = [code for code, label in labels.items() if label in options.missing]
-    numbers = to_numbers(cells, [*options.missing, *map(str, declined)])
-    as_text = options.is_text(name)
-    if not labels and not as_text:
+    if (stored := _as_numbers(cells)) is None:
+        return _text_column(name, cells, labels, options, notes)
+    declined = [str(code) for code, label in labels.items() if label in options.missing]
+    numbers = to_numbers(stored, [*options.missing, *declined])
+    if not labels and not options.is_text(name):
         return numbers
-    codes, distinct = pd.factorize(numbers, sort=True)
-    labelled = [code for code in distinct.tolist() if code in labels]
-    if as_text or 0 < len(labelled) == len(distinct):
+    places, codes = pd.factorize(numbers, sort=True)
+    labelled = [code for code in codes.tolist() if code in labels]
+    if options.is_text(name) or 0 < len(labelled) == len(codes):
         # Codes that share a label are still different answers.
         shared = Counter(labels[code].casefold() for code in labelled)
-        written = [_label(code, labels, shared) for code in distinct.tolist()]
-        text = pa.DictionaryArray.from_arrays(
-            pa.array(codes, mask=codes < 0), pa.array(written, pa.string())
-        )
+        written = pa.array([_label(code, labels, shared) for code in codes.tolist()], pa.string())
+        text = pa.DictionaryArray.from_arrays(pa.array(places, mask=places < 0), written)
         return to_labels(name, text, options, notes, keep_order=True)
     if labelled and options.uses(name):
         listed = ", ".join(f"{code:g} = {labels[code]!r}" for code in labelled[-5:])
@@ -114,29 +102,33 @@ def _column(
     return numbers
 
 
-def _label(code: float, labels: dict[Any, str], shared: Counter[str]) -> str:
+def _as_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Give None for text, and for whole numbers that would not survive as int64 or float64."""
+    kind = cells.type
+    if pa.types.is_integer(kind):
+        largest = max(abs(end or 0) for end in pc.min_max(cells).as_py().values())
+        return cells.cast(pa.int64()) if largest < 2 ** (53 if cells.null_count else 63) else None
+    if pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        return cells.cast(pa.float64())
+    return cells if pa.types.is_floating(kind) else None
+
+
+def _text_column(
+    name: str, cells: pa.ChunkedArray, labels: Labels, options: ReadOptions, notes: list[str]
+) -> pd.Categorical:
+    if pa.types.is_nested(cells.type) and options.uses(name):
+        raise DataError(
+            f"Column {name!r} holds {cells.type}, which is neither numbers nor text. "
+            "Leave it out with --columns."
+        )
+    is_boolean = pa.types.is_boolean(cells.type)
+    text = distinct(pc.if_else(cells, "True", "False") if is_boolean else as_text(cells))
+    written = [c if c in options.missing else labels.get(c, c) for c in text.dictionary.tolist()]
+    text = pa.DictionaryArray.from_arrays(text.indices, pa.array(written, pa.string()))
+    return to_labels(name, text, options, notes)
+
+
+def _label(code: float, labels: Labels, shared: Counter[str]) -> str:
     number = np.format_float_positional(code, trim="-") if isinstance(code, float) else str(code)
     label = labels.get(code) or number
     return f"{label} ({number})" if shared[label.casefold()] > 1 else label
-
-
-def _is_exact(integers: pa.ChunkedArray) -> bool:
-    """Whether the values survive as int64, or as float64 where there are gaps."""
-    largest = max(abs(end or 0) for end in pc.min_max(integers).as_py().values())
-    return bool(largest < 2 ** (53 if integers.null_count else 63))
-
-
-def _as_text(name: str, cells: pa.ChunkedArray, options: ReadOptions) -> pa.ChunkedArray:
-    if pa.types.is_boolean(cells.type):
-        return pc.if_else(cells, "True", "False")
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowException as error:
-        if options.uses(name):
-            raise DataError(
-                f"Column {name!r} holds {cells.type}, which is neither numbers nor text. "
-                "Leave it out with --columns."
-            ) from error
-        return pa.chunked_array(
-            [[None if v is None else str(v) for v in cells.to_pylist()]], pa.string()
-        )

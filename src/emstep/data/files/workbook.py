@@ -3,9 +3,9 @@
 import io
 import re
 import zipfile
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 from python_calamine import (
     CalamineSheet,
     CalamineWorkbook,
@@ -15,14 +15,16 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from emstep.data.files.grid import Grid, Row, columns_of
+from emstep.data.files.grid import Grid, Row
 from emstep.data.files.header import HEAD_ROWS, find_header
 from emstep.data.files.limits import check_limit
+from emstep.data.files.numbers import looks_numeric
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.source import damage_reported
 from emstep.errors import DataError
 
 _POINTED = re.compile(r"\s*[-+−]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")
+_PROSE_LINES = 30
 _Corner = tuple[int, int]
 _Sheet = tuple[CalamineSheet, list[tuple[_Corner, _Corner]]]
 """A worksheet and its merged ranges."""
@@ -48,10 +50,9 @@ def read_workbook(content: bytes, options: ReadOptions, notes: list[str]) -> Gri
     rows = [row for row in rows if any(row.cells) and row.line >= (options.header or 1)]
     header = find_header(rows[:HEAD_ROWS], options, "row", notes)
     body = [row for row in rows if row.line >= header.first_line]
-    index = pd.Index([row.line for row in body], dtype="int64", name="row")
     typed = (value for cells in values for value in cells if isinstance(value, str))
     has_points = any(map(_POINTED.fullmatch, typed))
-    return Grid(header.names, columns_of(body, len(header.names or ())), index, None, has_points)
+    return replace(Grid.of(header.names, body, "row", None), has_typed_points=has_points)
 
 
 def _choose_sheet(book: CalamineWorkbook, options: ReadOptions, notes: list[str]) -> _Sheet:
@@ -70,12 +71,24 @@ def _choose_sheet(book: CalamineWorkbook, options: ReadOptions, notes: list[str]
     filled = [(sheet, merged) for sheet, merged in visible if sheet.height]
     if not filled:
         raise DataError("The workbook's visible sheets are empty.")
+    filled = [(sheet, merged) for sheet, merged in filled if not _is_prose(sheet)] or filled
     if len(filled) > 1:
         listed = ", ".join(f"{sheet.name!r} ({sheet.height:,} rows)" for sheet, _ in filled)
         raise DataError(f"The workbook has several sheets: {listed}. Choose one with --sheet.")
     if len(names) > 1:
-        notes.append(f"Read the sheet {filled[0][0].name!r}; the others are empty or hidden.")
+        notes.append(
+            f"Read the sheet {filled[0][0].name!r}; the others are empty, hidden or notes."
+        )
     return filled[0]
+
+
+def _is_prose(sheet: CalamineSheet) -> bool:
+    """Whether the sheet is a few lines of text, such as notes on the data."""
+    if sheet.width > 1 or sheet.height > _PROSE_LINES:
+        return False
+    lines = [value for (value,) in sheet.to_python() if value != ""]
+    is_text = all(isinstance(line, str) and not looks_numeric(line) for line in lines)
+    return is_text and len(set(lines)) == len(lines)
 
 
 def _load(book: CalamineWorkbook, name: str) -> _Sheet:

@@ -3,19 +3,22 @@
 import io
 import math
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from emstep.data.files.numbers import PATTERNS
+from emstep.data.files.numbers import PATTERNS, parse
+from emstep.data.files.strings import as_text, holds, joined, matches
 from emstep.errors import DataError
 
 _FORMULA = r"^\s*(?:[=@＝＠]|[-+＋－](?s:.))|^[\t\r]"
 _NUMBER = r"^\s*(?:" + "|".join(pattern[1:-1] for pattern in PATTERNS.values()) + r")\s*$"
 _UNWRITTEN = (".xls", ".xlsm", ".ods", ".sav", ".dta", ".gz", ".zip", ".json", ".html")
-_BATCH = 50_000
+_BATCH_CELLS = 250_000
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LETTERS = 1_048_575, 16_384, 32_767
 
 
@@ -26,24 +29,18 @@ def format_of(path: str) -> str:
     return suffix[1:] if suffix in (".tsv", ".xlsx", ".parquet") else "csv"
 
 
-def as_text(cells: pa.ChunkedArray, decimal: str = ".") -> pa.ChunkedArray:
-    """Return any column as text, with numbers in the fewest digits that give them back."""
-    try:
-        text = cells.cast(pa.string())
-    except pa.ArrowException:
-        values = [None if value is None else str(value) for value in cells.to_pylist()]
-        return pa.chunked_array([values], pa.string())
-    return pc.replace_substring(text, ".", decimal) if pa.types.is_floating(cells.type) else text
-
-
 def delimited(tables: Iterable[pa.Table], separator: str, decimal: str) -> Iterator[bytes]:
     """Give the parts of one table as UTF-8 lines, a batch at a time."""
-    for number, table in enumerate(tables):
-        if not number:
-            names = [pa.chunked_array([[name]]) for name in table.column_names]
-            yield _lines(names, separator, decimal)
-        for first in range(0, len(table), _BATCH):
-            yield _lines(table.slice(first, _BATCH).columns, separator, decimal)
+    lines = partial(_lines, separator=separator, decimal=decimal)
+    with ThreadPoolExecutor(threads := pa.cpu_count()) as pool:
+        for number, table in enumerate(tables):
+            if not number:
+                yield lines([pa.chunked_array([[name]]) for name in table.column_names])
+            step = max(_BATCH_CELLS // table.num_columns, 1)
+            batches = [table[first : first + step].columns for first in range(0, len(table), step)]
+            # A few at a time, so that a slow reader of a pipe does not let them pile up.
+            for first in range(0, len(batches), 4 * threads):
+                yield from pool.map(lines, batches[first : first + 4 * threads])
 
 
 def workbook(table: pa.Table) -> bytes:
@@ -86,22 +83,20 @@ def _fits_a_number(value: Any) -> bool:
 
 def _lines(columns: list[pa.ChunkedArray], separator: str, decimal: str) -> bytes:
     cells = [_field(column, separator, decimal) for column in columns]
+    cells[-1] = pc.binary_join_element_wise(cells[-1], "", "\n", null_handling="replace")
     lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
-    return "\n".join([*lines.to_pylist(), ""]).encode()
+    return b"".join(map(joined, lines.chunks))
 
 
 def _field(cells: pa.ChunkedArray, separator: str, decimal: str) -> pa.ChunkedArray:
     text = as_text(cells, decimal)
-    if pa.types.is_integer(cells.type) or (
-        pa.types.is_floating(cells.type) and decimal != separator
-    ):
-        return text
-    if pc.any(risky := pc.match_substring_regex(text, _FORMULA)).as_py():
-        risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
+    is_numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    if not is_numeric and parse(text, decimal) is None:
+        risky = pc.and_not(matches(text, _FORMULA), matches(text, _NUMBER))
         text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
-    # A spreadsheet may split at another separator than ours, and so begin a formula mid-cell.
-    special = pc.match_substring_regex(text, rf'["\r\n\t;\{separator}]|,\s*[-+=@]')
-    if not pc.any(special).as_py():
+    if not holds(text, '"\r\n\t;,'):
         return text
+    # A spreadsheet may split at another separator than ours, and so begin a formula mid-cell.
+    special = matches(text, rf'["\r\n\t;\{separator}]|,\s*[-+=@]')
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(special, quoted, text)
