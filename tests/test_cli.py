@@ -18,12 +18,13 @@ import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
+from click.testing import CliRunner
 from scipy import stats
 from test_files import CLEAN, FORMS
-from typer.testing import CliRunner
 
 import emstep
 from emstep import Categorical, Gaussian, HiddenMarkov, Mixture, PointMass, Poisson, Regression
+from emstep.cli import startup
 from emstep.cli.main import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
@@ -248,7 +249,8 @@ def test_names_cannot_steer_a_terminal():
     assert "\x1b" not in run("fit data.csv --columns y", 2).stderr
     terminal, end = pty.openpty()
     subprocess.run([*PROGRAM, "predict", "model.json", "data.csv"], stdout=end, check=True)
-    shown = os.read(terminal, 10_000).decode()
+    # Where Colorama is installed, Numba starts it, and it resets the colours at exit.
+    shown = os.read(terminal, 10_000).decode().removesuffix("\x1b[0m")
     os.close(terminal), os.close(end)
     assert "\x1b" not in shown
     assert len({len(line) for line in shown.splitlines()}) == 1
@@ -419,7 +421,7 @@ def test_ctrl_c_prints_the_best_fit_so_far():
 @pytest.mark.parametrize(
     ("line", "absent"),
     [
-        ("fit --help", "numpy pandas rich"),
+        ("fit --help", "numpy pandas"),
         ("fit data.csv -k 1 --columns x", "matplotlib jinja2 formulaic msgspec pyreadstat dask"),
     ],
 )
@@ -427,8 +429,20 @@ def test_a_command_imports_only_what_it_needs(line, absent):
     command = [sys.executable, "-X", "importtime", *PROGRAM[1:], *line.split()]
     errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {name.split(".")[0] for name in re.findall(r"\| +([\w.]+)$", errors, re.MULTILINE)}
-    assert "typer" in imported
+    assert "click" in imported
     assert imported.isdisjoint(absent.split())
+    assert "scipy.stats" not in errors
+
+
+@pytest.mark.parametrize(
+    "use", ["import colorsys as c; c.ONE_THIRD", "from colorsys import ONE_THIRD"]
+)
+def test_a_module_that_is_put_off_is_whole_when_used(use, monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    with startup._put_off("colorsys"):
+        assert "ONE_THIRD" not in vars(__import__("colorsys"))
+        exec(use, {})
+        assert "ONE_THIRD" in vars(sys.modules["colorsys"])
 
 
 @pytest.mark.parametrize("command", ["", "fit", "predict", "impute", "sample"])

@@ -1,39 +1,21 @@
 """The program. Heavy imports wait until a command runs."""
 
-import inspect
+import dataclasses
 import io
 import os
 import sys
-from importlib import import_module
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from emstep import __version__
-from emstep.cli import options
+from emstep.cli import options, startup
 from emstep.cli.messages import tell
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
 
-
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"emstep {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def emstep(
-    version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
-    ] = False,
-) -> None:
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="emstep %(version)s")
+def app() -> None:
     """Fit models with hidden variables by the EM algorithm.
 
     \b
@@ -51,22 +33,21 @@ def _add(name: str, module: str, kind: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            getattr(import_module(f"emstep.cli.{module}"), name)(kind(**given))
+            getattr(startup.imported(f"emstep.cli.{module}"), name)(kind(**given))
             sys.stdout.flush()
         except KeyboardInterrupt:
-            raise typer.Exit(130) from None
+            sys.exit(130)
         except BrokenPipeError:  # As after `| head`. Python would complain again as it ends.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(141) from None
+            sys.exit(141)
         except (MemoryError, OSError, ValueError) as error:
             tell(f"emstep: {_reason(error)}")
-            raise typer.Exit(2) from None
+            sys.exit(2)
 
-    fields = inspect.signature(kind).parameters.values()
-    fields_in_order = sorted(fields, key=lambda field: hasattr(options.Reading, field.name))
-    command.__signature__ = inspect.Signature(fields_in_order)  # type: ignore[attr-defined]
-    command.__annotations__ = {field.name: field.annotation for field in fields}
-    app.command(name, help=kind.__doc__)(command)
+    fields: list[Any] = list(dataclasses.fields(kind))
+    fields.sort(key=lambda field: hasattr(options.Reading, field.name))
+    parameters = [field.type.__metadata__[0](field.name) for field in fields]
+    app.command(name, params=parameters, help=kind.__doc__)(command)
 
 
 def _reason(error: Exception) -> str:

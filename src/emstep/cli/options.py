@@ -1,43 +1,59 @@
 """Each command's help and options."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import Argument, Option
+import click
+
+# What `main` makes of a field's annotation: given the field's name, a parameter for Click.
+Maker = Callable[[str], click.Parameter]
 
 
-def _option(metavar: str, help: str, *flags: str) -> Any:
-    return Option(*flags, metavar=metavar, help=help, show_default=False)
+def _argument(metavar: str) -> Maker:
+    return lambda name: click.Argument([name], metavar=metavar)
 
 
-def _flag(flag: str, help: str) -> Any:
-    return Option(flag, help=help)
+def _option(metavar: str, help: str, *flags: str, **settings: Any) -> Maker:
+    def make(name: str) -> click.Parameter:
+        spellings = flags or ["--" + name.replace("_", "-")]
+        return click.Option([*spellings, name], metavar=metavar, help=help, **settings)
+
+    return make
+
+
+def _flag(help: str) -> Maker:
+    return _option("", help, is_flag=True)
 
 
 Text = str | None
-Texts = list[str] | None
-Data = Annotated[
-    str,
-    Argument(metavar="DATA", help="CSV, Excel, Parquet, SPSS or Stata, or - for standard input."),
-]
-Saved = Annotated[str, Argument(metavar="MODEL", help="A file from emstep fit --save.")]
+Texts = tuple[str, ...]
+Data = Annotated[str, _argument("DATA")]
+Saved = Annotated[str, _argument("MODEL")]
 Output = Annotated[
     Text, _option("FILE", "A .csv, .tsv, .xlsx or .parquet file to write.", "-o", "--output")
 ]
 Group = Annotated[Text, _option("COLUMN", "Rows with the same value share a component.")]
 Sequence = Annotated[Text, _option("COLUMN", "Rows with the same value form one series.")]
-Seed = Annotated[int | None, Option(min=0, metavar="N", help="The seed of the random numbers.")]
+Seed = Annotated[
+    int | None, _option("N", "The seed of the random numbers.", type=click.IntRange(0))
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     missing: Annotated[
-        Texts, _option("CODES", "Codes for an empty cell: -9,99 or, for one column, age=99.")
-    ] = None
+        Texts,
+        _option(
+            "CODES", "Codes for an empty cell: -9,99 or, for one column, age=99.", multiple=True
+        ),
+    ] = ()
     text: Annotated[Text, _option("A,B", "Columns to read as categories.")] = None
     exact: Annotated[Text, _option("A,B", "Text columns in which letter case matters.")] = None
     sheet: Annotated[Text, _option("NAME", "The worksheet, by name or from 1.")] = None
-    header: Annotated[int | None, _option("LINE", "The line of names, or 0 for none.")] = None
+    header: Annotated[
+        int | None, _option("LINE", "The line of names, or 0 for none.", type=int)
+    ] = None
     separator: Annotated[Text, _option("CHAR", "One character, tab or space.")] = None
     decimal: Annotated[Text, _option("MARK", "The decimal mark, . or ,")] = None
     encoding: Annotated[Text, _option("NAME", "The text's encoding, such as cp1251.")] = None
@@ -45,7 +61,7 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(Reading):
-    """Fit a model to a file.
+    """Fit a model to DATA: CSV, Excel, Parquet, SPSS or Stata, or - for standard input.
 
     \b
     Examples:
@@ -77,18 +93,26 @@ class Fit(Reading):
     columns: Annotated[Text, _option("A,B", "The columns to model.")] = None
     report: Annotated[Text, _option("FILE", "Write a report as one HTML file.")] = None
     save: Annotated[Text, _option("FILE", "Save the model as JSON.")] = None
-    json: Annotated[bool, _flag("--json", "Print one JSON object.")] = False
-    trace: Annotated[bool, _flag("--trace", "Show the ascent step by step.")] = False
+    json: Annotated[bool, _flag("Print one JSON object.")] = False
+    trace: Annotated[bool, _flag("Show the ascent step by step.")] = False
     model: Annotated[Text, _option("KIND", "mixture (the default), markov, raters or factors.")] = (
         None
     )
-    family: Annotated[Texts, _option("FAMILY", "A distribution for columns. Repeatable.")] = None
+    family: Annotated[
+        Texts, _option("FAMILY", "A distribution for columns. Repeatable.", multiple=True)
+    ] = ()
     regression: Annotated[
-        Texts, _option("FORMULA", 'Such as "y ~ x" or "y ~ x:family=poisson". Repeatable.')
-    ] = None
+        Texts,
+        _option("FORMULA", 'Such as "y ~ x" or "y ~ x:family=poisson". Repeatable.', multiple=True),
+    ] = ()
     unlike: Annotated[
-        Texts, _option("FAMILY", "A component with families of its own, joined by &. Repeatable.")
-    ] = None
+        Texts,
+        _option(
+            "FAMILY",
+            "A component with families of its own, joined by &. Repeatable.",
+            multiple=True,
+        ),
+    ] = ()
     covariance: Annotated[
         Text, _option("FORM", "full, tied, diag, spherical, an mclust code, or auto.")
     ] = None
@@ -110,25 +134,32 @@ class Fit(Reading):
     noise: Annotated[Text, _option("FORM", "Factors: diagonal, or isotropic for PCA.")] = None
     start: Annotated[Text, _option("JSON", "Start values, as JSON or a file of it.")] = None
     fixed: Annotated[Text, _option("JSON", "Values to hold, with null where free.")] = None
-    prior: Annotated[float | None, _option("ROWS", "Imagined rows in each component.")] = None
-    n_init: Annotated[int | None, _option("N", "This many starts, in place of the search.")] = None
-    tol: Annotated[float | None, _option("X", "Stop this near the limit, in log-likelihood.")] = (
-        None
-    )
-    max_iter: Annotated[int | None, _option("N", "The most steps of one run.")] = None
-    plain: Annotated[bool, _flag("--plain", "Take only textbook EM steps.")] = False
-    keep_strays: Annotated[bool, _flag("--keep-strays", "Set no outlying rows aside.")] = False
-    verify: Annotated[bool, _flag("--verify", "Test the proof of ascent on each step.")] = False
+    prior: Annotated[
+        float | None, _option("ROWS", "Imagined rows in each component.", type=float)
+    ] = None
+    n_init: Annotated[
+        int | None, _option("N", "This many starts, in place of the search.", type=int)
+    ] = None
+    tol: Annotated[
+        float | None, _option("X", "Stop this near the limit, in log-likelihood.", type=float)
+    ] = None
+    max_iter: Annotated[int | None, _option("N", "The most steps of one run.", type=int)] = None
+    plain: Annotated[bool, _flag("Take only textbook EM steps.")] = False
+    keep_strays: Annotated[bool, _flag("Set no outlying rows aside.")] = False
+    verify: Annotated[bool, _flag("Test the proof of ascent on each step.")] = False
     checkpoint: Annotated[Text, _option("FILE", "Note progress there, and resume from it.")] = None
     seed: Seed = None
-    jobs: Annotated[int | None, _option("N", "Threads. The default is one a core.")] = None
+    jobs: Annotated[int | None, _option("N", "Threads. The default is one a core.", type=int)] = (
+        None
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Predict(Reading):
     """Write a file's rows with their components and probabilities.
 
-    A model of raters writes a row for each item, and one of factors adds each row's scores.
+    MODEL is a file from emstep fit --save, and DATA is read as fit reads it. A model of raters
+    writes a row for each item, and one of factors adds each row's scores.
 
     \b
     Examples:
@@ -166,7 +197,9 @@ class Sample(Reading):
     """
 
     model: Saved
-    n: Annotated[int | None, _option("N", "How many rows. The default is 100.", "-n")] = None
+    n: Annotated[int | None, _option("N", "How many rows. The default is 100.", "-n", type=int)] = (
+        None
+    )
     given: Annotated[Text, _option("DATA", "Covariates: draw a row for each of these.")] = None
     output: Output = None
     seed: Seed = None

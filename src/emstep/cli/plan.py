@@ -115,7 +115,7 @@ class Plan:
         """Return the options that were given, by their names in Python, if `function` has them."""
         taken = {}
         for option in options:
-            if (value := getattr(self.given, option)) is not None and value is not False:
+            if (value := getattr(self.given, option)) not in (None, ()) and value is not False:
                 taken[name := _IN_PYTHON.get(option, option)] = value
                 if name not in inspect.signature(function).parameters:
                     flag = "--" + option.replace("_", "-")
@@ -124,7 +124,7 @@ class Plan:
 
     def _family_lists(self) -> list[list[Family]]:
         given = self.given
-        texts = [*(given.family or ()), *(f"regression:{text}" for text in given.regression or ())]
+        texts = [*given.family, *(f"regression:{text}" for text in given.regression)]
         if given.unlike and (texts or given.k):
             raise ValueError("--unlike stands in place of -k, --family and --regression.")
         lists = [text.split("&") for text in given.unlike] if given.unlike else [texts]

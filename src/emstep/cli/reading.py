@@ -19,7 +19,7 @@ _IDENTIFIERS = ("group", "sequence", "cluster", "strata", "item", "rater")
 
 def read_options(given: Reading) -> ReadOptions:
     everywhere, own = [], dict[str, list[str]]()
-    for text in given.missing or ():
+    for text in given.missing:
         name, _, codes = text.rpartition("=")
         if name:
             own.setdefault(name.strip(), []).extend(listed(codes))
