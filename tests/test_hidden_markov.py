@@ -20,7 +20,6 @@ from emstep import (
     Poisson,
     StudentT,
 )
-from emstep.models.markov import chain as markov_chain
 from emstep.models.markov.model import MarkovModel
 
 NAN = np.nan
@@ -78,8 +77,7 @@ def scores(n, mean, spread, stride):
 @pytest.fixture(params=[None, 1, 3], ids="tile {}".format)
 def tiles(request, monkeypatch):
     if size := request.param:
-        cut = markov_chain.stretches
-        monkeypatch.setattr(MarkovModel, "_stretches", lambda _, rows: cut(rows, size))
+        monkeypatch.setattr(MarkovModel, "_tile_size", size)
 
 
 ONE_WAY = [[0.6, 0.4, 0], [0, 0.7, 0.3], [0, 0, 1]]

@@ -44,7 +44,9 @@ def fit_job(n, d, q, *, defaults=False, larger=None):
     X = simulate(n, d, q)
     solvers = ["randomized"] if defaults else ["lapack", "randomized"]
     options = {} if defaults else {"tol": matching_tolerance(X, q)}
-    peers = {f"scikit-learn, {s}": partial(Peer(q, svd_method=s, **options).fit, X) for s in solvers}
+    peers = {
+        f"scikit-learn, {s}": partial(Peer(q, svd_method=s, **options).fit, X) for s in solvers
+    }
     name = "default fit" + ", peer's defaults" * defaults
     grown = larger and (lambda: partial(FactorAnalysis(q).fit, simulate(larger, d, q)))
     ours = partial(FactorAnalysis(q).fit, X)

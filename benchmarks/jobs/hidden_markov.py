@@ -111,7 +111,7 @@ def pomegranate_fit(case):
     states = [Normal(mean, variance, covariance_type="diag") for mean, variance in pairs]
     chain = {"edges": start["transition"], "starts": start["initial"]}
     ends = torch.ones(case.k, dtype=torch.float64)
-    model = DenseHMM(states, **chain, ends=ends, max_iter=STEPS, tol=-np.inf)
+    model = DenseHMM(states, **chain, ends=ends, max_iter=STEPS, tol=0.0)
     batch = torch.tensor(case.X).reshape(case.count, case.length, case.d)
     return lambda: per_pass(lambda: model.fit(batch) and None, STEPS)
 
@@ -160,7 +160,9 @@ def use_job(method, case, larger=None):
     ours, peer = getattr(case.model, method), case.theirs(case.params(0.9))
 
     def check(own, other):
-        np.testing.assert_allclose(own, other / case.length if method == "score" else other, 0, 1e-8)
+        np.testing.assert_allclose(
+            own, other / case.length if method == "score" else other, 0, 1e-8
+        )
 
     peers = {"hmmlearn": partial(getattr(peer, method), case.X)}
     grown = larger and (lambda: partial(ours, larger.X))

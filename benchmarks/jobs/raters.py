@@ -49,7 +49,8 @@ def fit_job(*shape, as_text=False, larger=None):
             assert gain > -1e-3, gain
             return f"{gain:,.2f} lower"
         # Raters with few ratings get a prior, which gives up likelihood for better labels.
-        own, other = (ours.predict(ratings) == truth).mean(), (peer.labels_ == truth).mean()
+        own = (ours.predict(ratings) == truth).mean()
+        other = (peer.labels_.sort_index() == truth).mean()
         assert own >= other, (own, other)
         return f"{other:.1%} of labels right, against our {own:.1%}"
 
@@ -84,7 +85,7 @@ def use_jobs(*shape):
     priors = pd.Series(params["weights"])
 
     def check(ours, theirs):
-        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+        np.testing.assert_allclose(ours, theirs.sort_index(), atol=1e-6)
 
     for some, name in (ratings[:1], "one rating"), (ratings, size(*shape)):
         peers = {"crowd-kit": partial(peer._e_step, some, priors, errors)}

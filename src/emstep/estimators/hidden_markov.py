@@ -19,7 +19,7 @@ from emstep.estimators.units import Units
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.kernels.markov import walk
-from emstep.models.markov.model import Smoothed
+from emstep.models.markov.passes import Filtered
 from emstep.models.rows import Rows
 
 
@@ -73,30 +73,31 @@ class HiddenMarkov(MarkovFit):
     def predict(self, X: Any, **arguments: Any) -> Array:
         """Return the likeliest path of states, by Viterbi's algorithm. A stray row gets -1."""
         table, timeline = self._read(X, **arguments)
-        with Workers(self.n_jobs) as workers:
-            rows = self._rows(table, timeline)
-            path, impossible = self._model.best_paths(self._outcome.params, rows, workers)
-        self._require_possible(impossible, table, timeline)
-        return self._with_strays(timeline.scatter(path), table, -1)
+        path = self._states(table, timeline, self._model.decode, lambda own: own.path, np.intp)
+        return self._with_strays(path, table, -1)
 
     @joined_over_batches(float, by_component=True)
     def predict_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the whole of each sequence."""
         table, timeline = self._read(X, **arguments)
-        return self._with_strays(self._probabilities(table, timeline, _smoothed), table, 0)
+        return self._with_strays(self._smoothed(table, timeline), table, 0)
 
     @joined_over_batches(float, by_component=True)
     def filter_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the rows up to each one."""
         table, timeline = self._read(X, **arguments)
-        return self._with_strays(self._probabilities(table, timeline, _filtered), table, 0)
+        return self._with_strays(self._filtered(table, timeline), table, 0)
 
     @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return each row's log density, given the earlier rows of its sequence. They add to L."""
         table, timeline = self._read(X, **arguments)
         scores = np.empty(table.n_rows)
-        self._visit(table, timeline, lambda at, own: scores.__setitem__(at, own.seen.scores()))
+
+        def keep(own: Filtered) -> None:
+            scores[own.tile.steps] = own.trellis.scores()
+
+        self._visit(table, timeline, self._model.filter, keep)
         scores = timeline.scatter(scores)
         return scores + self._aside.log_likelihoods(table) if self._aside else scores
 
@@ -110,7 +111,7 @@ class HiddenMarkov(MarkovFit):
             raise ValueError(f"steps must be a whole number from 1, not {steps!r}.")
         table, timeline = self._read(X, **arguments)
         ends = timeline.bounds[1:] - 1
-        filtered = self._probabilities(table, timeline, _filtered)
+        filtered = self._filtered(table, timeline)
         odds = [filtered[ends if timeline.order is None else timeline.order[ends]]]
         for _ in range(steps):
             odds.append(odds[-1] @ self._outcome.params[-1]["transition"])
@@ -128,7 +129,7 @@ class HiddenMarkov(MarkovFit):
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with its empty cells filled, given the rest of their sequences."""
         table, timeline = self._read(X, **arguments)
-        return like(X, self._filled(table, self._probabilities(table, timeline, _smoothed)))
+        return like(X, self._filled(table, self._smoothed(table, timeline)))
 
     def sample(
         self, n_samples: int | None = None, X: Any = None, *, lengths: Any = None
@@ -171,27 +172,32 @@ class HiddenMarkov(MarkovFit):
     def _rows(self, table: Table, timeline: Timeline) -> Rows:
         return timeline.gather(self._design.read(self._ordinary(table), Units()))
 
-    def _visit(
-        self, table: Table, timeline: Timeline, keep: Callable[[slice, Smoothed], None]
-    ) -> None:
+    def _visit(self, table: Table, timeline: Timeline, method: Any, keep: Any) -> None:
+        rows = self._rows(table, timeline)
         with Workers(self.n_jobs) as workers:
-            self._model.posterior(self._outcome.params, self._rows(table, timeline), workers, keep)
+            self._model.visit(method, self._outcome.params, rows, workers, keep)
 
-    def _probabilities(
-        self, table: Table, timeline: Timeline, pick: Callable[[Smoothed], Array]
+    def _states(
+        self, table: Table, timeline: Timeline, method: Any, pick: Callable[[Any], Array], kind: Any
     ) -> Array:
-        out, impossible = np.empty((table.n_rows, self.n_states_)), np.empty(table.n_rows, bool)
+        """Return for every row what `pick` takes from the method's results, of NumPy type `kind`."""
+        out, impossible = np.empty(table.n_rows, kind), np.empty(table.n_rows, bool)
 
-        def keep(at: slice, own: Smoothed) -> None:
-            out[at], impossible[at] = pick(own), own.seen.log_scales == -np.inf
+        def keep(own: Any) -> None:
+            out[own.tile.steps], impossible[own.tile.steps] = pick(own), own.trellis.impossible()
 
-        self._visit(table, timeline, keep)
-        self._require_possible(impossible, table, timeline)
-        return timeline.scatter(out)
-
-    def _require_possible(self, impossible: Array, table: Table, timeline: Timeline) -> None:
+        self._visit(table, timeline, method, keep)
         reason = "and no path of states can explain that row"
         table.refuse(timeline.scatter(impossible), self._design.columns[:1], reason)
+        return timeline.scatter(out)
+
+    def _smoothed(self, table: Table, timeline: Timeline) -> Array:
+        method, kind = self._model.smooth, (float, (self.n_states_,))
+        return self._states(table, timeline, method, lambda own: own.resp.T, kind)
+
+    def _filtered(self, table: Table, timeline: Timeline) -> Array:
+        method, kind = self._model.filter, (float, (self.n_states_,))
+        return self._states(table, timeline, method, lambda own: own.trellis.filtered().T, kind)
 
     def _filled(self, table: Table, resp: Array) -> pd.DataFrame:
         slots, params = self._model.emissions.slots, self._outcome.params
@@ -203,11 +209,3 @@ class HiddenMarkov(MarkovFit):
             self._ordinary(table),
             lambda some: self._design.read(some, Units()).blocks,
         )
-
-
-def _smoothed(own: Smoothed) -> Array:
-    return own.resp.T
-
-
-def _filtered(own: Smoothed) -> Array:
-    return own.seen.probabilities()

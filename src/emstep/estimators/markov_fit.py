@@ -18,8 +18,8 @@ from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.units import Units
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel
+from emstep.models.markov.sequences import OneWaySequences, Sequences
 from emstep.models.markov.task import MarkovTask
-from emstep.models.markov.windows import OneWaySequences, Sequences
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 

@@ -1,266 +1,267 @@
-"""The recursions of a hidden Markov chain, over one tile of n steps.
+"""Filtering, smoothing and decoding one tile of a hidden Markov chain, by `sweep`.
 
-`table` holds log densities, (k, n). The tile's sequences are bounds[s]:bounds[s + 1], of which
-the first may have begun in an earlier tile and the last may go on in a later one. Other matrices
-have a row for each step or state, padded to whole vectors.
+The tile's n steps are woven at places 1 to n. Its sequences are bounds[s]:bounds[s + 1], of which
+the first may have begun in an earlier tile and the last may go on in a later one. So places 0 and
+n + 1 hold imagined steps, whose log densities are the *messages* from the tiles on either side.
 
-Probabilities are scaled, and one below e**-500 of the largest counts as zero. That is exact to
-rounding if every transition is at least `LEAST_PLAIN`, since the likeliest state then feeds all
-others by far more. If not, the chain is `sparse`: a state may be all but impossible now and yet the
-only way to explain what follows, so logarithms are kept too, and used for each state that faint.
+Each job is one leaf, since threads that often need the interpreter wait for one another.
 """
 
-import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import leaf
+from emstep.kernels.compiler import inner, leaf
 from emstep.kernels.elementary import exp, log
-from emstep.kernels.lanes import NARROW, aligned, all_narrow, load_narrow, store
-from emstep.kernels.lanes import total as lane_sum
+from emstep.kernels.lanes import NARROW, aligned, all_narrow, four_columns, load_narrow, store
+from emstep.kernels.softmax import softmax
+from emstep.kernels.sweep import LOGS, NEVER, SCALED, advance, sweep
 
-LEAST_PLAIN = 1e-60
-_RESCALE_BELOW = 1e-20
-_FAINT = 1e-150
-_BLOCK = 128
-_inline = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
-
-
-@leaf()
-def padded(n: int, k: int) -> Array:
-    """Return n unset rows, padded from k entries to whole vectors that cross no cache line."""
-    return aligned((n, k + -k % NARROW))
+_BLOCK = 1024  # Steps whose posteriors stay in cache while every move is counted.
+# Numba would compile a leaf anew for each plain integer constant that it is called with.
+_SCALED, _LOGS, _ON, _BACK = np.array([SCALED, LOGS, 1, -1], np.intp)
 
 
-@_inline  # type: ignore[untyped-decorator]
-def _product(rows: Array, t: int, matrix: Array, column: int) -> Any:
-    """Return one vector of rows[t] @ matrix, which has an even number of rows."""
-    k, width = matrix.shape
-    even = all_narrow(rows[t, 0]) * load_narrow(matrix, column)
-    odd = all_narrow(rows[t, 1]) * load_narrow(matrix, width + column)
-    for half in range(1, k >> 1):
-        i = 2 * half
-        even = even + all_narrow(rows[t, i]) * load_narrow(matrix, i * width + column)
-        odd = odd + all_narrow(rows[t, i + 1]) * load_narrow(matrix, (i + 1) * width + column)
-    return even + odd
+class Loom(NamedTuple):
+    """The arrays of one tile. All but `tops` are woven, and the last four are one for each state."""
+
+    tops: Array  # Each step's largest log density, by which its cells are divided.
+    links: Array
+    weights: Array  # Of each step's sequence.
+    divisors: Array  # Of the forward sweep.
+    spare: Array
+    cells: Array
+    earlier: Array  # The forward sweep's posteriors.
+    later: Array  # The backward sweep's.
+    priors: Array
 
 
-@_inline  # type: ignore[untyped-decorator]
-def _sources(logs: Array, t: int, log_into: Array, j: int, shares: Array) -> tuple[float, float]:
-    """Share the way into state j among the states at t. Return the shares' log unit and sum."""
-    top, total = -np.inf, 0.0
-    for i in range(len(shares)):
-        shares[i] = logs[t, i] + log_into[j, i]
-        top = max(top, shares[i])
-    for i in range(len(shares)):
-        shares[i] = exp(shares[i] - top) if shares[i] > top - 50 else 0.0
-        total += shares[i]
-    return top, total
+def loom_shape(k: int, n: int) -> tuple[int, int, int]:
+    """Runs are an odd number of vectors long, or they would compete for sets of the cache."""
+    return 5 + 4 * k, (-(-(n + 2) // NARROW**2) | 1) * NARROW + 2, NARROW
 
 
-@_inline  # type: ignore[untyped-decorator]
-def _inverse(values: Array, at: int) -> Any:
-    """Invert one vector. Its padding is 0, and stays finite."""
-    return all_narrow(1.0) / (load_narrow(values, at) + all_narrow(1e-300))
-
-
-@leaf()
-def _densities(table: Array, out: Array, log_scales: Array) -> None:
-    """Give each step's densities as multiples of its largest, whose log goes to `log_scales`."""
-    k, n = table.shape
-    scratch = np.empty(_BLOCK)
-    for first in range(0, n, _BLOCK):
-        last = min(first + _BLOCK, n)
-        top, block = log_scales[first:last], out[first:last]
-        top.fill(-1e300)
-        for at in range(0, block.size, NARROW):
-            store(block, at, all_narrow(0.0))
-        for j in range(k):
-            row = table[j, first:last]
-            for t in range(len(row)):
-                top[t] = row[t] if row[t] > top[t] else top[t]
-        for j in range(k):
-            row = table[j, first:last]
-            for t in range(len(row)):
-                scratch[t] = exp(row[t] - top[t])
-            for t in range(len(row)):
-                block[t, j] = scratch[t]
+def loom_in(room: Array, n: int) -> Loom:
+    return Loom(room[0].ravel()[:n], *room[1:5], *room[5:].reshape(4, -1, *room.shape[1:]))
 
 
 @leaf()
 def forward(
     table: Array,
     bounds: Array,
-    log_entry: Array,
+    weights: Array,
+    before: Array,
+    after: Array,
     log_initial: Array,
-    transition: Array,
-    log_into: Array,
-    sparse: bool,
-    filtered: Array,
-    ahead: Array,
-    logs: Array,
-    log_scales: Array,
-) -> Array:
-    """Filter, from `log_entry` at the tile's first step. Return the same for the next tile.
+    matrix: Array,
+    algebra: int,
+    loom: Loom,
+) -> None:
+    """Fill the loom from (k, n) log densities, which are overwritten. A message may be empty."""
+    for s in range(len(before) > 0, len(weights)):
+        for j in range(len(table)):
+            table[j, bounds[s]] += log_initial[j]
+    _weave_densities(table, before, after, algebra, loom, aligned((NARROW, len(loom.links) - 2)))
+    _weave_sequences(bounds, weights, len(before) > 0, len(after) > 0, loom.links, loom.weights)
+    sweep(loom.cells, loom.links, matrix, algebra, _ON, (loom.earlier, loom.priors, loom.divisors))
 
-    filtered[t] is p(state at t, rows up to t), divided by exp(log_scales) of the steps up to t, and
-    sums to 1 at each bound. `ahead` is filtered @ transition. `logs` is log(filtered), if `sparse`.
-    """
-    k, width = len(table), filtered.shape[1]
-    log_prior, shares = np.empty(k), np.empty(k)
-    leading = all_narrow(0.0)  # The first vector of ahead[t - 1], kept in a register.
-    _densities(table, filtered, log_scales)
-    for s in range(len(bounds) - 1):
-        first, last = bounds[s], bounds[s + 1] - 1
-        for j in range(k):
-            log_prior[j] = log_initial[j] if s else log_entry[j]
-        for t in range(first, last + 1):
-            total = 0.0
-            if sparse or t == first:
-                top = -np.inf
-                for j in range(k):
-                    shares[j] = log_prior[j] + table[j, t]
-                    top = max(top, shares[j])
-                log_scales[t] = top
-                for j in range(k):
-                    shares[j] = shares[j] - top if top > -np.inf else 0.0
-                    filtered[t, j] = exp(shares[j])
-                    total += filtered[t, j]
-                if sparse:
-                    shift = log(total) if t == last else 0.0
-                    for j in range(k):
-                        logs[t, j] = shares[j] - shift
-            else:
-                joint = leading * load_narrow(filtered, t * width)
-                store(filtered, t * width, joint)
-                total = lane_sum(joint)
-                for at in range(t * width + NARROW, (t + 1) * width, NARROW):
-                    joint = load_narrow(ahead, at - width) * load_narrow(filtered, at)
-                    store(filtered, at, joint)
-                    total += lane_sum(joint)
-            if total < _RESCALE_BELOW or t == last:
-                log_scales[t] += math.log(total)
-                for j in range(k):  # After an impossible row, the filter begins afresh.
-                    filtered[t, j] = filtered[t, j] / total if total else 1 / k
-            leading = _product(filtered, t, transition, 0)
-            store(ahead, t * width, leading)
-            for at in range(NARROW, width, NARROW):
-                store(ahead, t * width + at, _product(filtered, t, transition, at))
-            if sparse or t == table.shape[1] - 1:
-                for j in range(k):
-                    top, total = 0.0, ahead[t, j]
-                    if sparse and total < _FAINT:
-                        top, total = _sources(logs, t, log_into, j, shares)
-                    log_prior[j] = top + log(total) if total else -np.inf
-    return log_prior
+
+@inner
+def _weave_densities(
+    table: Array, before: Array, after: Array, algebra: int, loom: Loom, runs: Array
+) -> None:
+    (k, n), tops, line = table.shape, loom.tops, runs.reshape(runs.size)
+    tops.fill(-np.inf)
+    for j in range(k):
+        row = table[j]
+        for t in range(n):
+            tops[t] = row[t] if row[t] > tops[t] else tops[t]
+    for j in range(k):
+        row, steps, cells = table[j], line[1:], loom.cells[j]
+        line[0] = before[j] if len(before) else 0.0
+        line[n + 1 :].fill(after[j] if len(after) else 0.0)
+        for t in range(n):
+            steps[t] = row[t] - tops[t] if tops[t] > -np.inf else 0.0
+        for p in range(len(line) if algebra == SCALED else 0):
+            line[p] = exp(line[p])
+        for first in range(0, runs.shape[1], 4):
+            for part, column in enumerate(four_columns(runs, 0, first)):
+                store(cells, (1 + first + part) * NARROW, column)
+
+
+@inner
+def _weave_sequences(
+    bounds: Array, each: Array, is_entered: bool, goes_on: bool, links: Array, weights: Array
+) -> None:
+    m, end, usual = len(links) - 2, 1 + bounds[-1], each[0]
+    for at in range(0, links.size, NARROW):
+        store(links, at, all_narrow(1.0))
+        store(weights, at, all_narrow(usual))
+    for s in range(len(each)):
+        links[_place(1 + bounds[s], m)] = is_entered and s == 0
+        for p in range(1 + bounds[s], 1 + bounds[s + 1] if each[s] != usual else 0):
+            weights[_place(p, m)] = each[s]
+    for p in range(end, m * NARROW):
+        links[_place(p, m)], weights[_place(p, m)] = goes_on and p == end, 0.0
+    for lane in range(NARROW):
+        links[-1, lane] = links[1, lane + 1] if lane + 1 < NARROW else 0.0
+        weights[0, lane] = weights[-1, lane] = 0.0
+    links[1, 0] = weights[1, 0] = 0.0
+
+
+@inner
+def _place(p: int, m: int) -> tuple[int, int]:
+    return 1 + p % m, p // m
 
 
 @leaf()
-def backward(
-    bounds: Array,
-    weights: Array,
-    later: Array,
-    reverse: Array,
-    log_into: Array,
-    sparse: bool,
-    filtered: Array,
-    ahead: Array,
-    logs: Array,
-    resp: Array,
-) -> Array:
-    """Fill `resp`, (k, n), with the smoothed probabilities. Return the expected transitions.
+def unweave(woven: Array, out: Array) -> None:
+    """Copy woven arrays into the rows of `out`, (any, n)."""
+    m, n = woven.shape[1] - 2, out.shape[1]
+    line = aligned((m * NARROW,))
+    for j in range(len(out)):
+        rows, steps, own = woven[j], line[1:], out[j]
+        for first in range(0, m, NARROW):
+            for lane in range(0, NARROW, 4):
+                for part, run in enumerate(four_columns(rows, 1 + first, lane)):
+                    store(line, (lane + part) * m + first, run)
+        for t in range(n):
+            own[t] = steps[t]
 
-    Both are multiplied by the sequences' `weights`. `later` is the column of `resp` that follows
-    the tile, or empty if its last sequence ends. `reverse` is the transposed transition matrix.
-    `ahead` is overwritten.
-    """
-    k, width = len(resp), filtered.shape[1]
-    scratch, divisors = padded(k + 2, k), ahead.reshape(-1)
-    pairs, now, ratios = scratch[:k], scratch[k : k + 1], scratch[k + 1 :]
-    scratch[:] = 0.0
-    for at in range(len(divisors) if sparse else 0):
-        divisors[at] = divisors[at] if divisors[at] >= _FAINT else np.inf
-    counts, shares, by_logs = np.zeros((k, k)), np.empty(k), np.zeros(k)
-    for s in range(len(bounds) - 1):
-        first, last = bounds[s], bounds[s + 1] - 1
-        goes_on = len(later) > 0 and s == len(bounds) - 2
-        scale = weights[s] / later.sum() if goes_on and weights[s] else weights[s]
+
+@leaf()
+def scaled_scores(divisors: Array, tops: Array, out: Array) -> None:
+    """Give each step's log density, given the earlier steps of its sequence."""
+    unweave(divisors.reshape((1, *divisors.shape)), out.reshape((1, len(out))))
+    for t in range(len(out)):
+        out[t] = log(out[t]) + tops[t] if out[t] > 0 else np.nan
+
+
+@leaf()
+def smooth_scaled(loom: Loom, reverse: Array, resp: Array) -> Array:
+    """Fill `resp`, (k, n), and return the expected transitions, both times the weights."""
+    k, size, earlier, priors = len(resp), loom.links.size, loom.earlier, loom.priors
+    sweep(loom.cells, loom.links, reverse, _SCALED, _BACK, (loom.later, priors, loom.spare))
+    # sources[i] * transition[i, j] * later[j] is the chance of that move into a step.
+    sources = loom.cells.reshape(k, size)
+    sources[:, : 2 * NARROW] = 0.0
+    for at in range(NARROW, size - NARROW, NARROW):
+        total = all_narrow(0.0)
         for j in range(k):
-            now[0, j] = scale * (later[j] if goes_on else filtered[last, j])
-            resp[j, last] = now[0, j]
-        leading = load_narrow(now, 0)  # The first vector of `now`, kept in a register.
-        for t in range(last - (not goes_on), first - 1, -1):
-            for j in range(k if sparse else 0):
-                if divisors[t * width + j] == np.inf and now[0, j] > 0:
-                    total = _sources(logs, t, log_into, j, shares)[1]
-                    for i in range(k if total else 0):
-                        counts[i, j] += shares[i] * (now[0, j] / total)
-                        by_logs[i] += shares[i] * (now[0, j] / total)
-            store(ratios, 0, leading * _inverse(divisors, t * width))
-            for at in range(NARROW, width, NARROW):
-                store(ratios, at, load_narrow(now, at) * _inverse(divisors, t * width + at))
-            for at in range(width - NARROW, -1, -NARROW):
-                leading = _product(ratios, 0, reverse, at) * load_narrow(filtered, t * width + at)
-                store(now, at, leading)
-                ratio = load_narrow(ratios, at)
-                for i in range(k):
-                    more = all_narrow(filtered[t, i]) * ratio
-                    store(pairs, i * width + at, load_narrow(pairs, i * width + at) + more)
-            if sparse:
-                for i in range(k):
-                    now[0, i], by_logs[i] = now[0, i] + by_logs[i], 0.0
-                leading = load_narrow(now, 0)
-            for i in range(k):
-                resp[i, t] = now[0, i]
+            total = total + load_narrow(earlier, j * size + at) * load_narrow(priors, j * size + at)
+        scale, link = load_narrow(loom.weights, at) / total, load_narrow(loom.links, at + NARROW)
+        for j in range(k):
+            share = load_narrow(earlier, j * size + at) * scale
+            store(priors, j * size + at, share * load_narrow(priors, j * size + at))
+            store(sources, j * size + at + NARROW, share * link)
+    unweave(priors, resp)
+    moves: Array = np.dot(sources, loom.later.reshape(k, size).T)
     for i in range(k):
         for j in range(k):
-            counts[i, j] += pairs[i, j] * reverse[j, i]
-    return counts
+            moves[i, j] *= reverse[j, i]
+    return moves
 
 
 @leaf()
-def extend_paths(
-    table: Array,
-    bounds: Array,
-    log_entry: Array,
-    log_initial: Array,
-    log_into: Array,
-    sources: Array,
-    leaders: Array,
-) -> Array:
-    """Viterbi's forward sweep. Return `log_entry` for the next tile.
+def smooth_logs(loom: Loom, reverse: Array, resp: Array) -> Array:
+    """Do as `smooth_scaled` does, in logarithms."""
+    k, size = len(resp), loom.links.size
+    sweep(loom.cells, loom.links, reverse, _LOGS, _BACK, (loom.later, loom.priors, loom.spare))
+    earlier, later = loom.earlier.reshape(k, size), loom.later.reshape(k, size)
+    joint, totals = loom.priors.reshape(k, size), loom.spare.reshape(size)
+    links, weights = loom.links.reshape(size), loom.weights.reshape(size)
+    joint[:, :NARROW] = joint[:, -NARROW:] = 0.0
+    for at in range(0, joint.size, NARROW):
+        store(joint, at, load_narrow(joint, at) + load_narrow(earlier, at))
+    softmax(joint, np.zeros(k), weights, totals, np.zeros(k))
+    unweave(loom.priors, resp)
+    moves = np.zeros((k, k))
+    for first in range(NARROW, size - NARROW, _BLOCK):
+        last = min(first + _BLOCK, size - NARROW)
+        steps = totals[first:last], weights[first:last], links[first + NARROW :]
+        for j, i in np.ndindex(k, k):
+            if reverse[j, i] > -np.inf:
+                ends = earlier[i, first:last], reverse[j, i], later[j, first + NARROW :]
+                moves[i, j] += _count_move(*ends, *steps)
+    return moves
 
-    sources[t, j] is the best state at t on the way to j at t + 1. leaders[t] ends the best path up
-    to t, or is -1 if there is none.
+
+@leaf(reorder=True)
+def _count_move(
+    source: Array, move: float, target: Array, totals: Array, weights: Array, links: Array
+) -> float:
+    count = 0.0
+    for t in range(len(source)):
+        count += weights[t] * links[t] * exp(min(source[t] + move + target[t] - totals[t], 0.0))
+    return count
+
+
+@leaf()
+def message(posts: Array, row: int, lane: int, algebra: int) -> Array:
+    """Return the logarithms of a woven posterior."""
+    logs = np.empty(len(posts))
+    for j in range(len(posts)):
+        # A chance below this floor is lost beside the moves from the likeliest state.
+        logs[j] = log(posts[j, row, lane] + 1e-100) if algebra == SCALED else posts[j, row, lane]
+    return logs
+
+
+@leaf()
+def common_message(table: Array, matrix: Array, algebra: int) -> Array:
+    """Filter a few steps from each state in turn, and return the message if all agree to rounding.
+
+    Any other past gives a mixture of those k outcomes, and so agrees too. If not, it is empty.
     """
-    k = len(table)
-    best, here = np.empty(k), np.empty(k)
-    for s in range(len(bounds) - 1):
-        best[:] = log_initial if s else log_entry
-        for t in range(bounds[s], bounds[s + 1]):
-            top, leaders[t] = -np.inf, -1
-            for j in range(k):
-                here[j] = best[j] + table[j, t]
-                if here[j] > top:
-                    top, leaders[t] = here[j], j
-            for j in range(k):
-                value, source = -np.inf, 0
-                for i in range(k):
-                    way = here[i] + log_into[j, i]
-                    value, source = (way, i) if way > value else (value, source)
-                best[j], sources[t, j] = value - top, source
-    return best
+    (k, n), common = table.shape, np.empty(0)
+    room = aligned((2 + 3 * k, 1 + n, NARROW))
+    links, cells, posts = room[0], room[2 : 2 + k], room[2 + k : 2 + 2 * k]
+    for t in range(n):
+        top = NEVER
+        for j in range(k):
+            top = max(top, table[j, t])
+        for j in range(k):
+            cell = max(table[j, t], NEVER) - top
+            store(cells[j], (1 + t) * NARROW, all_narrow(exp(cell) if algebra == SCALED else cell))
+        store(links, (1 + t) * NARROW, all_narrow(1.0))
+    certain, never = (1.0, 0.0) if algebra == SCALED else (0.0, NEVER)
+    for first in range(0, k, NARROW):
+        for j, lane in np.ndindex(k, NARROW):
+            posts[j, 0, lane] = certain if j == min(first + lane, k - 1) else never
+        advance(cells, links, matrix, algebra, _ON, n, _ON, (posts, room[2 + 2 * k :], room[1]))
+        common = common if first else message(posts, n, first, algebra)
+        for lane in range(NARROW):
+            for j, value in enumerate(message(posts, n, lane, algebra)):
+                if not abs(value - common[j]) < 1e-13:
+                    return np.empty(0)
+    return common
 
 
 @leaf()
-def trace_back(sources: Array, bounds: Array, leaders: Array) -> None:
-    """Turn `leaders` into the best path of each sequence."""
+def trace_back(logs: Array, bounds: Array, into: Array, path: Array) -> None:
+    """Fill in the likeliest `path`, from the (k, n) log chances of the best ways to each state.
+
+    into[j, i] is the log chance of the move from i to j. Its last row is zeros, and is for the end
+    of a sequence.
+    """
     for s in range(len(bounds) - 1):
-        for t in range(bounds[s + 1] - 2, bounds[s] - 1, -1):
-            leaders[t] = sources[t, leaders[t + 1]]
+        t = bounds[s + 1] - 1
+        state = _best_source(logs, t, into[-1])
+        while t >= bounds[s]:
+            moves, stay = into[state], state
+            while state == stay and t >= bounds[s]:  # No step of one stay waits for another.
+                path[t] = stay
+                t -= 1
+                state = _best_source(logs, max(t, 0), moves)
+
+
+@inner
+def _best_source(logs: Array, t: int, moves: Array) -> int:
+    best, source = -np.inf, 0
+    for i in range(len(moves)):
+        value = logs[i, t] + moves[i]
+        best, source = (value, i) if value > best else (best, source)
+    return source
 
 
 @leaf()

@@ -11,7 +11,7 @@ from emstep.arrays import Array, Random
 from emstep.engine.problem import Meter, Problem
 from emstep.executors.batches import Batches, InBatches, Job
 from emstep.executors.threads import InMemory, Workers
-from emstep.models.markov.windows import Sequences
+from emstep.models.markov.sequences import Sequences
 from emstep.models.rows import Rows
 
 _SAMPLE = 10_000

@@ -1,9 +1,6 @@
-"""A Markov chain's parameters, and its filter and smoother over tiles of steps."""
+"""A Markov chain's parameters, and what they say of the states along one tile of steps."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+import math
 
 import numpy as np
 
@@ -11,9 +8,13 @@ from emstep.arrays import Array
 from emstep.families.part import Params
 from emstep.families.proportions import Proportions
 from emstep.kernels import markov
-from emstep.models.rows import Rows
+from emstep.kernels.lanes import aligned
+from emstep.kernels.sweep import LEAST_SCALED, LOGS, NEVER, SCALED
+from emstep.models.markov.sequences import Tile
+from emstep.models.mixture import normalised
 
-_LEAST = 1e10 * markov.LEAST_PLAIN
+_LEAST = 1e10 * LEAST_SCALED
+NOTHING = np.empty(0)  # In place of a message.
 
 
 class Chances(Proportions):
@@ -34,107 +35,104 @@ class Chances(Proportions):
         return {self.key: params[self.key][np.ix_(order, order) if self.shape else order]}
 
 
-class Tile(NamedTuple):
-    """Steps from `first` on. Its outer sequences may reach into the neighbouring tiles."""
+class Chain:
+    """A chain, laid out for `sweep`. By default it takes the quickest algebra that is exact."""
 
-    rows: Rows
-    first: int
-    bounds: Array
-    weights: Array  # Of its sequences.
+    def __init__(
+        self, log_initial: Array, log_transition: Array, algebra: int | None = None
+    ) -> None:
+        self.k = k = len(log_initial)
+        self.log_initial, self.log_transition = log_initial, log_transition
+        if algebra is None:
+            algebra = LOGS if log_transition.min() < np.log(LEAST_SCALED) else SCALED
+        self.algebra = algebra
+        matrix = np.exp(log_transition) if algebra == SCALED else log_transition
+        self.onward, self.backward = both = np.zeros((2, k, k + -k % 4))
+        both[0, :, :k], both[1, :, :k] = matrix, matrix.T
+        self._room = NOTHING
 
-    @property
-    def steps(self) -> slice:
-        return slice(self.first, self.first + self.rows.n_rows)
+    def reversed(self) -> "Chain":
+        """Return the chain whose forward sweep, over reversed steps, is this one's backward."""
+        return Chain(np.zeros(self.k), self.log_transition.T, self.algebra)
 
-
-def stretches(rows: Rows, size: int) -> Iterator[list[Tile]]:
-    """Cut sequences into tiles of about `size` steps, in lists that sequences link up."""
-    offset = 0
-    for piece in rows.pieces(size):
-        n, bounds, weights = piece.n_rows, bounds_of(piece), piece.unit_weights()
-        count = 1 if n < 2 * size else n // size
-        tiles = []
-        cuts = [n * i // count for i in range(count + 1)]
-        lows, highs = bounds.searchsorted(cuts, "right") - 1, bounds.searchsorted(cuts[1:])
-        for (first, last), low, high in zip(pairwise(cuts), lows, highs, strict=False):
-            own = bounds[low : high + 1] - first
-            own[0], own[-1] = 0, last - first
-            steps = Rows(tuple([block[first:last] for block in piece.blocks]))
-            tiles.append(Tile(steps, offset + first, own, weights[low:high]))
-            if bounds[high] == last:
-                yield tiles
-                tiles = []
-        offset += n
+    def loom(self, n_steps: int) -> markov.Loom:
+        """Lend the same memory each time, since fresh pages cost more than the arithmetic."""
+        shape = markov.loom_shape(self.k, n_steps)
+        if (size := math.prod(shape)) > len(self._room):
+            self._room = aligned((size + size // 16,))
+        return markov.loom_in(self._room[:size].reshape(shape), n_steps)
 
 
-def bounds_of(rows: Rows) -> Array:
-    assert rows.bounds is not None
-    return rows.bounds
+class Trellis:
+    """The states along a tile, given the steps up to each one.
 
+    `table` holds the (k, steps) log densities, and is overwritten. `before` and `after` are the
+    messages of the neighbouring tiles, where a sequence reaches into them. A trellis is valid only
+    until its chain's next one is made.
+    """
 
-@dataclass(slots=True)
-class Filter:
-    """What `markov.forward` leaves for a tile."""
+    def __init__(self, chain: Chain, tile: Tile, table: Array, before: Array, after: Array) -> None:
+        self._chain, self._tile, self._table = chain, tile, table
+        self._loom, self._is_scaled = chain.loom(table.shape[1]), chain.algebra == SCALED
+        self.openings = tile.bounds[int(len(before) > 0) : -1]
+        law = chain.log_initial, chain.onward, chain.algebra
+        markov.forward(table, tile.bounds, tile.weights, before, after, *law, self._loom)
 
-    filtered: Array
-    ahead: Array
-    logs: Array
-    log_scales: Array
-    log_exit: Array
-
-    def log_likelihood(self, tile: Tile) -> float:
-        return float(np.add.reduceat(self.log_scales, tile.bounds[:-1]) @ tile.weights)
+    def message(self) -> Array:
+        """Return the message for the next tile."""
+        return self._message(self._loom.earlier, len(self._loom.tops) - 1)
 
     def scores(self) -> Array:
         """Return the log density of each step, given the earlier steps of its sequence."""
-        return np.asarray(self.log_scales + np.diff(np.log(self.filtered.sum(1)), prepend=0))
+        loom = self._loom
+        if self._is_scaled:
+            markov.scaled_scores(loom.divisors, loom.tops, scores := np.empty(len(loom.tops)))
+            return scores
+        sums = normalised(loom.earlier.reshape(self._chain.k, -1))[1].reshape(loom.links.shape)
+        sums[1:-1] += loom.divisors[1:-1] - sums[:-2] * loom.links[1:-1]
+        scores = loom.tops + self._unwoven(sums[None])[0]
+        return np.where(scores > NEVER / 2, scores, -np.inf)
 
-    def probabilities(self) -> Array:
-        """Return the (steps, k) probabilities of the states, given the steps so far."""
-        filtered = self.filtered[:, : len(self.log_exit)]
-        return np.asarray(filtered / filtered.sum(1, keepdims=True))
+    def log_likelihood(self) -> float:
+        return float(np.add.reduceat(self.scores(), self._tile.bounds[:-1]) @ self._tile.weights)
 
+    def impossible(self) -> Array:
+        """Mark the steps that no path of states reaches."""
+        is_open = self._is_scaled or self._loom.divisors[1:-1].min() > NEVER / 2
+        return (self._loom.tops if is_open else self.scores()) < NEVER / 2
 
-class Chain:
-    """The logarithms of a chain's parameters, laid out for the kernels."""
+    def posteriors(self) -> Array:
+        """Return the forward sweep's, (k, steps), in the chain's algebra."""
+        return self._unwoven(self._loom.earlier)
 
-    def __init__(self, log_initial: Array, log_transition: Array, keep_logs: bool = False) -> None:
-        self.k = k = len(log_initial)
-        self.log_initial, self.log_into = log_initial, log_transition.T.copy()
-        transition = np.exp(log_transition)
-        self.is_sparse = bool(keep_logs or transition.min() < markov.LEAST_PLAIN)
-        even = k + k % 2
-        both = markov.padded(2 * even, k)
-        both[:] = 0
-        self._transition, self._reverse = both[:even], both[even:]
-        self._transition[:k, :k], self._reverse[:k, :k] = transition, transition.T
+    def filtered(self) -> Array:
+        """Return the (k, steps) probabilities of the states, given the steps so far."""
+        return self.posteriors() if self._is_scaled else normalised(self.posteriors())[0]
 
-    def filter(
-        self, table: Array, bounds: Array, log_entry: Array, log_initial: Array | None = None
-    ) -> Filter:
-        n = table.shape[1]
-        both = markov.padded(2 * n, self.k)
-        out = both[:n], both[n:], np.empty((n * self.is_sparse, self.k)), np.empty(n)
-        log_initial = self.log_initial if log_initial is None else log_initial
-        chain = log_initial, self._transition, self.log_into, self.is_sparse
-        return Filter(*out, markov.forward(table, bounds, log_entry, *chain, *out))
+    def smooth(self) -> tuple[Array, Array, Array]:
+        """Look at the later steps too. It may be called only once.
 
-    def common_exit(self, table: Array) -> Array | None:
-        """Filter some steps from each state in turn. Return the outcome, if all agree to rounding.
-
-        Any other past gives a mixture of those k outcomes, and so agrees too.
+        Returns:
+            The (k, steps) probabilities of the states and the expected (k, k) transitions, both
+            times the sequences' weights, and the message for the tile before.
         """
-        k, n = table.shape
-        runs = np.empty((k, k, n + 1))
-        runs[:, :, 1:], runs[:, :, 0] = table[:, None], np.where(np.eye(k), 0, -np.inf)
-        bounds = np.arange(k + 1) * (n + 1)
-        seen = self.filter(runs.reshape(k, -1), bounds, np.zeros(k), np.zeros(k))
-        exits = seen.ahead[n :: n + 1, :k]
-        return seen.log_exit if abs(exits / exits[-1] - 1).max() < 1e-14 else None
+        smooth = markov.smooth_scaled if self._is_scaled else markov.smooth_logs
+        moves = smooth(self._loom, self._chain.backward, self._table)
+        return self._table, moves, self._message(self._loom.later, 0)
 
-    def smooth(self, seen: Filter, tile: Tile, later: Array, resp: Array) -> Array:
-        """Fill `resp`, and return the expected transitions."""
-        chain = self._reverse, self.log_into, self.is_sparse
-        return markov.backward(
-            tile.bounds, tile.weights, later, *chain, seen.filtered, seen.ahead, seen.logs, resp
-        )
+    def best_path(self, following: int | None) -> Array:
+        """Return the likeliest states, given the one after the tile if a sequence goes on there."""
+        moves, logs = self._chain.log_transition, self.posteriors()
+        if following is not None:
+            logs[:, -1] += moves[:, following]
+        into, path = np.vstack([moves.T, np.zeros(len(moves))]), np.empty(logs.shape[1], np.intp)
+        markov.trace_back(logs, self._tile.bounds, into, path)
+        return path
+
+    def _message(self, woven: Array, step: int) -> Array:
+        lane, row = divmod(step + 1, woven.shape[1] - 2)
+        return markov.message(woven, 1 + row, lane, self._chain.algebra)
+
+    def _unwoven(self, woven: Array) -> Array:
+        markov.unweave(woven, out := np.empty((len(woven), len(self._loom.tops))))
+        return out

@@ -11,8 +11,8 @@ from scipy.ndimage import uniform_filter1d
 from emstep.arrays import Array, Random
 from emstep.families.proportions import Proportions
 from emstep.models.composite import AllParams, Slot
-from emstep.models.markov.chain import bounds_of
 from emstep.models.markov.model import MarkovModel
+from emstep.models.markov.sequences import bounds_of
 from emstep.models.mixture import MixtureModel, normalised
 from emstep.models.partitions import Cloud, one_hot
 from emstep.models.proposals import MixtureProposer
@@ -53,7 +53,7 @@ class StepMixture(MixtureModel):
         table = self.log_densities(params) + _RUNNER_UP
         for own in self.markov.smooth(params, replace(self.sequences, weights=None)):
             with np.errstate(divide="ignore"):
-                joint = np.log(own.resp) + own.seen.scores()
+                joint = np.log(own.resp) + own.trellis.scores()
             table[:, own.tile.steps] = np.maximum(joint, table[:, own.tile.steps])
         return table
 

@@ -11,10 +11,10 @@ from scipy.special import entr
 from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Slot
-from emstep.models.markov.chain import bounds_of
-from emstep.models.markov.model import MarkovModel, Smoothed
+from emstep.models.markov.model import MarkovModel
+from emstep.models.markov.passes import Filtered, Smoothed
+from emstep.models.markov.sequences import Sequences, bounds_of
 from emstep.models.markov.starts import MarkovProposer, StepMixture
-from emstep.models.markov.windows import Sequences
 from emstep.models.mixture import normalised
 from emstep.models.mixture_task import MixtureTask, are_alike, merged
 from emstep.models.rows import Rows
@@ -72,9 +72,11 @@ class MarkovTask(MixtureTask):
     def _scores(model: Any, params: AllParams, rows: Rows, workers: Workers) -> tuple[Rows, Array]:
         """A window is as badly fitted as its worst step."""
         windows, scores = cast(Sequences, rows).windows(), np.empty(rows.n_rows)
-        model.posterior(
-            params, rows, workers, lambda at, own: scores.__setitem__(at, own.seen.scores())
-        )
+
+        def keep(own: Filtered) -> None:
+            scores[own.tile.steps] = own.trellis.scores()
+
+        model.visit(model.filter, params, rows, workers, keep)
         return windows, np.minimum.reduceat(scores, bounds_of(windows)[:-1])
 
     @staticmethod
@@ -82,10 +84,10 @@ class MarkovTask(MixtureTask):
         """It is that of the single steps."""
         entropies = np.empty(rows.n_rows)
 
-        def keep(steps: slice, own: Smoothed) -> None:
-            entropies[steps] = entr(own.resp).sum(0)
+        def keep(own: Smoothed) -> None:
+            entropies[own.tile.steps] = entr(own.resp).sum(0)
 
-        model.posterior(params, rows, workers, keep)
+        model.visit(model.smooth, params, rows, workers, keep)
         return float(entropies.sum())
 
     def _refitted(self, params: AllParams) -> AllParams | None:

@@ -1,16 +1,53 @@
-"""Samples of long sequences: windows of steps, which keep the dynamics."""
+"""Sequences of steps, cut into tiles for a pass, and into windows for a sample."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from emstep.arrays import Array, Random
-from emstep.models.markov.chain import bounds_of
 from emstep.models.rows import Rows
 
 WINDOW = 125
 _JOINED = 16  # The least number of sequences in a sample of a one-way chain.
+
+
+class Tile(NamedTuple):
+    """Steps from `first` on. Its outer sequences may reach into the neighbouring tiles."""
+
+    rows: Rows
+    first: int
+    bounds: Array
+    weights: Array  # Of its sequences.
+
+    @property
+    def steps(self) -> slice:
+        return slice(self.first, self.first + self.rows.n_rows)
+
+
+def stretches(rows: Rows, size: int, first: int = 0) -> Iterator[list[Tile]]:
+    """Cut sequences into tiles of about `size` steps, in lists that sequences link up."""
+    for piece in rows.pieces(size):
+        n, bounds, weights = piece.n_rows, bounds_of(piece), piece.unit_weights()
+        count, tiles = max(n // size, 1), []
+        cuts = [n * i // count for i in range(count + 1)]
+        lows, highs = bounds.searchsorted(cuts, "right") - 1, bounds.searchsorted(cuts[1:])
+        for (start, stop), low, high in zip(pairwise(cuts), lows, highs, strict=False):
+            own = bounds[low : high + 1] - start
+            own[0], own[-1] = 0, stop - start
+            steps = Rows(tuple([block[start:stop] for block in piece.blocks]))
+            tiles.append(Tile(steps, first + start, own, weights[low:high]))
+            if bounds[high] == stop:
+                yield tiles
+                tiles = []
+        first += n
+
+
+def bounds_of(rows: Rows) -> Array:
+    assert rows.bounds is not None
+    return rows.bounds
 
 
 class Sequences(Rows):
