@@ -416,18 +416,55 @@ def test_bad_sequences_are_refused(arguments, message):
         HiddenMarkov(2, Gaussian()).fit(np.arange(6.0), **arguments)
 
 
-@pytest.mark.parametrize(
-    ("stay", "gap"), [(0.9, 2.0), (1 - 1e-7, 0.002)], ids=["forgets", "does not"]
-)
-def test_shares_of_one_long_sequence_add_up_to_the_whole(stay, gap):
-    x = np.random.default_rng(0).normal(size=(150_000, 1))
-    start = {"initial": [0.3, 0.7], "transition": [[stay, 1 - stay], [1 - stay, stay]]}
-    start |= {"gaussian.mean": [[0], [gap]], "gaussian.covariance": 1.0}
-    with pytest.warns(FitWarning):
-        fitted = HiddenMarkov(2, Gaussian(), start=start, max_iter=0).fit(x)
-    model, params, rows = fitted._model, fitted._outcome.params, fitted._observations(x)
-    first, second = (model.e_step(params, share) for share in model.shares(rows))
-    value, stats = model.e_step(params, rows)
-    assert first[0] + second[0] == pytest.approx(value, rel=1e-13)
-    for at in 1, 2, 3:
-        np.testing.assert_allclose(first[1][at] + second[1][at], stats[at], rtol=1e-10)
+def test_lengths_in_place_of_y_are_refused(frame, fitted):
+    for method in clone(fitted).fit, clone(fitted).fit_predict, fitted.score:
+        with pytest.raises(ValueError, match="lengths="):
+            method(frame, [40] * 10)
+
+
+def plain_recursions(params, x):
+    """Return the scores, smoothed states, expected moves and the best path's log density."""
+    table = stats.norm.logpdf(x, params["gaussian.mean"].ravel())
+    with np.errstate(divide="ignore"):
+        moves, first = np.log(params["transition"]), np.log(params["initial"]) + table[0]
+    forward, backward, best = [first], [0 * table[0]], first
+    for early, late in zip(table[1:], table[:0:-1], strict=True):
+        forward.append(np.logaddexp.reduce(forward[-1][:, None] + moves) + early)
+        backward.append(np.logaddexp.reduce(moves + late + backward[-1], axis=1))
+        best = (best[:, None] + moves).max(0) + early
+    forward, backward = np.array(forward), np.array(backward[::-1])
+    totals = logsumexp(forward, 1)
+    pairs = forward[:-1, :, None] + moves + (table + backward)[1:, None] - totals[-1]
+    smoothed = np.exp(forward + backward - totals[-1])
+    return np.diff(totals, prepend=0), smoothed, np.exp(pairs).sum(0), best.max()
+
+
+LONG = {
+    "forgets": normal_chain(MIXED, [0, 2, 4]),
+    "forgets slowly": normal_chain(sticky(2, 0.97), [0, 0.3]),
+    "never forgets": normal_chain(sticky(2, 1 - 1e-7), [0, 0.002], 1, [0.3, 0.7]),
+    "eleven states": normal_chain(sticky(11, 0.5), np.arange(11)),
+    "a ring": normal_chain(0.7 * np.eye(5) + 0.3 * np.roll(np.eye(5), 1, 1), 2 * np.arange(5)),
+    "one way": normal_chain([[0.999, 0.001], [0, 1]], [0, 1], 1, [1, 0]),
+}
+
+
+@pytest.mark.parametrize("case", LONG)
+def test_lanes_tiles_and_shares_of_a_long_sequence_match_plain_recursions(case, monkeypatch):
+    monkeypatch.setattr(MarkovModel, "_tile_size", 700)
+    params = LONG[case]
+    x = simulate(params, [3000])[0]
+    scores, smoothed, moves, best = plain_recursions(params, x)
+    start = HiddenMarkov(len(moves), Gaussian(), start=params, accelerate=False, max_iter=0)
+    model = clone(start).fit(x)
+    assert len(model._model.shares(model._observations(x))) == 2
+    np.testing.assert_allclose(model.score_samples(x), scores, atol=1e-10)
+    np.testing.assert_allclose(model.predict_proba(x), smoothed, atol=1e-9)
+    after = start.set_params(max_iter=1).fit(x).params_["transition"]
+    np.testing.assert_allclose(after, moves / moves.sum(1, keepdims=True), 1e-8)
+    path = model.predict(x)
+    joint = (
+        np.log(params["initial"][path[0]]) + np.log(params["transition"][path[:-1], path[1:]]).sum()
+    )
+    joint += stats.norm.logpdf(x, params["gaussian.mean"][path]).sum()
+    assert joint == pytest.approx(best, abs=1e-8)

@@ -13,13 +13,12 @@ from emstep.data.table import Table, like
 from emstep.engine.run import Settings
 from emstep.estimators import cells
 from emstep.estimators.batchwise import added_over_batches, joined_over_batches
-from emstep.estimators.markov_fit import MarkovFit
+from emstep.estimators.markov_fit import MarkovFit, refuse_lengths
 from emstep.estimators.sequences import Timeline, bounds_from
 from emstep.estimators.units import Units
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.kernels.markov import walk
-from emstep.models.markov.passes import Filtered
 from emstep.models.rows import Rows
 
 
@@ -27,7 +26,8 @@ class HiddenMarkov(MarkovFit):
     """A hidden Markov model over the columns of a table, fitted to the best optimum found.
 
     Every method that takes data takes `sequence` or `lengths` as `fit` does, and returns rows in
-    the table's order. Options that are not listed here are those of `Mixture`.
+    the table's order. Options and attributes that are not listed here are those of
+    [`Mixture`][emstep.Mixture].
 
     Args:
         n_states: A number, or a range to choose from by `criterion`.
@@ -37,6 +37,13 @@ class HiddenMarkov(MarkovFit):
         fixed: Values to hold, under the same keys. NaN leaves an entry free, and a zero in
             "initial" or "transition" rules those paths out.
         prior: Imagined rows, as a number or a dict by part: "initial", "transition" or a family.
+
+    Attributes:
+        params_ (dict): "initial", (k,); "transition", (k, k), whose row i holds the chances of
+            going from state i to each state; and the families' parameters, state first.
+        n_states_ (int): The number of states, k.
+        n_sequences_ (int): The number of sequences in the training data.
+        occupancy_ (ndarray): The expected share of the steps in each state, (k,).
     """
 
     def __init__(
@@ -67,13 +74,20 @@ class HiddenMarkov(MarkovFit):
         self.n_jobs, self.verbose, self.checkpoint = n_jobs, verbose, checkpoint
 
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
-        return self.fit(X, **arguments).predict(X, **arguments)
+        """Fit the model, and return the likeliest path of states through the same rows."""
+        return self.fit(X, y, **arguments).predict(X, **arguments)
+
+    def score(self, X: Any, y: Any = None, **arguments: Any) -> float:
+        """Return the log-likelihood of `X`, divided by its number of rows."""
+        refuse_lengths(X, y)
+        return super().score(X, **arguments)
 
     @joined_over_batches(int)
     def predict(self, X: Any, **arguments: Any) -> Array:
         """Return the likeliest path of states, by Viterbi's algorithm. A stray row gets -1."""
         table, timeline = self._read(X, **arguments)
-        path = self._states(table, timeline, self._model.decode, lambda own: own.path, np.intp)
+        out = np.empty(table.n_rows, np.intp)
+        path = self._states(table, timeline, self._model.decode, lambda own: own.path, out)
         return self._with_strays(path, table, -1)
 
     @joined_over_batches(float, by_component=True)
@@ -92,20 +106,17 @@ class HiddenMarkov(MarkovFit):
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return each row's log density, given the earlier rows of its sequence. They add to L."""
         table, timeline = self._read(X, **arguments)
-        scores = np.empty(table.n_rows)
-
-        def keep(own: Filtered) -> None:
-            scores[own.tile.steps] = own.trellis.scores()
-
-        self._visit(table, timeline, self._model.filter, keep)
-        scores = timeline.scatter(scores)
+        rows = self._rows(table, timeline)
+        with Workers(self.n_jobs) as workers:
+            scores = timeline.scatter(self._model.scores(self._outcome.params, rows, workers))
         return scores + self._aside.log_likelihoods(table) if self._aside else scores
 
     def forecast(self, X: Any, steps: int = 1, **arguments: Any) -> pd.DataFrame:
         """Return a row for each sequence and each of the `steps` after its end.
 
-        It holds the probabilities "state 0", "state 1", ..., and unless the model needs covariates,
-        each column's mean or likeliest category.
+        Returns:
+            The probabilities "state 0", "state 1", ..., and unless the model needs covariates, each
+                column's mean or likeliest category.
         """
         if not (isinstance(steps, Integral) and steps >= 1):
             raise ValueError(f"steps must be a whole number from 1, not {steps!r}.")
@@ -118,7 +129,8 @@ class HiddenMarkov(MarkovFit):
         resp = np.stack(odds[1:], 1).reshape(-1, self.n_states_)
         frame = pd.DataFrame(resp).add_prefix("state ")
         if not self._design.inputs:
-            empty = Table(pd.DataFrame(np.nan, frame.index, self._modelled))
+            names = [name for name in self._names if name in self._design.columns]
+            empty = Table(pd.DataFrame(np.nan, frame.index, names))
             frame = pd.concat([frame, self._filled(empty, resp)], axis=1)
         levels = [
             range(len(ends)) if timeline.names is None else timeline.names,
@@ -132,29 +144,28 @@ class HiddenMarkov(MarkovFit):
         return like(X, self._filled(table, self._smoothed(table, timeline)))
 
     def sample(
-        self, n_samples: int | None = None, X: Any = None, *, lengths: Any = None
+        self,
+        n_samples: int | None = None,
+        X: Any = None,
+        *,
+        lengths: Any = None,
+        random_state: Any = None,
     ) -> tuple[Any, Array]:
-        """Return random rows and their states: one sequence, or sequences of these `lengths`.
+        """Return random rows and their states.
 
-        A model with covariates, or a column of trials, draws one row for each row of `X`.
+        Args:
+            n_samples: How many rows to draw; by default as many as `lengths` or `X` has, or one.
+            X: The covariates or trials, for a model that has them.
+            lengths: The numbers of rows in consecutive sequences. By default there is one.
+            random_state: A seed or a NumPy generator. By default it is the model's, so that each
+                call gives the same rows.
         """
-        model, rng, params = self._fitted(), self._rng(), self._outcome.params
-        events = [getattr(family, "event", None) for family in self.families_]
-        if X is None and (needed := [name for name in self._design.inputs if name not in events]):
-            raise ValueError(f"This model needs X with the columns {needed} to sample.")
-        given = None if X is None else Table(X, self.missing)
-        n = given.n_rows if given else 1 if n_samples is None and lengths is None else n_samples
-        if n_samples is not None and not (isinstance(n_samples, Integral) and 1 <= n_samples == n):
-            raise ValueError(f"n_samples must be at least 1, and match any X, not {n_samples!r}.")
-        bounds = bounds_from(lengths, n)
+        (given, n), rng = self._covariates(n_samples, X), self._rng(random_state)
+        is_open = lengths is not None and n_samples is None and X is None
+        bounds, params = bounds_from(lengths, None if is_open else n), self._outcome.params
         cumulative = np.vstack([params[-1]["transition"], params[-2]["initial"]]).cumsum(1)
         states = walk(cumulative, bounds, rng.random(bounds[-1]))
-        frame = cells.draw(model.emissions.slots, params, states, given, rng)[self._modelled]
-        return frame if self._is_named else frame.to_numpy(copy=True), states
-
-    @property
-    def _modelled(self) -> list[Any]:
-        return [name for name in self._names if name in self._design.columns]
+        return self._drawn(states, given, rng, as_array=not self._is_named), states
 
     @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
@@ -164,40 +175,31 @@ class HiddenMarkov(MarkovFit):
     def _observations(self, X: Any, **arguments: Any) -> Rows:
         return self._rows(*self._read(X, **arguments))
 
-    def _read(self, X: Any, **arguments: Any) -> tuple[Table, Timeline]:
+    def _read(self, X: Any, sequence: Any = None, lengths: Any = None) -> tuple[Table, Timeline]:
         self._fitted()
         table = self._align(Table(X, self.missing), self._used)
-        return table, Timeline.read(table, **arguments)
+        return table, Timeline.read(table, sequence, lengths)
 
     def _rows(self, table: Table, timeline: Timeline) -> Rows:
         return timeline.gather(self._design.read(self._ordinary(table), Units()))
 
-    def _visit(self, table: Table, timeline: Timeline, method: Any, keep: Any) -> None:
-        rows = self._rows(table, timeline)
-        with Workers(self.n_jobs) as workers:
-            self._model.visit(method, self._outcome.params, rows, workers, keep)
-
     def _states(
-        self, table: Table, timeline: Timeline, method: Any, pick: Callable[[Any], Array], kind: Any
+        self, table: Table, timeline: Timeline, method: Any, pick: Callable[..., Array], out: Array
     ) -> Array:
-        """Return for every row what `pick` takes from the method's results, of NumPy type `kind`."""
-        out, impossible = np.empty(table.n_rows, kind), np.empty(table.n_rows, bool)
-
-        def keep(own: Any) -> None:
-            out[own.tile.steps], impossible[own.tile.steps] = pick(own), own.trellis.impossible()
-
-        self._visit(table, timeline, method, keep)
+        rows, params = self._rows(table, timeline), self._outcome.params
+        with Workers(self.n_jobs) as workers:
+            impossible = self._model.gather(method, pick, params, rows, workers, out)
         reason = "and no path of states can explain that row"
         table.refuse(timeline.scatter(impossible), self._design.columns[:1], reason)
         return timeline.scatter(out)
 
     def _smoothed(self, table: Table, timeline: Timeline) -> Array:
-        method, kind = self._model.smooth, (float, (self.n_states_,))
-        return self._states(table, timeline, method, lambda own: own.resp.T, kind)
+        out = np.empty((table.n_rows, self.n_states_))
+        return self._states(table, timeline, self._model.smooth, lambda own: own.resp.T, out)
 
     def _filtered(self, table: Table, timeline: Timeline) -> Array:
-        method, kind = self._model.filter, (float, (self.n_states_,))
-        return self._states(table, timeline, method, lambda own: own.trellis.filtered().T, kind)
+        method, out = self._model.filter, np.empty((table.n_rows, self.n_states_))
+        return self._states(table, timeline, method, lambda own: own.trellis.filtered().T, out)
 
     def _filled(self, table: Table, resp: Array) -> pd.DataFrame:
         slots, params = self._model.emissions.slots, self._outcome.params

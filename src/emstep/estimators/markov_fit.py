@@ -1,6 +1,6 @@
 """Fitting a hidden Markov model: from a table and options to the engine's tasks, and back."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -38,11 +38,12 @@ class MarkovFit(FamilyFit):
 
         Args:
             X: A NumPy array, a pandas, Polars or Arrow table, or the path of a file.
-            y: Ignored.
+            y: Ignored, but refused unless it has an entry for each row.
             sequence: An array or a column's name. Rows with the same value form one sequence,
                 whether or not they are adjacent.
             lengths: In its place, the numbers of rows in consecutive sequences.
         """
+        refuse_lengths(X, y)
         return self._fit(X, self.start, sequence=sequence, lengths=lengths)
 
     def _plan(
@@ -96,6 +97,15 @@ class MarkovFit(FamilyFit):
                 "row of the transition matrix. That row is valid, but it is no estimate."
             )
         return self._check_for_saddle(task, outcome, self._rng())
+
+
+def refuse_lengths(X: Any, y: Any) -> None:
+    """hmmlearn takes the lengths of the sequences second, where they would be ignored here."""
+    if y is not None and (not isinstance(X, Sized) or len(y) != len(X)):
+        raise ValueError(
+            "The second argument is y, which is ignored. Give the lengths of the sequences as "
+            "lengths=..., or their column as sequence=... instead."
+        )
 
 
 def _free(slots: list[Slot], k: int) -> MarkovModel:

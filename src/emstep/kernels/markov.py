@@ -24,7 +24,7 @@ _SCALED, _LOGS, _ON, _BACK = np.array([SCALED, LOGS, 1, -1], np.intp)
 
 
 class Loom(NamedTuple):
-    """The arrays of one tile. All but `tops` are woven, and the last four are one for each state."""
+    """The arrays of one tile. All but `tops` are woven, and the last four are by state."""
 
     tops: Array  # Each step's largest log density, by which its cells are divided.
     links: Array
@@ -182,8 +182,8 @@ def smooth_logs(loom: Loom, reverse: Array, resp: Array) -> Array:
         steps = totals[first:last], weights[first:last], links[first + NARROW :]
         for j, i in np.ndindex(k, k):
             if reverse[j, i] > -np.inf:
-                ends = earlier[i, first:last], reverse[j, i], later[j, first + NARROW :]
-                moves[i, j] += _count_move(*ends, *steps)
+                source, target = earlier[i, first:last], later[j, first + NARROW :]
+                moves[i, j] += _count_move(source, float(reverse[j, i]), target, *steps)
     return moves
 
 

@@ -97,7 +97,7 @@ def advance(
     if algebra == SCALED:
         _scaled_steps(cells, own_links, matrix, rows, out, now, ahead)
     else:
-        n_moves = np.count_nonzero(matrix[:, :k] > -np.inf) if algebra == LOGS else 0
+        n_moves = int(np.count_nonzero(matrix[:, :k] > -np.inf)) if algebra == LOGS else 0
         terms = aligned((n_moves * NARROW,))
         _log_steps(cells, own_links, matrix, rows, out, now, ahead, terms)
 

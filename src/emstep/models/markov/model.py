@@ -21,7 +21,7 @@ _TILE_CELLS = 2**17
 _LEAST_TILE = 4096  # Steps. Each lane of a sweep must be long beside the chain's memory.
 
 Job: TypeAlias = Rows | list[Span]  # Whole sequences, or an entry of `MarkovModel.shares`.
-Result = TypeVar("Result")
+Result = TypeVar("Result", Filtered, Smoothed, Decoded)
 
 
 class MarkovModel(Composite):
@@ -61,12 +61,13 @@ class MarkovModel(Composite):
     def shares(self, rows: Rows) -> list[list[Span]]:
         """Cut as `chunks` does, and a long sequence into parts too. `e_step` takes each entry."""
         jobs: list[list[Span]] = []
-        may_forget, first = self.allowed()[1].all(), 0
+        first = 0
         for chunk in self.chunks(rows):
             spans = self._spans(chunk, first)
             tiles, first = spans[0].tiles, first + chunk.n_rows
-            n = len(tiles) if chunk.n_units == 1 and may_forget else 0
-            parts = 4 if n >= 32 else 2 if n >= 2 else 0
+            n = len(tiles)
+            is_shared = n > 1 and chunk.n_units == 1 and self.allowed()[1].all()
+            parts = (4 if n >= 32 else 2) if is_shared else 0
             cuts = [range(n * part // parts, n * (part + 1) // parts) for part in range(parts)]
             jobs += [[Span(tiles, own)] for own in cuts] or [spans]
         return jobs
@@ -126,22 +127,35 @@ class MarkovModel(Composite):
         one = self._pass(params, BEST)
         return (own for tiles in self._unshared(rows) for own in one.decode(tiles))
 
-    def visit(
+    def gather(
         self,
         method: Callable[[Prepared, Job], Iterator[Result]],
+        pick: Callable[[Result], Array],
         params: AllParams,
         rows: Rows,
         workers: Workers,
-        keep: Callable[[Result], None],
-    ) -> None:
-        """Call `keep`, on any thread, with all that `filter`, `smooth` or `decode` gives."""
-        prepared = self.ready(params)
+        out: Array,
+    ) -> Array:
+        """Fill `out`, a row for each step, with a `pick` from `filter`, `smooth` or `decode`.
+
+        Returns:
+            A mark on each step that no path of states reaches.
+        """
+        prepared, impossible = self.ready(params), np.empty(rows.n_rows, bool)
 
         def work(job: Job) -> None:
             for own in method(prepared, job):
-                keep(own)
+                steps = own.tile.steps
+                out[steps], impossible[steps] = pick(own), own.trellis.impossible()
 
         workers.map(work, self.shares(rows))
+        return impossible
+
+    def scores(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
+        """Return each step's log density, given the earlier steps of its sequence."""
+        scores = np.empty(rows.n_rows)
+        self.gather(self.filter, lambda own: own.trellis.scores(), params, rows, workers, scores)
+        return scores
 
     def _pass(self, params: AllParams | Prepared, algebra: int | None = None) -> Pass:
         prepared = self.ready(params)

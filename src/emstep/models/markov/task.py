@@ -12,7 +12,6 @@ from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel
-from emstep.models.markov.passes import Filtered, Smoothed
 from emstep.models.markov.sequences import Sequences, bounds_of
 from emstep.models.markov.starts import MarkovProposer, StepMixture
 from emstep.models.mixture import normalised
@@ -71,24 +70,15 @@ class MarkovTask(MixtureTask):
     @staticmethod
     def _scores(model: Any, params: AllParams, rows: Rows, workers: Workers) -> tuple[Rows, Array]:
         """A window is as badly fitted as its worst step."""
-        windows, scores = cast(Sequences, rows).windows(), np.empty(rows.n_rows)
-
-        def keep(own: Filtered) -> None:
-            scores[own.tile.steps] = own.trellis.scores()
-
-        model.visit(model.filter, params, rows, workers, keep)
+        windows, scores = cast(Sequences, rows).windows(), model.scores(params, rows, workers)
         return windows, np.minimum.reduceat(scores, bounds_of(windows)[:-1])
 
     @staticmethod
     def _entropy(model: Any, params: AllParams, rows: Rows, workers: Workers) -> float:
         """It is that of the single steps."""
-        entropies = np.empty(rows.n_rows)
-
-        def keep(own: Smoothed) -> None:
-            entropies[own.tile.steps] = entr(own.resp).sum(0)
-
-        model.visit(model.smooth, params, rows, workers, keep)
-        return float(entropies.sum())
+        each = np.empty(rows.n_rows)
+        model.gather(model.smooth, lambda own: entr(own.resp).sum(0), params, rows, workers, each)
+        return float(each.sum())
 
     def _refitted(self, params: AllParams) -> AllParams | None:
         steps, rows = self.proposer.model, self.proposer.rows
