@@ -216,6 +216,19 @@ def test_the_default_normal_prior_leaves_the_means_free(covariance, tmp_path):
     np.testing.assert_allclose(loaded["std_error"], model.estimates()["std_error"], rtol=1e-5)
 
 
+def test_scores_use_the_fits_column_of_groups_again():
+    data = WHOLE[XY].assign(pair=np.arange(N) // 2)
+    model = Mixture(2, Gaussian(XY), n_init=1).fit(data, group="pair")
+    assert model.bic(data) == pytest.approx(model.bic_)
+    assert len(model.score_samples(data, group=None)) == len(model.score_samples(data[XY])) == N
+
+
+def test_imputing_many_tiles_under_a_repeated_index_equals_imputing_each():
+    model = Mixture(2, FAMILIES, n_init=1).fit(GAPS)
+    many = pd.concat([GAPS] * 100)
+    pd.testing.assert_frame_equal(model.impute(many), pd.concat([model.impute(GAPS)] * 100))
+
+
 def test_labels_give_the_number_of_components():
     assert Mixture(families=Gaussian(XY)).fit(WHOLE, labels=Z).n_components_ == 2
 

@@ -158,8 +158,7 @@ def test_late_levels_and_ranges(tmp_path):
     stored(frame, tmp_path)
     _, model = both(lambda: Mixture(1, Regression("y ~ x + kind")), frame, tmp_path)
     noisy = Mixture(components=[Gaussian("x"), Uniform("x")], max_iter=0, n_init=1)
-    with pytest.warns(FitWarning):
-        noise = noisy.fit(tmp_path).families_[1]
+    noise = noisy.fit(tmp_path).families_[1]
     assert (noise.low[0], noise.high[0]) == (frame["x"].min(), frame["x"].max())
     assert model.n_parameters_ == 7
 

@@ -62,13 +62,18 @@ def is_inline(text: str) -> bool:
 
 
 def _family_named(name: str) -> Any:
-    homes = emstep._HOMES.items()
-    names = {own.lower(): own for own, home in homes if home.startswith("families.")}
-    for other in "family", "exponentialfamily", "domain", "space":
-        del names[other]
-    if (key := re.sub(r"[-_\s]", "", name).lower()) not in names:
-        raise ValueError(f"There is no family {name!r}. The families are {', '.join(names)}.")
-    return getattr(emstep, names[key])
+    names = {own.lower(): own for own in dir(emstep)}
+    if (key := re.sub(r"[-_\s]", "", name).lower()) in names and _is_family(names[key]):
+        return getattr(emstep, names[key])
+    known = ", ".join(key for key, own in names.items() if _is_family(own))
+    raise ValueError(f"There is no family {name!r}. The families are {known}.")
+
+
+def _is_family(name: str) -> bool:
+    kind = getattr(emstep, name)
+    return (
+        inspect.isclass(kind) and issubclass(kind, emstep.Family) and not inspect.isabstract(kind)
+    )
 
 
 def _value(text: str) -> Any:

@@ -1,7 +1,7 @@
 """Any table that a user brings, as named columns whose faults can be pointed at."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import narwhals
@@ -123,9 +123,7 @@ class Table:
 
     def emptied(self, rows: Array, names: Sequence[Hashable]) -> "Table":
         """Return a copy in which these columns are empty in the marked rows."""
-        frame = self.to_frame()
-        for name in names:
-            frame[name] = self.column(name).mask(rows)
+        frame = self.to_frame({name: self.column(name).mask(rows) for name in names})
         return Table(frame, self._missing)
 
     def renamed(self, names: Sequence[Hashable]) -> "Table":
@@ -155,9 +153,13 @@ class Table:
         frame = pd.Series(column).to_frame(name)
         return Table(frame.set_axis(self._data.index) if self.is_named else frame), name
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return a copy as a pandas table."""
-        return pd.DataFrame(self._data).copy()
+    def to_frame(self, replaced: Mapping[Hashable, Any] | None = None) -> pd.DataFrame:
+        """Return a copy as a pandas table, with the `replaced` columns in place of its own."""
+        frame = pd.DataFrame(self._data, copy=False)
+        if not replaced:
+            return frame.copy()
+        columns = (replaced[name] if name in replaced else frame[name] for name in self.names)
+        return pd.DataFrame(dict(enumerate(columns)), frame.index).set_axis(frame.columns, axis=1)
 
     def _raw(self, name: Hashable) -> "pd.Series[Any]":
         position = self.position(name)

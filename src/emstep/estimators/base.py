@@ -156,6 +156,14 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
             f"{self.n_features_in_} features as input."
         )
 
+    def _with_units(self, names: Sequence[Hashable], arguments: dict[str, Any]) -> dict[str, Any]:
+        """Use the fit's column of groups or sequences again, if the data has it."""
+        for role in "group", "sequence":
+            name = self._arguments.get(role)
+            if name is not None and name in names and not {role, "lengths"} & set(arguments):
+                return arguments | {role: name}
+        return arguments
+
     def _warn(self, message: str, category: type[Warning] = FitWarning) -> None:
         self.notes_.append(message)
         warn(message, category)

@@ -83,8 +83,10 @@ def _over_batches(method: Method, combine: Callable[[Any, Batching, Any, Apply],
         self._fitted()
         if not (source := open_source(X)) or not source.is_large:
             return method(self, source.gather() if source else X, **arguments)
-        batching = Batching(source, arguments, self.n_jobs, self._is_sequential)
         is_by_name, names = source.is_named and self._is_named, _names(self, source)
+        arguments = self._with_units(names, arguments)
+        batching = Batching(source, arguments, self.n_jobs, self._is_sequential)
+        unset = {key: None for key, value in arguments.items() if value is None}
         batches = batching.batches(self._used if is_by_name else None)
         model = copy.copy(self)  # A later fit must not change a lazy result.
         model.n_jobs = 1  # The batches are shared out already.
@@ -92,7 +94,7 @@ def _over_batches(method: Method, combine: Callable[[Any, Batching, Any, Apply],
         def apply(batch: Batch, own: dict[str, Any]) -> Any:
             frame = batch.frame if is_by_name else batch.frame.set_axis(names, axis=1)
             with blamed(*batch.origins):
-                return getattr(model, name)(frame, **own)
+                return getattr(model, name)(frame, **unset | own)
 
         return combine(model, batching, batches, apply)
 

@@ -12,9 +12,9 @@ from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.families.part import Params
 from emstep.models.composite import AllParams, Slot
+from emstep.models.emissions import Emissions
 from emstep.models.rows import widened
 
-_TILE = 4096
 _CHUNK_CELLS = 2**14
 _MOST_CHUNKS = 16
 
@@ -62,7 +62,7 @@ def draw_block(
     chunks = zip(map(slice, cuts[:-1], cuts[1:]), rng.spawn(count), strict=True)
     with Workers(n_jobs) as workers:
         parts = workers.map(draw_chunk, list(chunks))
-    return pd.concat(parts) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
+    return _joined(parts)
 
 
 def fill(
@@ -72,56 +72,82 @@ def fill(
     table: Table,
     seen: Table,
     read: Callable[[Table], Sequence[Array]],
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Return a copy of `table` with its empty cells filled, given (k, rows) responsibilities.
 
     `seen` is the table as the families may see it, and `read` gives their blocks for a part of it.
     """
-    frame = table.to_frame()
-    empty = {c: table.column(c).isna().to_numpy() for slot in slots for c in slot.part.columns}
-    rows = np.flatnonzero(np.any(list(empty.values()), 0))
-    guesses = []
-    for first in range(0, len(rows), _TILE):
-        some = seen.select(chosen := rows[first : first + _TILE])
-        guesses.append(_guess(slots, params, resp[:, chosen], some, read(some)))
-    for name, marks in empty.items():
-        if marks.any():
-            values = pd.concat([tile[name] for tile in guesses])[marks[rows]]
-            frame[name] = _filled(table.column(name), marks, values)
-    return frame
+    columns = {name: table.column(name) for slot in slots for name in slot.part.columns}
+    empty = {name: pd.isna(column.array) for name, column in columns.items()}
+    if not len(rows := np.flatnonzero(np.any(list(empty.values()), 0))):
+        return table.to_frame()
+    some, resp = seen.select(rows), resp[:, rows]
+    with Workers(n_jobs) as workers:
+        blocks = zip(slots, params, read(some), strict=False)
+        guesses = [_guess(*own, resp, some, workers) for own in blocks]
+    best = _combined(slots, guesses, resp)
+    return table.to_frame(
+        {
+            name: _filled(columns[name], marks, best[name][marks[rows]])
+            for name, marks in empty.items()
+            if marks.any()
+        }
+    )
 
 
 def _guess(
-    slots: Sequence[Slot], params: AllParams, resp: Array, table: Table, blocks: Sequence[Array]
-) -> dict[Hashable, "pd.Series[Any]"]:
+    slot: Slot, params: Params, block: Array, resp: Array, table: Table, workers: Workers
+) -> Any:
+    """Return a family's guesses for all rows. Among unlike components, it is on its own."""
+    shares = np.ones((1, table.n_rows)) if slot.k < len(resp) else resp
+    step = Emissions([slot], slot.k).tile_size
+
+    def guess_tile(first: int) -> Any:
+        rows = slice(first, first + step)
+        own = table.select(rows) if step < table.n_rows else table
+        return slot.part.impute(params, widened(block[rows]), shares[:, rows], own)
+
+    return _joined(workers.map(guess_tile, range(0, table.n_rows, step)))
+
+
+def _joined(parts: list[Any]) -> Any:
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.concat(parts, ignore_index=True)
+    return np.concatenate(parts)
+
+
+def _combined(slots: Sequence[Slot], guesses: list[Any], resp: Array) -> dict[Hashable, Any]:
     """Add up unlike components' shares of a mean, or else take the likeliest one's own guess."""
     means: dict[Hashable, Any] = {}
     likeliest: dict[Hashable, Any] = {}
     has_no_mean = set()
-    for slot, own, block in zip(slots, params, blocks, strict=False):
-        is_alone = slot.k < len(resp)
-        shares = np.ones((1, table.n_rows)) if is_alone else resp
-        guess = slot.part.impute(own, widened(block), shares, table)
-        for name, (_, values) in zip(slot.part.columns, pd.DataFrame(guess).items(), strict=True):
-            wins = resp.argmax(0) == slot.first if name in likeliest else None
-            likeliest[name] = values if wins is None else values.where(wins, likeliest[name])
-            if not is_alone or isinstance(guess, pd.DataFrame) or values.dtype.kind not in "iuf":
+    for slot, guess in zip(slots, guesses, strict=True):
+        is_frame = isinstance(guess, pd.DataFrame)
+        for a, name in enumerate(slot.part.columns):
+            values = guess.iloc[:, a] if is_frame else guess[:, a]
+            if slot.k == len(resp) or is_frame or values.dtype.kind not in "iuf":
                 has_no_mean.add(name)
             else:
                 means[name] = means.get(name, 0) + values * resp[slot.first]
+            if name in likeliest:
+                values = pd.Series(values).where(resp.argmax(0) == slot.first, likeliest[name])
+            likeliest[name] = values
     return {name: (likeliest if name in has_no_mean else means)[name] for name in likeliest}
 
 
-def _filled(column: "pd.Series[Any]", empty: Array, values: "pd.Series[Any]") -> "pd.Series[Any]":
+def _filled(column: Any, empty: Array, values: Any) -> Any:
+    if column.dtype.kind in "iuf" and values.dtype.kind in "iuf":
+        numbers = column.to_numpy(np.float64, copy=True, na_value=np.nan)
+        numbers[empty] = values
+        return numbers
     if pd.api.types.infer_dtype(column, skipna=True) == "boolean":
         values = values.astype(bool)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        new = pd.Index(values.unique()).difference(column.cat.categories)
+        new = pd.Index(pd.unique(values)).difference(column.cat.categories)
         column = column.cat.add_categories(new)
-    elif column.dtype.kind in "iuf" and values.dtype.kind in "iuf":
-        column, values = column.astype(np.float64), values.astype(np.float64)
-    elif empty.any():
+    else:
         column = column.astype(object)
     column = column.copy()
-    column.iloc[np.flatnonzero(empty)] = values.to_numpy()
+    column.iloc[np.flatnonzero(empty)] = np.asarray(values)
     return column.infer_objects()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
@@ -159,6 +160,15 @@ class FamilyFit(Estimator):
             return block if isinstance(block, np.ndarray) else block.to_numpy(copy=True)
         frame = cells.draw(slots, params, components, given, rng, self.n_jobs)[names]
         return frame.to_numpy(copy=True) if as_array else frame
+
+    def _filled(self, table: Table, resp: Array) -> pd.DataFrame:
+        """Return the table with its empty cells filled, given (k, rows) responsibilities."""
+
+        def read(some: Table) -> tuple[Array, ...]:
+            return self._design.read(some, Units()).blocks
+
+        slots, seen = self._model.slots[: len(self._design.families)], self._ordinary(table)
+        return cells.fill(slots, self._outcome.params, resp, table, seen, read, self.n_jobs)
 
     def _ordinary(self, table: Table) -> Table:
         """Empty the cells that an extra component explains."""

@@ -11,7 +11,6 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.engine.run import Settings
-from emstep.estimators import cells
 from emstep.estimators.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.markov_fit import MarkovFit, refuse_lengths
 from emstep.estimators.sequences import Timeline, bounds_from
@@ -131,7 +130,7 @@ class HiddenMarkov(MarkovFit):
         if not self._design.inputs:
             names = [name for name in self._names if name in self._design.columns]
             empty = Table(pd.DataFrame(np.nan, frame.index, names))
-            frame = pd.concat([frame, self._filled(empty, resp)], axis=1)
+            frame = pd.concat([frame, self._filled(empty, resp.T)], axis=1)
         levels = [
             range(len(ends)) if timeline.names is None else timeline.names,
             range(1, steps + 1),
@@ -141,7 +140,7 @@ class HiddenMarkov(MarkovFit):
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with its empty cells filled, given the rest of their sequences."""
         table, timeline = self._read(X, **arguments)
-        return like(X, self._filled(table, self._smoothed(table, timeline)))
+        return like(X, self._filled(table, self._smoothed(table, timeline).T))
 
     def sample(
         self,
@@ -175,10 +174,12 @@ class HiddenMarkov(MarkovFit):
     def _observations(self, X: Any, **arguments: Any) -> Rows:
         return self._rows(*self._read(X, **arguments))
 
-    def _read(self, X: Any, sequence: Any = None, lengths: Any = None) -> tuple[Table, Timeline]:
+    def _read(self, X: Any, **arguments: Any) -> tuple[Table, Timeline]:
         self._fitted()
         table = self._align(Table(X, self.missing), self._used)
-        return table, Timeline.read(table, sequence, lengths)
+        for name in arguments.keys() - {"sequence", "lengths"}:
+            raise TypeError(f"There is no argument {name!r}, only sequence and lengths.")
+        return table, Timeline.read(table, **self._with_units(table.names, arguments))
 
     def _rows(self, table: Table, timeline: Timeline) -> Rows:
         return timeline.gather(self._design.read(self._ordinary(table), Units()))
@@ -200,14 +201,3 @@ class HiddenMarkov(MarkovFit):
     def _filtered(self, table: Table, timeline: Timeline) -> Array:
         method, out = self._model.filter, np.empty((table.n_rows, self.n_states_))
         return self._states(table, timeline, method, lambda own: own.trellis.filtered().T, out)
-
-    def _filled(self, table: Table, resp: Array) -> pd.DataFrame:
-        slots, params = self._model.emissions.slots, self._outcome.params
-        return cells.fill(
-            slots,
-            params,
-            resp.T,
-            table,
-            self._ordinary(table),
-            lambda some: self._design.read(some, Units()).blocks,
-        )

@@ -7,7 +7,6 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.data.table import Table, like
-from emstep.estimators import cells
 from emstep.estimators.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.mixture_fit import MixtureFit, refuse_impossible
 from emstep.estimators.units import Units
@@ -81,12 +80,7 @@ class MixtureUse(MixtureFit):
         table, units = self._read(X, **arguments)
         probabilities = self._probabilities(table, units)
         resp = (probabilities if units.groups is None else probabilities[units.groups]).T
-
-        def read(some: Table) -> tuple[Array, ...]:
-            return self._design.read(some, Units()).blocks
-
-        slots, ordinary = self._model.slots[:-1], self._ordinary(table)
-        return like(X, cells.fill(slots, self._outcome.params, resp, table, ordinary, read))
+        return like(X, self._filled(table, resp))
 
     def _observations(self, X: Any, **arguments: Any) -> Rows:
         """A row with no weight is dropped. A stray row stays, with its stray cells emptied."""
@@ -102,7 +96,7 @@ class MixtureUse(MixtureFit):
     def _read(self, X: Any, **arguments: Any) -> tuple[Table, Units]:
         k = self._fitted().k
         table = self._align(self._table(X), self._used)
-        units = Units.read(table, self.labels_, **arguments)
+        units = Units.read(table, self.labels_, **self._with_units(table.names, arguments))
         self._possible([k], np.inf, units)
         return table, units
 

@@ -176,10 +176,10 @@ class ExponentialFamily(Family):
 
     def evaluate(self, rows: Array, prepared: Array) -> tuple[Array, Array]:
         features = self.features(rows)
-        return np.dot(prepared, features), features
+        return prepared @ features, features
 
     def statistics(self, work: Array, resp: Array) -> Array:
-        return np.asarray(np.dot(resp, work.T))
+        return np.asarray(resp @ work.T)
 
     def q(self, params: Params, stats: Array) -> float:
         return float(np.vdot(self.coefficients(params), stats))

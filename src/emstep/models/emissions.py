@@ -56,10 +56,11 @@ class Emissions:
 
     def hidden_divergence(self, old: Sequence[Any], new: Sequence[Any], resp: Array) -> float:
         """Return what the families' own hidden variables take off ΔH, given both passes' work."""
-        return sum(
-            float((resp[slot.components] * slot.part.hidden_divergence(*works)).sum())
-            for slot, *works in zip(self.slots, old, new, strict=True)
-        )
+        total = 0.0
+        for slot, *works in zip(self.slots, old, new, strict=True):
+            if np.any(divergences := slot.part.hidden_divergence(*works)):
+                total += float((resp[slot.components] * divergences).sum())
+        return total
 
     def pooled(self, rows: Rows) -> AllParams:
         """Return each family's rough parameters for one component over all the rows."""

@@ -43,24 +43,29 @@ class MixtureModel(Composite):
         log_likelihood, sums = 0.0, None
         for tile in rows.pieces(self.emissions.tile_size):
             table, works = self._log_densities(prepared, tile)
-            weights = NO_WEIGHTS if tile.weights is None else tile.weights
-            log_likelihood += softmax(table, log_weights, weights, np.empty(table.shape[1]), counts)
+            log_likelihood += _normalise(table, log_weights, tile, counts)
             more = self.emissions.statistics(works, tile.to_rows(table))
             sums = more if sums is None else add(sums, more)
         return log_likelihood, [*self.emissions.summarize(sums or [], prepared), counts]
 
     def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Rows) -> float:
         """Measure ΔH from the two posteriors: it is minus their Kullback-Leibler divergence."""
-        both, divergence = (self.ready(old), self.ready(new)), 0.0
+        old, new, divergence = self.ready(old), self.ready(new), 0.0
+        old_weights, new_weights = self._log_weights(old), self._log_weights(new)
+        counts, unwanted = np.zeros((2, self.k))
         for tile in rows.pieces(self.emissions.tile_size):
-            (before, old_works), (after, new_works) = (self._log_joint(p, tile) for p in both)
-            resp, scores = normalised(before)
+            resp, old_works = self._log_densities(old, tile)
+            after, new_works = self._log_densities(new, tile)
             with np.errstate(invalid="ignore"):
-                log_ratio = (before - scores) - (after - normalised(after)[1])
-            resp *= tile.unit_weights()
-            divergence += np.vdot(resp, np.where(resp > 0, log_ratio, 0))
+                log_ratio = resp - after
+            divergence -= _normalise(resp, old_weights, tile, counts)
+            divergence += _normalise(after, new_weights, tile, unwanted)
+            if not np.isfinite(expected := np.vdot(resp, log_ratio)):
+                expected = np.vdot(resp, np.where(resp > 0, log_ratio, 0))
+            divergence += expected
             divergence += self.emissions.hidden_divergence(old_works, new_works, tile.to_rows(resp))
-        return -float(divergence)
+        used = counts > 0
+        return -float(divergence + counts[used] @ (old_weights[used] - new_weights[used]))
 
     def scales(self, params: AllParams) -> AllParams:
         """A component of few rows has larger errors."""
@@ -116,7 +121,9 @@ class MixtureModel(Composite):
         """Return log(weight * density) as a whole (k, units) table. It is meant for samples."""
         prepared = self.ready(params)
         tiles = rows.pieces(self.emissions.tile_size)
-        return np.concatenate([self._log_joint(prepared, tile)[0] for tile in tiles], 1)
+        table = np.concatenate([self._log_densities(prepared, tile)[0] for tile in tiles], 1)
+        table += self._log_weights(prepared)[:, None]
+        return table
 
     def neutral(self, pooled: AllParams) -> AllParams:
         """Return the parameters under which every component is the pooled one."""
@@ -154,9 +161,11 @@ class MixtureModel(Composite):
             table[(tile.labels >= 0) & (np.arange(self.k)[:, None] != tile.labels)] = -np.inf
         return table, works
 
-    def _log_joint(self, prepared: Prepared, tile: Rows) -> tuple[Array, list[Any]]:
-        table, works = self._log_densities(prepared, tile)
-        return table + self._log_weights(prepared)[:, None], works
+
+def _normalise(table: Array, log_weights: Array, tile: Rows, counts: Array) -> float:
+    """Turn log densities into weighted responsibilities in place. Return the log-likelihood."""
+    weights = NO_WEIGHTS if tile.weights is None else tile.weights
+    return softmax(table, log_weights, weights, np.empty(table.shape[1]), counts)
 
 
 def normalised(log_joint: Array) -> tuple[Array, Array]:
