@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import partial
 
@@ -104,22 +105,41 @@ def at_best(peer, *problem):
     return run(min(counts, key=lambda threads: run(threads, 2)[0] if len(counts) > 1 else 0), STEPS)
 
 
+def machine_limits():
+    """Return the operations a second of a large matrix product, and the bytes of a plain read."""
+    square, long = np.ones((2000, 2000)), np.ones(2**26)
+    product, read = timed(lambda: square @ square, 5)[0], timed(lambda: long @ long, 5)[0]
+    return 2 * len(square) ** 3 / product, long.nbytes / read
+
+
+def shares_of_limits(n, d, k, covariance, seconds):
+    """Count a multiply and an add for each feature and component, in each of the two products."""
+    features = 1 + (2 * d if covariance == "diag" else d * (d + 3) // 2)
+    rows = n * (STEPS + 1) / seconds
+    return f"{4 * k * features * rows / RATE:.0%}", f"{8 * d * rows / BANDWIDTH:.0%}"
+
+
+RATE, BANDWIDTH = machine_limits()
 CORES = torch.get_num_threads()
 PEERS = {"scikit-learn": scikit, "pomegranate": pomegranate, "mlpack": ml_pack}
 if shutil.which("Rscript") and not subprocess.call(["Rscript", "-e", "x <- mclust::hc"]):
     PEERS["mclust"] = mclust
 
 warnings.simplefilter("ignore")
-header("rows, columns, k", "covariance", "emstep (s)", *PEERS, "against the fastest")
+print(f"Matrix products: {RATE / 1e9:.0f} GFLOP/s. Memory: {BANDWIDTH / 1e9:.0f} GB/s.\n")
+names = "against the fastest", "of the product rate", "of the bandwidth"
+header("rows, columns, k", "covariance", "emstep (s)", *PEERS, *names)
 ratios = []
 for n, d, k, covariance in [SHAPES[int(at)] for at in sys.argv[1:]] or SHAPES:
     data, means = clusters(n, d, k, spacing=4)
     problem = data, means + 0.3, covariance
+    time.sleep(0.3)  # The peers' threads spin for a while after their work.
     seconds, value = min(ours(*problem, STEPS) for _ in range(3))
     others = [at_best(peer, *problem) for peer in PEERS.values()]
     for name, (_, theirs) in zip(PEERS, others, strict=True):
         assert theirs is None or abs(theirs / value - 1) < 1e-6, (name, theirs, value)
     ratios.append(min(took for took, _ in others) / seconds)
     times = [f"{took:.2f}" for took, _ in others]
-    row(f"{n:,}, {d}, {k}", covariance, f"{seconds:.3f}", *times, f"{ratios[-1]:.1f}×")
+    figures = f"{ratios[-1]:.1f}×", *shares_of_limits(n, d, k, covariance, seconds)
+    row(f"{n:,}, {d}, {k}", covariance, f"{seconds:.3f}", *times, *figures)
 conclude(ratios)

@@ -6,9 +6,12 @@ Each fit runs in a process of its own, whose peak resident memory is the figure 
 """
 
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
+import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -46,23 +49,46 @@ def fit(folder):
     return model, seconds, len(reads), peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def halves(folder, fitted, n_jobs):
-    """Time reading alone, computing alone on batches in memory, and the two together."""
+def halves(folder, k, n_jobs):
+    """Time reading alone, computing alone on batches in memory, and the two together.
+
+    The last figure is the least that the machine's cores need for the work of both halves.
+    """
     pyarrow.set_cpu_count(n_jobs)
-    model = fitted._model
+    fitted = GaussianMixture(k, n_init=1, max_iter=2, n_jobs=n_jobs)
+    model = fitted.fit(pd.read_parquet(Path(folder, "0.parquet"))[:20_000])._model
     prepared = model.prepare(fitted._outcome.params)
-    batches = Feed.open(fitted.set_params(n_jobs=n_jobs), folder, {}).batches(fitted._reader(K))
+    batches = Feed.open(fitted, folder, {}).batches(fitted._reader(k))
 
     def one_pass(batches):
         return InBatches(batches, model.chunks).total(lambda rows: model.e_step(prepared, rows))
 
-    reading = timed(lambda: [batches.step(batch).n_rows for batch in batches.read()], 3)[0]
+    def clocks(job):
+        began = time.process_time()
+        seconds, result = timed(job, 3)
+        return np.array([seconds, (time.process_time() - began) / 3]), result
+
+    if n_jobs == 1:
+        reading, sizes = clocks(lambda: [batches.step(batch).n_rows for batch in batches.read()])
+    else:
+        reading, sizes = clocks(lambda: list(batches.each(lambda rows, _: rows.n_rows)))
     held = [batches.step(batch) for batch in islice(batches.read(), 30)]
-    computing = timed(lambda: one_pass(Streamed(lambda: iter(held), n_jobs)), 3)[0]
-    computing *= fitted.n_rows_ / sum(rows.n_rows for rows in held)
+    computing = clocks(lambda: one_pass(Streamed(lambda: iter(held), n_jobs)))[0]
+    computing *= sum(sizes) / sum(rows.n_rows for rows in held)
     together, (value, _) = timed(lambda: one_pass(batches), 3)
-    assert abs(value - fitted.log_likelihood_) < 0.01
-    return reading, computing, together
+    assert abs(value / sum(sizes) - fitted.score(folder)) < 1e-9
+    return reading[0], computing[0], together, (reading[1] + computing[1]) / os.cpu_count()
+
+
+def overlap(folder):
+    warnings.filterwarnings("ignore", "The fit stopped at max_iter")
+    times = "reading, s", "computing, s", "streamed, s"
+    header("k", "threads for each half", *times, "over the longer half", "the cores' limit")
+    for k, n_jobs in (K, 1), (K, 2), (40, 2):
+        *seconds, least = halves(folder, k, n_jobs)
+        longer = max(seconds[:2])
+        ratios = (f"{value / longer:.2f}×" for value in (seconds[2], max(least, longer)))
+        row(k, n_jobs, *(f"{value:.2f}" for value in seconds), *ratios)
 
 
 def main(n_rows):
@@ -79,13 +105,7 @@ def main(n_rows):
                 row(name, f"{n:,}", *figures, f"{model.n_passes_:.1f}", f"{peak:.0f}")
             if spacing < 6:
                 print()
-                header(
-                    "threads for each half", "reading, s", "computing, s", "streamed, s", "ratio"
-                )
-                for n_jobs in 1, 2:
-                    *alone, together = halves(folder, model, n_jobs)
-                    times = (f"{seconds:.2f}" for seconds in (*alone, together))
-                    row(n_jobs, *times, f"{together / max(alone):.2f}×")
+                overlap(folder)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ def megabytes(name):
 
 def measured(work):
     """Our time and result, and how far the process's memory rose during a second run."""
+    time.sleep(0.15)  # The last peer's BLAS threads spin for a while after their work.
     first = best(work)
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.

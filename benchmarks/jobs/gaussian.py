@@ -76,6 +76,15 @@ def uses(n, d, k):
     yield Job("sample", size(n, d, k), partial(ours.sample, n), peers, None, same_law, larger)
 
 
+def structures(n, d, k):
+    """The dearest of mclust's structures, whose M-steps turn axes."""
+    data, means = clusters(n, d, k, 6)
+    full = "full covariances", partial(stepper(OURS, means, 20).fit, data)
+    for code in "VEV", "EVE":
+        model = stepper(OURS, means, 20).set_params(covariance_type=code)
+        yield Job(f"20 steps, {code}", size(n, d, k), partial(model.fit, data), baseline=full)
+
+
 def gaps(n, d, k, share):
     data, means = clusters(n, d, k, 6)
     data = with_gaps(data, share)
@@ -122,6 +131,7 @@ def jobs():
         yield steps_job(n, d, k, "full", 20 if n * d * k < 10**6 else 5)
     for covariance in "tied", "diag", "spherical":
         yield steps_job(20_000, 300, 8, covariance, 5)
+    yield from structures(30_000, 30, 5)
     for shape in SIZES:
         yield from uses(*shape)
     yield from uses(100_000, 40, 4)
