@@ -29,7 +29,7 @@ class Table:
         self.n_rows, width = self._data.shape
         self.is_named = isinstance(self._data, pd.DataFrame)
         self.names: list[Hashable] = list(self._data.columns if self.is_named else range(width))
-        self._positions = {name: position for position, name in enumerate(self.names)}
+        self._positions = dict(zip(self.names, range(width), strict=True))
         if len(self._positions) < width:
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise DataError(f"More than one column is named {twice!r}.")
@@ -175,8 +175,8 @@ class Table:
         return list(codes) if pd.api.types.is_list_like(codes) else [codes]
 
     def _floats(self, names: Sequence[Hashable]) -> Array:
-        positions = [self.position(name) for name in names]
-        whole = positions == list(range(len(self.names)))
+        whole = list(names) == self.names
+        positions = [] if whole else [self.position(name) for name in names]
         if self._missing is None:
             if self.is_named:
                 chosen = self._data if whole else self._data.iloc[:, positions]

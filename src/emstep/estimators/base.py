@@ -146,9 +146,10 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
 
     def _align(self, table: Table, used: Sequence[Hashable]) -> Table:
         """Match new data to the fit's columns: by name if both have names, else by position."""
-        if table.is_named and self._is_named:
+        if (table.is_named and self._is_named) or table.names == self._names:
             return table
-        for names in self._names, [name for name in self._names if name in used]:
+        wanted = set(used)
+        for names in self._names, [name for name in self._names if name in wanted]:
             if len(names) == len(table.names):
                 return table if names == table.names else table.renamed(names)
         raise DataError(

@@ -15,7 +15,7 @@ from emstep.models.composite import AllParams, Slot
 from emstep.models.emissions import Emissions
 from emstep.models.rows import widened
 
-_CHUNK_CELLS = 2**14
+_CHUNK_CELLS = 2**17
 _MOST_CHUNKS = 16
 
 

@@ -18,7 +18,7 @@ from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
 from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space, checked
-from emstep.kernels.draws import colour
+from emstep.kernels.draws import colour, standard_normals
 
 MAX_CORRELATED = 2000
 _TIED_FROM = 1500  # k d², past which sharing a row's products saves more than it costs.
@@ -319,7 +319,7 @@ class Gaussian(Family):
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, covariance = params["mean"], params["covariance"]
-        rows = rng.standard_normal((len(components), mean.shape[1]))
+        rows = standard_normals(rng, len(components), mean.shape[1])
         is_diagonal = covariance.ndim == 2
         roots = np.sqrt(covariance)[:, :, None] if is_diagonal else np.linalg.cholesky(covariance)
         colour(rows, np.ascontiguousarray(components, np.intp), np.ascontiguousarray(mean), roots)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from emstep.arrays import Array
+from emstep.arrays import Array, Random
 from emstep.kernels.compiler import leaf
 
 
@@ -25,6 +25,12 @@ def pick(weights: Array, uniforms: Array) -> Array:
             j += 1
         picked[i] = j
     return picked
+
+
+@leaf()
+def standard_normals(rng: Random, n: int, d: int) -> Array:
+    """Return `rng.standard_normal((n, d))`. Numba's build of it is three times as quick."""
+    return np.asarray(rng.standard_normal((n, d)))
 
 
 @leaf(reorder=True)

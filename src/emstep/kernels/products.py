@@ -71,7 +71,7 @@ def sum_products(panels: Array, weights: Array, pairs: Array) -> Array:
     if len(pairs) >= max(_SPARSE_FROM, 4 * height) and k > 2:
         least = np.empty(k)
         n_kept = _find_least(weights, least)
-        if n_kept * (2.5 + 30 * height / len(pairs)) + k * 2 * WIDE < k * n:
+        if n_kept * (3.5 + 30 * height / len(pairs)) + k * 2 * WIDE < k * n:
             _sum_sparsely(
                 panels, weights, least, pairs, packed, aligned((batch, height, WIDE)), sums
             )

@@ -44,7 +44,8 @@ class Parquet(Source):
                 self._counts.append(file.metadata.num_rows)
         self._stored = set(kinds)
         self.names = [*kinds, *(key for key in self._keys if key not in kinds)]
-        self.n_rows, self._step = sum(self._counts), self.batch_rows
+        self.n_rows = sum(self._counts)
+        self._step = self.batch_rows if self.is_large else self.n_rows
         if not self.n_rows:
             raise DataError(f"{path}: The file has no rows.")
 

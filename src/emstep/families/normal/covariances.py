@@ -178,14 +178,9 @@ def spurious(covariance: Array, counts: Array) -> Array:
     marks = np.zeros(k, bool)
     enough = 2 * (d if covariance.ndim == 3 else 1) + 1
     for j in np.flatnonzero(counts < 3 * enough) if k > 1 else ():
-        others = np.delete(covariance, j, 0)
-        if covariance.ndim == 2:
-            flatness = (others / covariance[j]).max(1).min()
-        else:
-            factors = factorise(covariance[j : j + 1])
-            relative = factors and np.linalg.eigvalsh(factors[2] @ others @ factors[2].mT)
-            flatness = np.inf if relative is None else relative[:, -1].min()
-        marks[j] = flatness > (_FLAT if counts[j] < enough else 100)
+        widened = (_FLAT if counts[j] < enough else 100) * covariance[j : j + 1]
+        excesses = (widened - other for at, other in enumerate(covariance) if at != j)
+        marks[j] = not any(is_above(excess, np.zeros((1, d))) for excess in excesses)
     return marks
 
 

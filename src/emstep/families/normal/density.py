@@ -8,7 +8,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps, groups_of
-from emstep.families.normal.moments import Moments, diagonal
+from emstep.families.normal.moments import Moments, diagonal, each
 from emstep.families.spaces import ratio
 from emstep.kernels import panels, quadratic
 from emstep.kernels.products import sum_products
@@ -109,7 +109,7 @@ def factorise(covariance: Array) -> tuple[Array, Array, Array] | None:
 class TiedNormals(Normals):
     """Normals with one covariance, whose d² terms are made once for a row and not k times.
 
-    The scatter in its moments is right only in total, which is all that a tied model uses.
+    Its moments share out the pooled scatter, which is all that a tied model uses.
     """
 
     def _densities(self, rows: Array, own: Any) -> tuple[Array, Array, bool]:
@@ -126,14 +126,20 @@ class TiedNormals(Normals):
         )
 
     def _sums(self, packed: Array, weights: Array) -> Array:
-        pairs, count = self._pairs
-        height = packed.shape[1]
-        first = sum_products(packed, weights, pairs[: height + -height % 3])[:height].T
-        total = sum_products(packed, weights.sum(0, keepdims=True), pairs)[height:count, 0]
-        a, b = pairs[height:count].T
-        between = first[:, a] * ratio(first, first[:, :1], 0.0)[:, b]
-        shares = ratio(first[:, :1], first[:, :1].sum(), 0.0)
-        return np.hstack([first, between + shares * (total - between.sum(0))])
+        """The first component gets the products of all."""
+        (pairs, count), height = self._pairs, packed.shape[1]
+        rows = packed.swapaxes(0, 1).reshape(height, -1)[:, : weights.shape[1]]
+        sums, scaled = np.zeros((len(weights), count)), rows * np.sqrt(weights.sum(0))
+        sums[:, :height] = weights @ rows.T
+        sums[0, height:] = (scaled @ scaled.T)[*pairs[height:count].T]
+        return sums
+
+    def moments(self, sums: Array) -> Moments:
+        moments = super().moments(sums)
+        shares = ratio(moments.count, moments.count.sum(), 0.0)
+        for stack in moments.scatter, moments.noise:
+            np.multiply(each(shares, stack), stack.sum(0), out=stack)
+        return moments
 
 
 @cache
