@@ -9,7 +9,8 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 
-from emstep import DataError, FactorAnalysis, FitWarning, check_model
+from emstep import DataError, FactorAnalysis, FitWarning, check_model, load
+from emstep.data.sources import Source, base
 
 quiet = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
 
@@ -84,7 +85,7 @@ def test_a_heywood_case_reaches_the_boundary_and_says_so():
     # One factor would need a first loading of sqrt(0.8 * 0.7 / 0.5), which is above 1.
     correlation = np.array([[1, 0.8, 0.7], [0.8, 1, 0.5], [0.7, 0.5, 1]])
     frame = pd.DataFrame(with_covariance(correlation, 100_000), columns=list("abc"))
-    with pytest.warns(FitWarning, match="uniqueness of 'a' is zero"):
+    with pytest.warns(FitWarning, match="uniqueness of column 'a' is zero"):
         model = FactorAnalysis().fit(frame)
     assert model.status_ == "converged"
     assert len(model.trace_) < 20
@@ -271,6 +272,33 @@ def test_too_many_factors():
     )
     with pytest.raises(DataError, match="needs at least 5 columns that vary"):
         FactorAnalysis(4).fit(simulate(d=4))
+
+
+@pytest.mark.parametrize("empty", [0, 0.1])
+def test_the_number_of_factors_is_chosen(empty, tmp_path):
+    X = simulate(500, 9, 3, empty=empty)
+    model, alone = FactorAnalysis(range(1, 5)).fit(X), FactorAnalysis(3).fit(X)
+    assert model.selection_["n_factors"].tolist() == [1, 2, 3, 4]
+    assert (model.n_factors_, model.bic_) == (3, pytest.approx(alone.bic_, abs=2e-3))
+    assert "Number of factors" in model.summary()
+    model.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").selection_.equals(model.selection_)
+
+
+@pytest.mark.parametrize("empty", [0, 0.05])
+def test_a_large_file_is_read_in_batches(empty, tmp_path, monkeypatch):
+    frame = pd.DataFrame(simulate(30_000, 6), columns=list("abcdef"))
+    frame[10_000:] = simulate(20_000, 6, empty=empty)
+    frame["count"] = np.arange(len(frame)) % 3
+    frame.to_parquet(path := tmp_path / "rows.parquet", row_group_size=5000)
+    whole = FactorAnalysis(2, tol=1e-7).fit(frame, sample_weight="count")
+    monkeypatch.setattr(base, "WHOLE_CELLS", 1000)
+    monkeypatch.setattr(base, "BATCH_CELLS", 40_000)
+    monkeypatch.setattr(Source, "gather", None)
+    model = FactorAnalysis(2, tol=1e-7).fit(path, sample_weight="count")
+    assert model.bic_ == pytest.approx(whole.bic_, abs=1e-5)
+    assert model.bic(path, sample_weight="count") == pytest.approx(whole.bic_, abs=1e-5)
+    assert model.transform(path) == pytest.approx(whole.transform(frame), abs=1e-4)
 
 
 def test_bad_input():

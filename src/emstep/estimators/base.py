@@ -59,6 +59,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
     _model: Any
     _outcome: Outcome
     notes_: list[str]
+    set_aside_: Array = np.empty(0, np.intp)  # For a model that sets no rows aside.
 
     @property
     def params_(self) -> dict[str, Array]:

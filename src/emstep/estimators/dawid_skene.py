@@ -86,12 +86,6 @@ class DawidSkene(Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @property
-    def set_aside_(self) -> Array:
-        """Always empty: this model sets no rows aside, whatever `set_aside` says."""
-        self._fitted()
-        return np.empty(0, np.intp)
-
     def fit(self, X: Any, y: Any = None) -> Self:
         if len(set(self._columns)) < 3:
             raise ValueError(f"item, rater and label must be three columns, not {self._columns}.")

@@ -1,7 +1,8 @@
 """`FactorAnalysis`."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,17 +17,20 @@ from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.errors import DataError
 from emstep.estimators import layout
-from emstep.estimators.base import Estimator
-from emstep.estimators.units import Units, named_columns
+from emstep.estimators.base import Estimator, sizes_from
+from emstep.estimators.batchwise import added_over_batches, joined_over_batches
+from emstep.estimators.feed import Feed, Piece
+from emstep.estimators.units import named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Columns
 from emstep.families.gaussian import Gaussian
 from emstep.models.composite import Slot
+from emstep.models.factors.data import Condensed
 from emstep.models.factors.law import Law
 from emstep.models.factors.model import FactorModel
 from emstep.models.factors.part import Factors, holds
 from emstep.models.factors.rotation import upright, varimax
-from emstep.models.factors.task import Condensed, FactorTask, independent
+from emstep.models.factors.task import FactorTask, independent
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 
@@ -34,8 +38,10 @@ from emstep.models.samples import Samples
 class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     """Maximum-likelihood factor analysis, or probabilistic PCA, with empty cells allowed.
 
+    Options and attributes that are not listed here are those of [`Mixture`][emstep.Mixture].
+
     Args:
-        n_factors: The number of factors.
+        n_factors: A number, or a range to choose from by `criterion`.
         columns: The columns to model; by default all.
         noise: "diagonal" gives each column a uniqueness of its own. "isotropic" gives all the
             same one, in the data's units, which is probabilistic PCA.
@@ -43,19 +49,24 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
             determined, and so on.
         prior: A number of imagined rows in which the columns are independent.
         accelerate: If false, each step is the textbook one, which is far slower.
+        set_aside: It has no effect: this model sets no rows aside.
 
-    The other options are those of `Mixture`.
+    Attributes:
+        n_factors_ (int): The number of factors that was used.
+        n_passes_ (float): 1 if no cell is empty, since every step then works on the covariance.
     """
 
     _model: FactorModel
+    _is_sequential = False
 
     def __init__(
         self,
-        n_factors: int = 1,
+        n_factors: int | Iterable[int] = 1,
         columns: Columns = None,
         *,
         noise: str = "diagonal",
         rotation: str | None = None,
+        criterion: str = "bic",
         start: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
         prior: float | None = None,
@@ -70,29 +81,16 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_factors = n_factors
-        self.columns = columns
-        self.noise = noise
-        self.rotation = rotation
-        self.start = start
-        self.fixed = fixed
-        self.prior = prior
-        self.missing = missing
-        self.n_init = n_init
-        self.accelerate = accelerate
-        self.tol = tol
-        self.max_iter = max_iter
-        self.set_aside = set_aside
-        self.verify = verify
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    @property
-    def set_aside_(self) -> Array:
-        """Always empty: this model sets no rows aside, whatever `set_aside` says."""
-        self._fitted()
-        return np.empty(0, np.intp)
+        self.n_factors, self.columns, self.noise, self.rotation = (
+            n_factors,
+            columns,
+            noise,
+            rotation,
+        )
+        self.criterion, self.start, self.fixed, self.prior = criterion, start, fixed, prior
+        self.missing, self.n_init, self.accelerate = missing, n_init, accelerate
+        self.tol, self.max_iter, self.set_aside, self.verify = tol, max_iter, set_aside, verify
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     @property
     def n_components_(self) -> int:
@@ -100,20 +98,32 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return self._part.n_factors
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """Fit the model. `sample_weight`, an array or a column's name, counts repeats of a row."""
-        self._check_options()
-        self._begin(table := Table(X, self.missing), X, sample_weight=sample_weight)
-        reserved = named_columns(sample_weight)
-        table, weights = _counted(table, sample_weight)
-        columns = layout.with_columns([Gaussian(self.columns)], table, reserved)[0].columns
-        rows, rng = Rows((table.numbers(columns),), weights), self._rng()
+        """Fit the model.
+
+        Args:
+            X: A NumPy array, a pandas, Polars or Arrow table, a path, or a Dask collection.
+            y: Ignored.
+            sample_weight: An array or a column's name. It counts repeats of a row.
+        """
+        sizes = self._sizes()
+        feed = Feed.open(self, X, {"sample_weight": sample_weight})
+        self._begin(feed.table, X, sample_weight=sample_weight)
+        self.n_rows_, reserved, rng = feed.n_rows, named_columns(sample_weight), self._rng()
+        columns = layout.with_columns([Gaussian(self.columns)], feed.digest.table, reserved)[
+            0
+        ].columns
+        read = partial(_rows, columns)
         with Workers(self.n_jobs) as workers:
-            data = Condensed(Samples(rows, rng, workers, Meter(passes=1)))
-            task = FactorTask(model := self._build(columns, data), data)
-            starts = [task.complete(model.accept(self.start, "start"), rng)] if self.start else []
-            self._solve([task], rows.total, rng, starts=starts)
+            if batches := replace(feed, columns=columns).batches(read):
+                size = feed.n_rows, len(columns), feed.tally
+                data = Condensed(Samples.drawn_from(batches.kept(), *size, rng, workers))
+            else:
+                data = Condensed(Samples(read(feed.digest), rng, workers, Meter()))
+            tasks = [FactorTask(model, data) for model in self._models(sizes, columns, data)]
+            starts = [tasks[0].complete(self.start, rng)] if self.start else []
+            self._solve(tasks, feed.tally.n, rng, starts=starts, criterion=self.criterion)
         if data.is_complete:
-            self.n_passes_ = 1  # Every step works on the covariance alone.
+            self.n_passes_ = 1
         for note in self._notes():
             self._warn(note)
         return self
@@ -135,40 +145,51 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         table = pd.DataFrame(params["loadings"] / np.sqrt(variances)[:, None], part.columns)
         return table.add_prefix("factor ").assign(uniqueness=params["uniqueness"] / variances)
 
+    @joined_over_batches(float, by_component=True)
     def transform(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, factors) posterior means of the factors, given the cells there are."""
-        tiles, law = self._fitted().filled(self._outcome.params, self._rows(X)), self._law
-        return np.concatenate([law.factors((tile - law.mean).T).T for tile in tiles])
+        return self._described(self._observations(X))[0]
 
+    @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return the log-likelihood of each row."""
-        rows = self._rows(X)
-        return self._model.log_densities(self._outcome.params, rows)
+        return self._described(self._observations(X))[1]
 
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with each empty cell at its mean given the rest of its row."""
-        table, columns = self._table(X), self._part.columns
+        table, columns = self._aligned(X), self._used
         block, frame = table.numbers(columns), table.to_frame()
-        filled = np.concatenate(list(self._model.filled(self._outcome.params, Rows((block,)))))
+        with Workers(self.n_jobs) as workers:
+            filled = self._model.filled(self._outcome.params, Rows((block,)), workers)
         for at in np.flatnonzero(np.isnan(block).any(0)):
             frame[columns[at]] = filled[:, at]
         return like(X, frame)
 
-    def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
-        """Return random rows, and their factors."""
-        law, rng = self._law, self._rng()
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Any, Array]:
+        """Return random rows, and their factors.
+
+        Args:
+            n_samples: How many rows to draw.
+            random_state: A seed or a NumPy generator. By default it is the model's, so that each
+                call gives the same rows.
+        """
+        model, rng = self._fitted(), self._rng(random_state)
         if not (isinstance(n_samples, Integral) and n_samples >= 1):
             raise ValueError(f"n_samples must be a whole number from 1, not {n_samples!r}.")
-        factors = rng.standard_normal((n_samples, self.n_factors_))
-        noise = rng.standard_normal((n_samples, len(law.mean))) * self.params_["uniqueness"] ** 0.5
-        frame = pd.DataFrame(law.mean + factors @ law.loadings.T + noise, None, self._part.columns)
-        frame = frame[[name for name in self._names if name in frame]]
-        return frame if self._is_named else frame.to_numpy(copy=True), factors
+        rows, factors = model.sample(self._outcome.params, n_samples, rng)
+        places = {name: at for at, name in enumerate(self._used)}
+        if (names := [name for name in self._names if name in places]) != self._used:
+            rows = rows[:, [places[name] for name in names]]
+        return pd.DataFrame(rows, columns=names, copy=False) if self._is_named else rows, factors
 
     @property
     def _part(self) -> Factors:
         part: Factors = self._fitted().slots[0].part
         return part
+
+    @property
+    def _used(self) -> list[Hashable]:
+        return self._part.columns
 
     @property
     def _law(self) -> Law:
@@ -178,31 +199,41 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     def _n_features_out(self) -> int:
         return self._part.n_factors
 
-    def _check_options(self) -> None:
-        if not (isinstance(self.n_factors, Integral) and self.n_factors >= 1):
-            raise ValueError(
-                f"n_factors must be a whole number from 1, not {self.n_factors!r:.60}."
-            )
+    def _sizes(self) -> list[int]:
+        """Check the options, and return the numbers of factors to choose from."""
+        sizes = sizes_from(self.n_factors, "n_factors")
+        if len(sizes) > 1 and (self.start or self.fixed):
+            raise ValueError("start and fixed need one number of factors, not a range.")
         if self.noise not in ("diagonal", "isotropic"):
             raise ValueError(f"noise must be 'diagonal' or 'isotropic', not {self.noise!r:.60}.")
         if self.rotation not in (None, "varimax"):
             raise ValueError(f"rotation must be 'varimax' or None, not {self.rotation!r:.60}.")
+        return sizes
 
-    def _build(self, columns: Sequence[Hashable], data: Condensed) -> FactorModel:
-        q, d = int(self.n_factors), np.count_nonzero(data.variances)
-        if q >= d:
+    def _models(
+        self, sizes: list[int], columns: Sequence[Hashable], data: Condensed
+    ) -> list[FactorModel]:
+        if sizes[0] >= (d := np.count_nonzero(data.variances)):
             raise DataError(
-                f"n_factors = {q} needs at least {q + 1} columns that vary, but there are {d} "
-                f"(n_samples = {self.n_rows_}, n_features = {len(columns)})."
+                f"n_factors = {sizes[0]} needs at least {sizes[0] + 1} columns that vary, but "
+                f"there are {d} (n_samples = {self.n_rows_}, n_features = {len(columns)})."
             )
-        forms = {"isotropic": self.noise == "isotropic", "textbook": not self.accelerate}
-        part = Factors(columns, q, data.mean, data.variances, **forms)
-        slots = layout.constrain(
-            [Slot(part, 1)], self.fixed, self.prior, lambda: independent(part, data)
+        forms, models = (
+            {"isotropic": self.noise == "isotropic", "textbook": not self.accelerate},
+            [],
         )
-        if self.rotation and holds(slots[0].fixed, "loadings"):
-            raise ValueError("A rotation would move the fixed loadings.")
-        return FactorModel(slots)
+        for part in (
+            Factors(columns, q, data.mean, data.variances, **forms) for q in sizes if q < d
+        ):
+            centre = partial(independent, part, data)
+            slots = layout.constrain([Slot(part, 1)], self.fixed, self.prior, centre)
+            if self.rotation and holds(slots[0].fixed, "loadings"):
+                raise ValueError("A rotation would move the fixed loadings.")
+            models.append(FactorModel(slots))
+        return models
+
+    def _describe(self, task: FactorTask) -> dict[str, Any]:
+        return {"n_factors": task.size}
 
     def _arrange(self, task: FactorTask, outcome: Outcome) -> Outcome:
         slot, params = task.model.slots[0], outcome.params[0]
@@ -230,9 +261,9 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         ]
         if names := [repr(part.columns[a]) for a in np.flatnonzero(is_zero)]:
             notes.append(
-                f"The uniqueness of {', '.join(names)} is zero (a Heywood case): the likelihood is "
-                "highest where the factors leave no noise there. Too many factors or too few rows "
-                "often cause this."
+                f"The uniqueness of column{'s' * (len(names) > 1)} {', '.join(names)} is zero "
+                "(a Heywood case): the likelihood is highest where the factors leave no noise "
+                "there. Too many factors or too few rows often cause this."
             )
         d = len(part.columns)
         if not fixed and self.n_parameters_ > d * (d + 3) // 2:
@@ -244,25 +275,25 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return notes
 
     def _table(self, X: Any) -> Table:
-        columns = self._part.columns
-        return self._align(Table(X, self.missing), columns)
+        return Table(X, self.missing)
 
-    def _rows(self, X: Any) -> Rows:
-        return Rows((self._table(X).numbers(self._part.columns),))
+    def _aligned(self, X: Any) -> Table:
+        columns = self._used
+        return self._align(self._table(X), columns)
 
     def _observations(self, X: Any, sample_weight: Any = None) -> Rows:  # type: ignore[override]
-        table, weights = _counted(self._table(X), sample_weight)
-        return Rows((table.numbers(self._part.columns),), weights)
+        piece = Piece.read(self._aligned(X), {"sample_weight": sample_weight}, is_sequential=False)
+        return _rows(self._used, piece)
 
+    def _described(self, rows: Rows) -> tuple[Array, Array]:
+        with Workers(self.n_jobs) as workers:
+            return self._model.describe(self._outcome.params, rows, workers)
+
+    @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         rows = self._observations(X, **arguments)
-        scores = self._model.log_densities(self._outcome.params, rows)
-        return float(scores @ rows.unit_weights()), rows.total
+        return float((self._described(rows)[1] * rows.unit_weights()).sum()), rows.total
 
 
-def _counted(table: Table, sample_weight: Any) -> tuple[Table, Array | None]:
-    """Return the rows whose weight is above 0, and those weights."""
-    weights = Units.read(table, sample_weight=sample_weight).weights
-    if weights is None or weights.all():
-        return table, weights
-    return table.select(weights > 0), weights[weights > 0]
+def _rows(columns: list[Hashable], piece: Piece) -> Rows:
+    return Rows((piece.table.numbers(columns),), piece.units.weights)

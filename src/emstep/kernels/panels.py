@@ -22,7 +22,7 @@ from emstep.kernels.lanes import (
 
 
 @inner
-def _pack(rows: Array, origin: Array, panels: Array, p: int) -> bool:
+def pack(rows: Array, origin: Array, panels: Array, p: int) -> bool:
     """Fill a panel with its rows less the origin. Say if any cell was empty: those become 0."""
     n, d = rows.shape
     first, size, base = p * WIDE, min(WIDE, n - p * WIDE), (p * (1 + d) + 1) * WIDE
@@ -55,7 +55,7 @@ def _pack(rows: Array, origin: Array, panels: Array, p: int) -> bool:
 
 
 @inner
-def _fetch(rows: Array, first: int, low: int, high: int) -> None:
+def fetch(rows: Array, first: int, low: int, high: int) -> None:
     """Ask for the share from `low` to `high`, out of d, of the panel that begins at row `first`."""
     down, across = rows.strides
     by_columns = down < across
@@ -79,11 +79,11 @@ def log_densities(
     panels, table, spare = aligned((-(-n // WIDE), 1 + d, WIDE)), aligned((k, n)), np.empty(WIDE)
     has_gaps, share, ahead = False, -(-d // k), WIDE * (1 + 16 // d)
     for p in range(len(panels)):
-        has_gaps |= _pack(rows, origin, panels, p)
+        has_gaps |= pack(rows, origin, panels, p)
         base = p * (1 + d) * WIDE
         for j in range(k):
             # Later rows arrive from memory while these are worked on.
-            _fetch(rows, p * WIDE + ahead, j * share, min(j * share + share, d))
+            fetch(rows, p * WIDE + ahead, j * share, min(j * share + share, d))
             squares = all_wide(0.0)
             for a in range(depth if width == 2 else 0):
                 x = load_wide(panels, base + (1 + a) * WIDE)

@@ -1,20 +1,20 @@
 """The normal law whose covariance is loadings @ loadings.T + diag(uniqueness)."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from emstep.arrays import Array
 from emstep.families.normal.density import Normals
+from emstep.kernels.factors import project
 from emstep.kernels.quadratic import LOG_2PI
-from emstep.models.factors.spread import Spread
+from emstep.models.factors.data import Spread
 
 
 class Law:
     """It works in units of each column's `noise`, on the singular vectors of the loadings.
 
     That takes no (d, d) array, and stays accurate when a uniqueness is all but zero.
-    Points are the columns of (d, n) arrays, measured from the mean.
     """
 
     def __init__(self, mean: Array, loadings: Array, uniqueness: Array) -> None:
@@ -24,6 +24,13 @@ class Law:
         self.unexplained = 1 / (1 + self.strengths**2)  # Of each principal factor's variance.
         log_volume = np.log(uniqueness).sum() - np.log(self.unexplained).sum()
         self._log_peak = -0.5 * (len(mean) * LOG_2PI + log_volume)
+        self.regression = self._axes @ (self.turn.T * self.strengths * self.unexplained).T
+        self.regression /= self.noise  # From a row, less the mean, to its factors' posterior mean.
+
+    @staticmethod
+    def of(mean: Array, loadings: Array, uniqueness: Array) -> "Law":
+        """Reuse a recent law, since one EM step asks for the same ones several times."""
+        return _recent(mean.tobytes(), loadings.tobytes(), uniqueness.tobytes())
 
     @property
     def covariance(self) -> Array:
@@ -36,7 +43,7 @@ class Law:
             raise ValueError("The covariance is too near to singular for rows with empty cells.")
         return normals
 
-    @property
+    @cached_property
     def shrunk_axes(self) -> Array:
         """A, where the precision in units of the noise is I - A @ A.T."""
         return np.asarray(self._axes * (self.strengths * np.sqrt(self.unexplained)))
@@ -52,28 +59,44 @@ class Law:
         return bool(self.strengths[-1] > 1.5 and np.square(self._axes).sum(1).max() < 0.35)
 
     def log_likelihood(self, spread: Spread) -> float:
-        distance = self._distances(spread.root_about(self.mean)).sum()
-        return float(spread.count * (self._log_peak - 0.5 * distance))
+        root = spread.root_about(self.mean)
+        factors, distances = np.empty((root.shape[1], len(self.turn))), np.empty(root.shape[1])
+        if self._project(root.T, 0 * self.mean, factors, distances):
+            return np.nan
+        return float(spread.count * (self._log_peak - 0.5 * distances.sum()))
 
-    def log_densities(self, points: Array) -> Array:
-        return np.asarray(self._log_peak - 0.5 * self._distances(points))
+    def describe(self, rows: Array, factors: Array, scores: Array) -> None:
+        """Fill in the rows' factors and log densities, given the cells that are not empty."""
+        if not self._project(rows, self.mean, factors, scores):
+            scores[:] = self._log_peak - 0.5 * scores
+            return
+        filled = rows.copy()
+        densities = self.fill(filled)
+        self._project(filled, self.mean, factors, scores)
+        scores[:] = densities
 
-    def factors(self, points: Array) -> Array:
-        """Return the factors' (q, n) posterior means."""
-        weights = self._axes * (self.strengths * self.unexplained) / self.noise
-        return np.asarray((weights @ self.turn).T @ points)
+    def fill(self, rows: Array) -> Array:
+        """Put each empty cell at its conditional mean. Return the log densities of the others."""
+        table, work = self.normals.evaluate(rows)
+        if work.gaps:
+            rows[work.gaps.empty] = work.gaps.means()[0]
+        return np.asarray(table[0])
 
     def solve(self, points: Array) -> Array:
-        """Multiply by the precision."""
-        along, across = self._split(points)
-        return np.asarray((across + (self._axes * self.unexplained) @ along) / self.noise)
-
-    def _distances(self, points: Array) -> Array:
-        along, across = self._split(points)
-        return np.asarray(np.einsum("an,an->n", across, across) + self.unexplained @ along**2)
-
-    def _split(self, points: Array) -> tuple[Array, Array]:
+        """Multiply (d, n) points by the precision."""
         across = points / self.noise
         along = self._axes.T @ across
         across -= self._axes @ along
-        return along, across
+        across += (self._axes * self.unexplained) @ along
+        across /= self.noise
+        return np.asarray(across)
+
+    def _project(self, rows: Array, mean: Array, factors: Array, distances: Array) -> bool:
+        law = self.regression, self.loadings, 1 / self.uniqueness
+        return project(rows, mean, *law, factors, distances)
+
+
+@lru_cache(maxsize=4)
+def _recent(*values: bytes) -> Law:
+    mean, loadings, uniqueness = (np.frombuffer(own).copy() for own in values)
+    return Law(mean, loadings.reshape(len(mean), -1), uniqueness)

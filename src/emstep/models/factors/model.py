@@ -1,16 +1,18 @@
 """Factor analysis: each column is linear in a few standard normal factors, plus noise."""
 
-from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
 
-from emstep.arrays import Array
+from emstep.arrays import Array, Random
+from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Composite, Prepared
+from emstep.models.factors.data import Spread, chunks_of, has_gaps, tiles_of
 from emstep.models.factors.law import Law
-from emstep.models.factors.spread import Spread, chunks_of, tiles_of
 from emstep.models.rows import Rows, widened
 from emstep.trees import add
+
+_SLICE_CELLS = 2**17
 
 
 class FactorModel(Composite):
@@ -30,7 +32,7 @@ class FactorModel(Composite):
         self, params: AllParams | Prepared, rows: Rows | Spread
     ) -> tuple[float, list[Spread]]:
         law = self.law(params)
-        if isinstance(rows, Spread) or not _has_gaps(rows):
+        if isinstance(rows, Spread) or not has_gaps(rows):
             spread = rows if isinstance(rows, Spread) else Spread.of(rows)
             return law.log_likelihood(spread), [spread]
 
@@ -48,32 +50,38 @@ class FactorModel(Composite):
         if isinstance(rows, Spread):
             return 0.0
         laws, divergence = (self.law(old), self.law(new)), 0.0
-        for tile in filter(_has_gaps, tiles_of(rows)):
+        for tile in filter(has_gaps, tiles_of(rows)):
             before, after = (law.normals.evaluate(widened(tile.blocks[0]))[1].gaps for law in laws)
             divergence += before.divergence(after)[0] @ tile.unit_weights()  # type: ignore[union-attr, arg-type]
         return -float(divergence)
 
-    def log_densities(self, params: AllParams, rows: Rows) -> Array:
-        """Return the log density of each row's cells that are not empty."""
-        law = self.law(params)
-        return np.concatenate(
-            [
-                law.normals.evaluate(widened(tile.blocks[0]))[0][0]
-                if _has_gaps(tile)
-                else law.log_densities((tile.blocks[0] - law.mean).T)
-                for tile in tiles_of(rows)
-            ]
+    def describe(self, params: AllParams, rows: Rows, workers: Workers) -> tuple[Array, Array]:
+        """Return the rows' (n, q) factors and log densities, given the cells that are not empty."""
+        law, block = self.law(params), rows.blocks[0]
+        factors, scores = np.empty((len(block), len(law.turn))), np.empty(len(block))
+        workers.map(
+            lambda at: law.describe(widened(block[at]), factors[at], scores[at]), _slices(block)
         )
+        return factors, scores
 
-    def filled(self, params: AllParams, rows: Rows) -> Iterator[Array]:
-        """Give the rows tile by tile, with each empty cell at its conditional mean."""
-        law = self.law(params)
-        for tile in tiles_of(rows):
-            block = np.array(tile.blocks[0], np.float64)
-            if _has_gaps(tile) and (gaps := law.normals.evaluate(block)[1].gaps):
-                block[gaps.empty] = gaps.means()[0]
-            yield block
+    def filled(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
+        """Return a copy of the rows with each empty cell at its conditional mean."""
+        law, block = self.law(params), np.array(rows.blocks[0], np.float64)
+        workers.map(
+            lambda at: law.fill(block[at]),
+            [at for at in _slices(block) if np.isnan(block[at]).any()],
+        )
+        return block
+
+    def sample(self, params: AllParams, n: int, rng: Random) -> tuple[Array, Array]:
+        """Return n random rows, and their factors."""
+        law, noise = self.law(params), np.sqrt(params[0]["uniqueness"])
+        factors, rows = (rng.standard_normal((n, size)) for size in law.loadings.shape[::-1])
+        for at in _slices(rows):
+            rows[at] = rows[at] * noise + (factors[at] @ law.loadings.T + law.mean)
+        return rows, factors
 
 
-def _has_gaps(rows: Rows) -> bool:
-    return bool(np.isnan(rows.blocks[0]).any())
+def _slices(block: Array) -> list[slice]:
+    size = max(_SLICE_CELLS // block.shape[1], 64)
+    return [slice(first, first + size) for first in range(0, len(block), size)]

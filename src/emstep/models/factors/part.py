@@ -11,10 +11,9 @@ from emstep.families.normal.held import best_mean
 from emstep.families.part import Entry, Params, Part
 from emstep.families.spaces import Domain, Space
 from emstep.models.factors import steps
+from emstep.models.factors.data import Spread
 from emstep.models.factors.law import Law
-from emstep.models.factors.profile import Profile
 from emstep.models.factors.rotation import towards
-from emstep.models.factors.spread import Spread
 from emstep.trees import flatten, unflatten
 
 _ZERO = 1e-10  # In arithmetic, a uniqueness of 0 is this share of its column's variance.
@@ -66,7 +65,7 @@ class Factors(Part):
 
     def prepare(self, params: Params) -> Law:
         uniqueness = np.maximum(params["uniqueness"][0], self.floor)
-        return Law(params["mean"][0], params["loadings"][0], uniqueness)
+        return Law.of(params["mean"][0], params["loadings"][0], uniqueness)
 
     def pack(self, mean: Array, loadings: Array, uniqueness: Array) -> Params:
         """Return parameters, given a uniqueness for each column or one for all."""
@@ -112,7 +111,7 @@ class Factors(Part):
         elif law.is_firm or len(root) > _MOST_FOR_NEWTON:
             loadings = steps.better_loadings(root, law.loadings, uniqueness)
         else:
-            profile = Profile(root, uniqueness, self.n_factors).improved(floor)
+            profile = steps.Profile(root, uniqueness, self.n_factors).improved(floor)
             loadings, uniqueness = profile.loadings, profile.uniqueness
         # Acceleration needs the loadings to keep their orientation from step to step.
         loadings = towards(loadings, law.loadings, self.spread)

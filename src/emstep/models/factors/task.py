@@ -1,51 +1,30 @@
 """A factor model and its rows, as the engine's search takes them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Problem
-from emstep.engine.task import Stage, Task
+from emstep.engine.task import Candidate, Stage
 from emstep.executors.threads import InMemory
 from emstep.families.normal.density import factorise
 from emstep.kernels.quadratic import LOG_2PI
 from emstep.models.composite import AllParams
+from emstep.models.factors.data import Condensed, Spread
 from emstep.models.factors.law import Law
 from emstep.models.factors.model import FactorModel
 from emstep.models.factors.part import Factors, holds
 from emstep.models.factors.rotation import towards
-from emstep.models.factors.spread import Spread, chunks_of, tiles_of
 from emstep.models.factors.steps import better_loadings, principal_axes
-from emstep.models.rows import Rows, widened
-from emstep.models.samples import Samples
 
 _CLEAR_GAP = 3.0  # The least ratio of the weakest factor's signal to that of the next one.
 _CLEAR_SHARE = 0.15  # The least share of its column's conditional variance in any uniqueness.
 
 
-class Condensed:
-    """The data after its first pass: a `Spread` of the complete rows, and the other rows."""
-
-    def __init__(self, samples: Samples) -> None:
-        rows, self.samples = samples.whole, samples
-        empty = np.isnan(rows.blocks[0])
-        self.is_complete = not empty.any()
-        self.chunks: list[Rows | Spread] = []
-        if self.is_complete:
-            self.chunks.append(spread := Spread.of(rows, samples.workers.map))
-            self.mean, self.variances = spread.mean, spread.variances
-            return
-        if not (has_gaps := empty.any(1)).all():
-            self.chunks.append(Spread.of(rows.take(np.flatnonzero(~has_gaps)), samples.workers.map))
-        self.chunks += chunks_of(rows.take(np.flatnonzero(has_gaps)))
-        origin = widened(rows.blocks[0][empty.argmin(0), np.arange(empty.shape[1])])
-        self.mean = origin + _column_means(rows, origin, 1)
-        self.variances = _column_means(rows, self.mean, 2)
-
-
-class FactorTask(Task):
+class FactorTask(Candidate):
     """A start is a guess at the uniquenesses, with the best loadings."""
 
     def __init__(self, model: FactorModel, data: Condensed) -> None:
@@ -53,25 +32,27 @@ class FactorTask(Task):
         self._part: Factors = model.slots[0].part
         self._fixed = model.slots[0].fixed
         self.size, self.n_parameters = self._part.n_factors, model.n_parameters
-        samples = data.samples
-        self.whole = Problem(model, InMemory(data.chunks, samples.workers), samples.meter)
+        samples, chunks = data.samples, data.chunks
+        if chunks is None:
+            self.whole = samples.problem(model)
+        else:
+            self.whole = Problem(model, InMemory(chunks, samples.workers), samples.meter)
 
     @cached_property
     def stages(self) -> list[Stage]:
         samples, d = self._data.samples, len(self._part.columns)
         if self._data.is_complete:
-            return [Stage(self.whole, 10 * d * min(d, samples.whole.n_rows) * self.size)]
-        return [
-            Stage(
-                self.whole if rows is samples.whole else samples.problem(self.model, rows),
-                rows.n_rows * d * (10 + d / 4),
-            )
-            for rows in samples.ladder(50 * d)
+            return [Stage(self.whole, 10 * d * min(d, samples.n_rows) * self.size)]
+        ladder, effort = samples.ladder(50 * d), d * (10 + d / 4)
+        stages = [
+            Stage(samples.problem(self.model, rows), rows.n_rows * effort)
+            for rows in (ladder if samples.batches else ladder[:-1])
         ]
+        return [*stages, Stage(self.whole, samples.n_rows * effort)]
 
-    def complete(self, given: AllParams, rng: Random) -> AllParams:
+    def complete(self, given: Mapping[str, Any], rng: Random) -> AllParams:
         """Return a valid start with the `given` parameters, and the others fitted to those."""
-        start = given[0]
+        start = self.model.accept(given, "start")[0]
         if start.keys() != self._part.spaces.keys():
             uniqueness = start["uniqueness"][0] if "uniqueness" in start else self._residuals
             start = self._start(uniqueness, rng)[0] | start
@@ -93,6 +74,13 @@ class FactorTask(Task):
             uniqueness[column] = 1e-3 * variances[column]
             yield self._start(uniqueness, rng)
 
+    def inherit(self, other: "FactorTask", params: AllParams, rng: Random) -> Iterator[AllParams]:
+        yield self._start(params[0]["uniqueness"][0], rng)
+
+    def entropy(self, params: AllParams) -> float:
+        """There are no classes to be unsure of."""
+        return 0.0
+
     def is_clear(self, params: AllParams) -> bool:
         """Say whether the factors stand too far out from what is left to have rivals."""
         if holds(self._fixed, "loadings"):
@@ -112,8 +100,8 @@ class FactorTask(Task):
     @cached_property
     def _spread(self) -> Spread:
         """The data's, with each empty cell taken as independent of the others."""
-        if isinstance(first := self._data.chunks[0], Spread) and self._data.is_complete:
-            return first
+        if self._data.is_complete:
+            return self._data.spread
         return self._completed(independent(self._part, self._data))
 
     @cached_property
@@ -121,7 +109,7 @@ class FactorTask(Task):
         """Each column's variance given the others, shrunk as in Jöreskog's start."""
         part, d = self._part, len(self._part.columns)
         root = self._spread.root / part.spread[:, None]
-        if self._data.samples.whole.n_rows <= d or part.isotropic:
+        if self._data.samples.n_rows <= d or part.isotropic:
             return np.asarray(part.spread**2 * part.varies / 2)
         precision = factorise((root @ root.T + 1e-6 * np.eye(d))[None])[0][0]  # type: ignore[index]
         return np.asarray((1 - self.size / d / 2) * part.spread**2 / precision.diagonal())
@@ -155,8 +143,9 @@ def independent(part: Factors, data: Condensed) -> AllParams:
 def _stands_out(law: Law, spread: Spread) -> bool:
     """Compare the weakest factor with the next one, and with all the misfit beyond chance."""
     (d, q), n = law.loadings.shape, spread.count
-    rest = law.solve(spread.root) * law.noise
-    following = principal_axes(rest, rest[:, [np.square(rest).sum(0).argmax()]], 1)[1][0]
+    rest = law.solve(spread.root)
+    rest *= law.noise
+    following = principal_axes(rest, rest[:, [np.einsum("ar,ar->r", rest, rest).argmax()]])[1][0]
     if law.strengths[-1] ** 2 < _CLEAR_GAP * (following - 1 + _CLEAR_SHARE):
         return False
     if min(n / 2, spread.root.shape[1]) < d:  # Too few rows to measure the misfit.
@@ -166,13 +155,3 @@ def _stands_out(law: Law, spread: Spread) -> bool:
     chance = ((d - q) ** 2 - d - q) / 2 / (n - d / 2)
     signals = np.square(law.loadings @ law.turn[-1]) / law.uniqueness
     return bool(_CLEAR_GAP * (misfit - chance) < np.log1p(signals).sum() - np.log1p(signals.sum()))
-
-
-def _column_means(rows: Rows, origin: Array, power: int) -> Array:
-    """Return the mean of (cell - origin) ** power over each column's cells that are not empty."""
-    sums = np.zeros((2, len(origin)))
-    for tile in tiles_of(rows):
-        cells = (tile.blocks[0] - origin) ** power
-        seen = ~np.isnan(cells)
-        sums += tile.unit_weights() @ np.where(seen, cells, 0), tile.unit_weights() @ seen
-    return np.asarray(sums[0] / sums[1])

@@ -1,15 +1,18 @@
-"""The sufficient statistics of a factor model."""
+"""A factor model's data: complete rows as their sufficient statistics, and the other rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from emstep.arrays import Array
+from emstep.executors.threads import Workers
 from emstep.families.normal.moments import Moments
+from emstep.families.spaces import ratio
 from emstep.models.rows import Rows, widened
+from emstep.models.samples import Samples
 from emstep.trees import add
 
 _TILE_CELLS = 2**17
@@ -61,6 +64,32 @@ class Spread:
         return np.column_stack([self.root, gap]) if gap.any() else self.root
 
 
+class Condensed:
+    """What one pass learns: each column's mean and variance, and the complete rows' `spread`."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+        spread, columns, n_with_gaps = reduce(add, samples.each(_survey))
+        self.spread: Spread = spread
+        self.mean, self.variances = columns.mean[:, 0], columns.scatter[:, 0] / columns.count
+        self.is_complete: bool = not n_with_gaps
+
+    @cached_property
+    def chunks(self) -> list[Rows | Spread] | None:
+        """What an E-step must read, or None if that is the batches once more."""
+        if self.is_complete:
+            return [self.spread]
+        if self.samples.batches:
+            return None
+        rows = self.samples.held
+        others = chunks_of(rows.take(np.flatnonzero(np.isnan(rows.blocks[0]).any(1))))
+        return [self.spread, *others] if self.spread.count else [*others]
+
+
+def has_gaps(rows: Rows) -> bool:
+    return bool(np.isnan(rows.blocks[0].max()))
+
+
 def tiles_of(rows: Rows) -> list[Rows]:
     return rows.pieces(_tile_size(rows))
 
@@ -72,6 +101,35 @@ def chunks_of(rows: Rows) -> list[Rows]:
 def _tile_size(rows: Rows) -> int:
     d: int = rows.blocks[0].shape[1]
     return max(min(_TILE_CELLS // d, 4096), 2 * d)
+
+
+def _survey(rows: Rows, workers: Workers) -> tuple[Spread, Moments, int]:
+    """Return the complete rows' spread, each column's moments, and the number of other rows."""
+    if not has_gaps(rows):
+        spread = Spread.of(rows, workers.map)
+        counts = np.full(len(spread.mean), float(spread.count))
+        return spread, _by_column(counts, spread.mean, counts * spread.variances), 0
+    columns = reduce(Moments.__add__, workers.map(_column_moments, tiles_of(rows)))
+    complete, d = rows.take(np.flatnonzero(~np.isnan(rows.blocks[0]).any(1))), len(columns.count)
+    spread = (
+        Spread.of(complete, workers.map)
+        if complete.n_rows
+        else Spread(0, np.zeros(d), np.zeros((d, 0)))
+    )
+    return spread, columns, rows.n_rows - complete.n_rows
+
+
+def _column_moments(tile: Rows) -> Moments:
+    block, weights = widened(tile.blocks[0]), tile.unit_weights()
+    origin, seen = np.nan_to_num(np.fmax.reduce(block)), ~np.isnan(block)
+    centred, counts = np.where(seen, block - origin, 0), weights @ seen
+    offset = ratio(weights @ centred, counts, 0.0)
+    return _by_column(counts, origin + offset, weights @ np.square((centred - offset) * seen))
+
+
+def _by_column(counts: Array, means: Array, scatters: Array) -> Moments:
+    """Return moments in which each column is a component of its own."""
+    return Moments(counts, means[:, None], scatters[:, None], np.zeros((len(counts), 1)))
 
 
 def _centred(rows: Rows) -> tuple[Array, Array]:

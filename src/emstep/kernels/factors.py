@@ -1,0 +1,93 @@
+"""Leaves for factor analysis, which take no (d, d) array and make no copy of the rows."""
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.kernels.compiler import MATRIX, ROWS, VECTOR, leaf
+from emstep.kernels.lanes import WIDE, aligned, all_wide, load_wide, store
+from emstep.kernels.panels import fetch, pack
+
+_LEAP = 1e3
+
+
+@leaf(ROWS, VECTOR, MATRIX, MATRIX, VECTOR, MATRIX, VECTOR)
+def project(
+    rows: Array,
+    mean: Array,
+    regression: Array,
+    loadings: Array,
+    precisions: Array,
+    factors: Array,
+    distances: Array,
+) -> bool:
+    """Give each row's `factors`, (n, q), and its squared Mahalanobis distance from the mean.
+
+    The factors are the row less the mean, times `regression`, (d, q). The distance is their squared
+    length plus that of the residuals, weighted by `precisions`: a sum in which nothing cancels.
+    Returns whether any cell is empty, in which case the results are void.
+    """
+    (n, d), q = rows.shape, factors.shape[1]
+    panel, found = aligned((1, 1 + d, WIDE)), aligned((q + 1, WIDE))
+    for first in range(0, n, WIDE):
+        if pack(rows[first:], mean, panel, 0):
+            return True
+        fetch(rows, first + WIDE, 0, d if d < 100 else 0)
+        squares = all_wide(0.0)
+        for f in range(q):
+            factor = all_wide(0.0)
+            for a in range(d):
+                factor = factor + all_wide(regression[a, f]) * load_wide(panel, (1 + a) * WIDE)
+            store(found, f * WIDE, factor)
+            squares = squares + factor * factor
+        for a in range(d):
+            residual = load_wide(panel, (1 + a) * WIDE)
+            for f in range(q):
+                residual = residual - all_wide(loadings[a, f]) * load_wide(found, f * WIDE)
+            squares = squares + all_wide(precisions[a]) * residual * residual
+        store(found, q * WIDE, squares)
+        for i in range(min(WIDE, n - first)):
+            row, distances[first + i] = factors[first + i], found[q, i]
+            for f in range(q):
+                row[f] = found[f, i]
+    return False
+
+
+@leaf(reorder=True)
+def grow_uniquenesses(root: Array, noise: Array, axes: Array, least: Array, growth: Array) -> None:
+    """Set `growth` to the factor by which each uniqueness in turn best grows, from `least` up.
+
+    The data's covariance is root @ root.T. In units of `noise`, where every uniqueness is now 1,
+    it is S, and the model's precision P is I - axes @ axes.T. Adding t to uniqueness a is
+    best at t = ((PSP)_aa - P_aa) / P_aa², and changes P by rank one (Zhao, Yu and Jiang, 2008).
+    A column whose `least` is NaN is held.
+    """
+    (d, r), q = root.shape, axes.shape[1]
+    scores, inner = np.dot((axes / noise).T, root), np.eye(q)
+    pull, residual = np.empty(q), np.empty(r)
+    growth[:] = 1.0
+    for a in range(d):
+        precision, square, unit = 1.0, 0.0, 1 / noise[a, 0]
+        for i in range(r):
+            residual[i] = root[a, i] * unit
+        for f in range(q):
+            total, axis = 0.0, axes[a, f]
+            for g in range(q):
+                total += inner[f, g] * axes[a, g]
+            pull[f] = total
+            precision -= total * axis
+            for i in range(r):
+                residual[i] -= axis * scores[f, i]
+        if least[a] != least[a] or not precision > 0.0:
+            continue
+        for i in range(r):
+            square += residual[i] * residual[i]
+        growth[a] = max(1.0 + (square - precision) / precision**2, least[a])
+        if growth[a] > _LEAP:
+            return  # It left the boundary. The update below would lose too many digits.
+        size = (growth[a] - 1.0) / (1.0 - precision + growth[a] * precision)
+        for f in range(q):
+            step = size * pull[f]
+            for g in range(q):
+                inner[f, g] += step * pull[g]
+            for i in range(r):
+                scores[f, i] -= step * residual[i]
