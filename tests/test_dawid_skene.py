@@ -109,6 +109,16 @@ def test_cost_follows_the_ratings():
     assert one.log_likelihood_ == two.log_likelihood_
 
 
+@quiet
+@pytest.mark.parametrize(("k", "n_raters"), [(3, 12_000), (11, 1600)])
+def test_a_table_too_large_to_pad_gives_the_textbook_step(k, n_raters):
+    ratings = simulate(n_raters, n_raters, k)[0]
+    ratings["rater"], params = ratings.index % n_raters, flat_start(k, n_raters)
+    model = DawidSkene(start=params, accelerate=False, max_iter=1).fit(ratings)
+    expected = textbook_step(ratings, **params)["confusion"]
+    np.testing.assert_allclose(model.params_["confusion"], expected, atol=1e-12)
+
+
 def test_chunks_add_up():
     ratings = simulate(60_000, 20)[0]
     one, two = (DawidSkene(n_jobs=n).fit(ratings) for n in (1, 2))

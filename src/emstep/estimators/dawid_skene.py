@@ -1,8 +1,10 @@
 """`DawidSkene`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,8 +20,6 @@ from emstep.estimators import layout
 from emstep.estimators.base import Estimator
 from emstep.estimators.units import read_groups
 from emstep.executors.threads import Workers
-from emstep.families.proportions import Proportions
-from emstep.models.composite import Slot
 from emstep.models.mixture import normalised
 from emstep.models.raters.model import Confusions, RaterModel, by_item
 from emstep.models.raters.task import RaterTask, average_rater
@@ -30,11 +30,19 @@ MAX_CONFUSIONS = 20_000_000
 _FEW_IN_A_ROW = 10  # Ratings for each row of a confusion matrix.
 _MANY_RATERS = 30
 _SPARSE_PRIOR = 2.0
-_NO_GAPS = "but this column must have a value in every row"
+
+
+class _Posterior(NamedTuple):
+    items: list[Any]
+    resp: Array  # (k, items)
+    scores: Array
+    votes: Callable[[], Array]
 
 
 class DawidSkene(Estimator):
     """True labels, and each rater's confusion matrix, from a table with one row for each rating.
+
+    Options and attributes that are not listed here are those of [`Mixture`][emstep.Mixture].
 
     Args:
         item: The column that says what was rated.
@@ -43,8 +51,13 @@ class DawidSkene(Estimator):
         prior: Imagined ratings that draw each rater towards the average one, as a number for
             each cell of a confusion matrix. None is plain maximum likelihood. "auto" is that too,
             unless the raters have too few ratings for it.
+        set_aside: It has no effect: this model sets no rows aside.
 
-    The other options are those of `Mixture`.
+    Attributes:
+        params_ (dict): "weights", (k,), and "confusion", (k, raters, k), which is indexed by true
+            class, rater and given label.
+        prior_ (dict | float | None): The prior that was used.
+        n_items_ (int): The number of items, which is the n of BIC.
     """
 
     _model: RaterModel
@@ -69,37 +82,22 @@ class DawidSkene(Estimator):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.item = item
-        self.rater = rater
-        self.label = label
-        self.start = start
-        self.fixed = fixed
-        self.prior = prior
-        self.missing = missing
-        self.n_init = n_init
-        self.accelerate = accelerate
-        self.tol = tol
-        self.max_iter = max_iter
-        self.set_aside = set_aside
-        self.verify = verify
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self.item, self.rater, self.label = item, rater, label
+        self.start, self.fixed, self.prior, self.missing = start, fixed, prior, missing
+        self.n_init, self.accelerate, self.tol, self.max_iter = n_init, accelerate, tol, max_iter
+        self.set_aside, self.verify, self.random_state = set_aside, verify, random_state
+        self.n_jobs, self.verbose = n_jobs, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model to a table, array or file with a row for each rating. `y` is ignored."""
         if len(set(self._columns)) < 3:
             raise ValueError(f"item, rater and label must be three columns, not {self._columns}.")
         self._begin(table := self._table(X), X)
-        part, codes = self._learn(table)
-        rows, rng = by_item(read_groups(table, self.item), codes), self._rng()
-        self.n_items_, k = rows.n_units, len(part.labels)
-        slots = [Slot(part, k), Slot(Proportions("weights"), k)]
-        self.prior_ = prior = self._default_prior(k) if self.prior == "auto" else self.prior
-        model = RaterModel(
-            layout.constrain(
-                slots, self.fixed, prior, lambda: average_rater(RaterModel(slots), rows)
-            )
-        )
+        (free, rows), rng = self._learn(table), self._rng()
+        self.n_items_ = rows.n_units
+        self.prior_ = self._default_prior(free.k) if self.prior == "auto" else self.prior
+        centre = partial(average_rater, free, rows)
+        model = RaterModel(layout.constrain(free.slots, self.fixed, self.prior_, centre))
         with Workers(self.n_jobs) as workers:
             task = RaterTask(model, Samples(rows, rng, workers, Meter()))
             starts = [task.complete(model.accept(self.start, "start"), rng)] if self.start else []
@@ -121,30 +119,31 @@ class DawidSkene(Estimator):
 
         A rater whom the fit never saw counts as the mean of the known ones.
         """
-        return np.asarray(self._posterior(X)[2].T)
+        return np.asarray(self._posterior(X).resp.T)
 
     def predict(self, X: Any) -> Array:
         """Return the likeliest label of each item. `item_table` has them by the items' names."""
-        return np.asarray(self._labels.take(self._posterior(X)[2].argmax(0)))
+        return np.asarray(self._labels.take(self._posterior(X).resp.argmax(0)))
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Fit the model, and return the likeliest label of each item, in sorted order."""
         return self.fit(X).predict(X)
 
     def score_samples(self, X: Any) -> Array:
         """Return the log-likelihood of each item's ratings."""
-        return self._posterior(X)[3]
+        return self._posterior(X).scores
 
     def item_table(self, X: Any) -> pd.DataFrame:
         """Return each item's likeliest label, its probability, and how the raters voted."""
-        items, rows, resp, _ = self._posterior(X)
-        best, votes = resp.argmax(0), self._with_stranger()[0].votes(rows)
+        items, resp, _, count_votes = self._posterior(X)
+        best, votes = resp.argmax(0), count_votes()
         columns = {
             "label": self._labels.take(best),
             "probability": resp.max(0),
             "n_ratings": votes.sum(0).astype(np.int64),
             "n_agreeing": votes[best, np.arange(len(best))].astype(np.int64),
         }
-        return pd.DataFrame(columns, items)
+        return pd.DataFrame(columns, pd.Index(items, name=self.item))
 
     def rater_table(self) -> pd.DataFrame:
         """Return each rater's chance of being right: on a random item, and in each class."""
@@ -183,10 +182,9 @@ class DawidSkene(Estimator):
             X, self.missing if isinstance(self.missing, dict) else {self.label: self.missing}
         )
 
-    def _learn(self, table: Table) -> tuple[Confusions, Array]:
-        """Find the labels, and the raters who gave any. Return the ratings' codes as well."""
-        (who, raters), (given, labels) = table.factorize(self.rater), table.factorize(self.label)
-        table.refuse(who < 0, [self.rater], _NO_GAPS)
+    def _learn(self, table: Table) -> tuple[RaterModel, Rows]:
+        """Find the labels, and the raters who gave any. Return their model, and the ratings."""
+        (who, raters), (given, labels) = _named(table, self.rater), table.factorize(self.label)
         if not labels:
             raise DataError(f"Column {self.label!r} is empty in every row.")
         if len(labels) ** 2 * len(raters) > MAX_CONFUSIONS:
@@ -199,22 +197,9 @@ class DawidSkene(Estimator):
         self._n_ratings: Array = counts[counts > 0]
         if all(isinstance(label, float) and label.is_integer() for label in labels):
             labels = [int(label) for label in labels]  # An empty cell made them floats.
-        part = Confusions([raters[at] for at in np.flatnonzero(counts)], labels)
-        return part, self._codes(table, part, strangers=False)
-
-    def _codes(self, table: Table, part: Confusions, *, strangers: bool) -> Array:
-        """Code each rating. With `strangers`, any unknown rater comes after the known ones."""
-        who, given = (
-            _places(table, self.rater, part.raters),
-            _places(table, self.label, part.labels),
-        )
-        table.refuse(who < 0, [self.rater], _NO_GAPS)
-        k, is_given = len(part.labels), given >= 0
-        table.refuse(given == k, [self.label], "a label that the model was not fitted on")
-        if not strangers:
-            unknown = (who == len(part.raters)) & is_given
-            table.refuse(unknown, [self.rater], "a rater that the model was not fitted on")
-        return np.asarray((1 + who * k + given) * is_given)
+        model = RaterModel.of(list(compress(raters, counts.tolist())), labels)
+        who = (np.cumsum(counts > 0) - 1)[who]
+        return model, by_item(read_groups(table, self.item), who, given, model.k)
 
     def _default_prior(self, k: int) -> dict[str, float] | None:
         """With many raters of few ratings, the likelihood's maximum labels worse than a vote."""
@@ -236,35 +221,43 @@ class DawidSkene(Estimator):
         order = linear_sum_assignment(outcome.stats[0].sum(1).T, maximize=True)[1]
         return replace(outcome, params=task.model.reorder(outcome.params, order))
 
-    def _read(self, X: Any, *, strangers: bool) -> tuple["pd.Index[Any]", Rows]:
-        part, table = self._part, self._align(self._table(X), self._columns)
-        numbers, items = table.factorize(self.item)
-        table.refuse(numbers < 0, [self.item], _NO_GAPS)
-        codes = self._codes(table, part, strangers=strangers)
-        return pd.Index(items, name=self.item), by_item(numbers, codes)
+    def _read(self, X: Any) -> tuple[Table, Array]:
+        """Return new ratings, and the class of each one's label, or -1 if that is empty."""
+        classes = {label: at for at, label in enumerate(self._part.labels)}
+        table = self._align(self._table(X), self._columns)
+        found, labels = table.factorize(self.label)
+        given = np.array([*(classes.get(label, -2) for label in labels), -1])[found]
+        table.refuse(given == -2, [self.label], "a label that the model was not fitted on")
+        return table, given
 
-    def _with_stranger(self) -> tuple[RaterModel, Any]:
-        """Return the model and its parameters with one more rater, the mean of the others."""
-        (own, weights), part = self._outcome.params, self._part
-        confusion = np.hstack([own["confusion"], own["confusion"].mean(1, keepdims=True)])
-        slot = Slot(Confusions([*part.raters, None], part.labels), len(part.labels))
-        return RaterModel([slot, self._model.slots[1]]), [{"confusion": confusion}, weights]
-
-    def _posterior(self, X: Any) -> tuple["pd.Index[Any]", Rows, Array, Array]:
-        items, rows = self._read(X, strangers=True)
-        model, params = self._with_stranger()
-        return items, rows, *normalised(model.log_joint(params, rows))
+    def _posterior(self, X: Any) -> _Posterior:
+        """Work with a model of just the raters in `X`, so that a few ratings cost little."""
+        table, given = self._read(X)
+        (which, items), (who, raters) = _named(table, self.item), _named(table, self.rater)
+        (own, weights), places = self._outcome.params, self._part.places(raters)
+        confusion = own["confusion"].take(places, 1)
+        if (is_new := places < 0).any():
+            confusion[:, is_new] = own["confusion"].mean(1, keepdims=True)
+        model = RaterModel.of(raters, self._part.labels)
+        rows = by_item(which, who, given, model.k)
+        resp, scores = normalised(model.log_joint([{"confusion": confusion}, weights], rows))
+        return _Posterior(items, resp, scores, partial(model.votes, rows))
 
     def _observations(self, X: Any, **arguments: Any) -> Rows:
-        return self._read(X, strangers=False, **arguments)[1]
+        table, given = self._read(X, **arguments)
+        who, raters = _named(table, self.rater)
+        who = self._part.places(raters)[who]
+        reason = "a rater that the model was not fitted on"
+        table.refuse((who < 0) & (given >= 0), [self.rater], reason)
+        return by_item(_named(table, self.item)[0], who, given, self._model.k)
 
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         scores = self.score_samples(X, **arguments)
         return float(scores.sum()), len(scores)
 
 
-def _places(table: Table, name: Hashable, known: list[Any]) -> Array:
-    """Return each cell's place in `known`: -1 if it is empty, and len(known) if it is new."""
-    found, values = table.factorize(name)
-    places = {value: at for at, value in enumerate(known)}
-    return np.array([*(places.get(value, len(known)) for value in values), -1], np.int32)[found]
+def _named(table: Table, column: Hashable) -> tuple[Array, list[Any]]:
+    """Factorize the column of items or of raters."""
+    numbers, names = table.factorize(column)
+    table.refuse(numbers < 0, [column], "but this column must have a value in every row")
+    return numbers, names

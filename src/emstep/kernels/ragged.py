@@ -1,6 +1,7 @@
 """Leaves for codes in runs of any length: unit i owns codes[bounds[i]:bounds[i + 1]].
 
-A table by code comes from `blank_table`. What the leaves put in its padding means nothing.
+A table by code comes from `blank_table`. The leaves read and write whole vectors, which may reach
+past a row's k entries.
 """
 
 from typing import Any
@@ -9,18 +10,20 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import leaf
-from emstep.kernels.lanes import NARROW, all_narrow, load_narrow, store
+from emstep.kernels.lanes import NARROW, aligned, all_narrow, load_narrow, store
 
 _index: Any = np.uint64  # An unsigned index spares Numba's test for a negative one.
 _BLOCK = 128
+_CACHED = 2**18  # Cells.
 
 
 def blank_table(n_codes: int, k: int) -> Array:
-    """Return zeros, (codes, k or more), whose rows are whole vectors that split no cache line."""
-    size = n_codes * (k + -k % NARROW)
-    room = np.zeros(size + 8)
-    first = -room.ctypes.data // 8 % 8
-    return room[first : first + size].reshape(n_codes, -1)
+    """Return zeros, (codes, k or more). Rows are whole vectors, unless that overflows the cache."""
+    width = k + -k % NARROW
+    width = width if n_codes * width <= _CACHED else k
+    room = aligned((n_codes * width + NARROW,))
+    room.fill(0)
+    return room[:-NARROW].reshape(n_codes, width)
 
 
 @leaf()
@@ -60,6 +63,8 @@ def count_runs(codes: Array, bounds: Array, weights: Array, out: Array) -> None:
     for first in range(0, n, _BLOCK):
         size = min(_BLOCK, n - first)
         for j in range(0, k, NARROW):
+            if k > NARROW:
+                shares.fill(0.0)
             for lane in range(min(NARROW, k - j)):
                 row = weights[j + lane, first:]
                 for i in range(size):

@@ -5,6 +5,7 @@ The data is `Rows` whose units are items. Its one column holds a code for each r
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from emstep.families.proportions import Proportions
 from emstep.families.spaces import safe_log
 from emstep.kernels.ragged import blank_table, count_runs, gather_runs, sum_runs
 from emstep.kernels.softmax import NO_WEIGHTS, softmax
-from emstep.models.composite import AllParams, Composite, Prepared
+from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.mixture import normalised
 from emstep.models.rows import Rows
 
@@ -31,6 +32,14 @@ class Confusions(Proportions):
         super().__init__("confusion", (len(raters), len(labels)))
         self.raters, self.labels = raters, labels
 
+    def places(self, raters: list[Any]) -> Array:
+        """Return where these raters are among the known ones, or -1."""
+        return np.array([self._places.get(rater, -1) for rater in raters], np.intp)
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {rater: at for at, rater in enumerate(self.raters)}
+
     def describe(self, index: tuple[int, ...]) -> str:
         return f"{self.raters[index[0]]}={self.labels[index[1]]}"
 
@@ -41,6 +50,12 @@ class Confusions(Proportions):
 
 class RaterModel(Composite):
     """A slot of `Confusions`, and one of weights. The statistics of both are expected counts."""
+
+    @staticmethod
+    def of(raters: list[Any], labels: list[Any]) -> "RaterModel":
+        """Return the model with no fixed values and no priors."""
+        parts = Confusions(raters, labels), Proportions("weights")
+        return RaterModel([Slot(part, len(labels)) for part in parts])
 
     @property
     def k(self) -> int:
@@ -106,8 +121,9 @@ class RaterModel(Composite):
         return np.ascontiguousarray(sums[1:, : self.k].T).reshape(self.k, -1, self.k)
 
 
-def by_item(items: Array, codes: Array) -> Rows:
-    """Gather the ratings' codes by item. Items are numbered from 0, and each has a row."""
+def by_item(items: Array, raters: Array, labels: Array, k: int) -> Rows:
+    """Gather ratings by item. All three are numbered from 0, and an empty label is -1."""
+    codes = (1 + raters * k + labels) * (labels >= 0)
     bounds = np.append(0, np.cumsum(np.bincount(items)))
     gathered = np.empty(len(codes), np.int32)
     gather_runs(items, codes, bounds, gathered)
