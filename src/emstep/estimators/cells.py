@@ -61,8 +61,7 @@ def draw_block(
 
     chunks = zip(map(slice, cuts[:-1], cuts[1:]), rng.spawn(count), strict=True)
     with Workers(n_jobs) as workers:
-        parts = workers.map(draw_chunk, list(chunks))
-    return _joined(parts)
+        return _joined(workers.map(draw_chunk, list(chunks)), workers)
 
 
 def fill(
@@ -108,13 +107,21 @@ def _guess(
         own = table.select(rows) if step < table.n_rows else table
         return slot.part.impute(params, widened(block[rows]), shares[:, rows], own)
 
-    return _joined(workers.map(guess_tile, range(0, table.n_rows, step)))
+    return _joined(workers.map(guess_tile, range(0, table.n_rows, step)), workers)
 
 
-def _joined(parts: list[Any]) -> Any:
+def _joined(parts: list[Any], workers: Workers) -> Any:
     if isinstance(parts[0], pd.DataFrame):
         return pd.concat(parts, ignore_index=True)
-    return np.concatenate(parts)
+    if len(parts) == 1:
+        return parts[0]
+    # Touching fresh memory is most of the cost, so threads share it.
+    ends = np.cumsum([len(part) for part in parts])
+    whole = np.empty((ends[-1], *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts}))
+    workers.map(
+        lambda pair: np.copyto(*pair), list(zip(np.split(whole, ends[:-1]), parts, strict=True))
+    )
+    return whole
 
 
 def _combined(slots: Sequence[Slot], guesses: list[Any], resp: Array) -> dict[Hashable, Any]:

@@ -197,13 +197,21 @@ class ExponentialFamily(Family):
 
 def standardise(values: Array) -> Array:
     """Give each column mean 0 and variance 1, with empty cells at 0."""
-    seen = ~np.isnan(values)
-    count = np.maximum(seen.sum(0), 1)
-    values = np.where(seen, values, 0.0).astype(np.float64)
-    centred = (values - values.sum(0) / count) * seen
-    spread = np.sqrt(np.einsum("na,na->a", centred, centred) / count)
-    varies = spread > 1e-14 * abs(values).max(0)
-    return np.asarray(centred / np.where(varies, spread, np.inf))
+    centred, mean, variance = centred_columns(values, np.ones(len(values)))
+    spread = np.sqrt(variance)
+    varies = spread > 1e-14 * abs(mean)
+    centred /= np.where(varies, spread, np.inf)
+    return centred
+
+
+def centred_columns(values: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Return the cells less their columns' means, and 0 where empty; the means; the variances."""
+    centred, empty = np.array(values, np.float64), np.isnan(values)
+    count = np.maximum(weights @ ~empty if empty.any() else weights.sum(), 1e-300)
+    centred[empty] = 0
+    centred -= (mean := weights @ centred / count)
+    centred[empty] = 0
+    return centred, mean, np.einsum("n,na,na->a", weights, centred, centred) / count
 
 
 def are_distinct(values: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.families.base import Columns, Family, standardise
+from emstep.families.base import Columns, Family, centred_columns, standardise
 from emstep.families.normal import covariances, held, structures
 from emstep.families.normal.density import Normals, TiedNormals, Work
 from emstep.families.normal.floor import Floor
@@ -135,10 +135,7 @@ class Gaussian(Family):
         return (k + 2) * (2 * d if self.code[2] == "I" else d * (d + 3) // 2) // 20
 
     def initial(self, rows: Array, weights: Array) -> Params:
-        seen = ~np.isnan(rows)
-        count = np.maximum(weights @ seen, 1e-300)
-        mean = weights @ np.where(seen, rows, 0) / count
-        variance = weights @ np.where(seen, rows - mean, 0) ** 2 / count
+        _, mean, variance = centred_columns(rows, weights)
         variance = np.maximum(variance, np.maximum(self._rule.floor.variances, self.min_variance))
         if self.code[1] == "I":
             variance[:] = variance.mean()
@@ -277,11 +274,10 @@ class Gaussian(Family):
         return replace(stats, scatter=scatter)
 
     def coordinates(self, rows: Array) -> Array:
-        points = standardise(rows)
         if self.code[1] != "I":
-            return points
-        spread = np.sqrt(np.nan_to_num(np.ma.masked_invalid(rows).var(0).filled(0)))
-        return np.asarray(points * spread / max(spread.max(), 1e-300))  # Spheres keep the units.
+            return standardise(rows)
+        points, _, variance = centred_columns(rows, np.ones(len(rows)))  # Spheres keep the units.
+        return np.asarray(points / max(np.sqrt(variance.max()), 1e-300))
 
     def hidden_divergence(self, old_work: Any, new_work: Any) -> Array | float:
         old, new = old_work[1].gaps, new_work[1].gaps

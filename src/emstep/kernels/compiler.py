@@ -1,6 +1,7 @@
 """The one way in which a leaf is compiled."""
 
 from collections.abc import Callable
+from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
@@ -17,17 +18,25 @@ MATRIX = types.float64[:, ::1]
 def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Function]:
     """Compile a function, for `arguments` types if given. With `reorder`, sums may vectorise.
 
-    NaN and infinity keep their meaning: a log density of minus infinity is ordinary in EM.
+    NaN and infinity keep their meaning: a log density of minus infinity is ordinary in EM. Other
+    leaves can call only a leaf without `arguments`.
     """
     signature = [arguments] if arguments else None
     fastmath = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
 
-    def decorate(function: Function) -> Function:
+    def compiled(function: Function) -> Any:
         try:
-            return cast(Function, njit(signature, cache=True, **options)(function))
+            return njit(signature, cache=True, **options)(function)
         except RuntimeError:  # Numba found no folder that it may write its cache to.
-            return cast(Function, njit(signature, **options)(function))
+            return njit(signature, **options)(function)
+
+    def decorate(function: Function) -> Function:
+        if not signature:
+            return cast(Function, compiled(function))
+        # Given types, Numba would compile on import, for models that never call the leaf.
+        on_demand = cache(partial(compiled, function))
+        return cast(Function, wraps(function)(lambda *values: on_demand()(*values)))
 
     return decorate
 

@@ -119,11 +119,14 @@ class MixtureModel(Composite):
 
     def log_joint(self, params: AllParams, rows: Rows) -> Array:
         """Return log(weight * density) as a whole (k, units) table. It is meant for samples."""
-        prepared = self.ready(params)
-        tiles = rows.pieces(self.emissions.tile_size)
-        table = np.concatenate([self._log_densities(prepared, tile)[0] for tile in tiles], 1)
-        table += self._log_weights(prepared)[:, None]
-        return table
+        prepared, whole, first = self.ready(params), np.empty((self.k, rows.n_units)), 0
+        for tile in rows.pieces(self.emissions.tile_size):
+            table = self._log_densities(prepared, tile)[0]
+            np.add(
+                table, self._log_weights(prepared)[:, None], whole[:, first : first + tile.n_units]
+            )
+            first += tile.n_units
+        return whole
 
     def neutral(self, pooled: AllParams) -> AllParams:
         """Return the parameters under which every component is the pooled one."""

@@ -11,6 +11,7 @@ from emstep.arrays import Array, Random
 from emstep.kernels.hashing import mix_into
 
 _PROBE = 2048
+_MANY = 300_000
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ class Rows:
         probe = self.take(np.arange(0, self.n_rows, -(-self.n_rows // _PROBE)))
         repeats = probe.n_rows - len(pd.unique(probe.fingerprints()))
         # The share of rows that repeat an earlier one grows about as the number of rows.
-        if repeats * self.n_rows < 0.3 * probe.n_rows**2 or repeats < 3:
+        # On many rows most passes are over samples, so hashing them all must save more.
+        least = 0.3 if self.n_rows < _MANY else 2.0
+        if repeats * self.n_rows < least * probe.n_rows**2 or repeats < 3:
             return self
         codes, distinct = pd.factorize(self.fingerprints())
         examples = np.empty(len(distinct), np.intp)
@@ -111,11 +114,18 @@ class Rows:
 
     def _select(self, rows: Array | slice, units: Array | slice, bounds: Array | None) -> Self:
         return type(self)(
-            tuple([block[rows] for block in self.blocks]),
+            tuple([_rows_of(block, rows) for block in self.blocks]),
             None if self.weights is None else self.weights[units],
             None if self.labels is None else self.labels[units],
             bounds,
         )
+
+
+def _rows_of(block: Array, rows: Array | slice) -> Array:
+    """Keep the block's order in memory, which its family chose."""
+    if isinstance(rows, slice) or rows.dtype == bool or not block.flags.forc:
+        return block[rows]
+    return block.take(rows, 0) if block.flags.c_contiguous else block.T.take(rows, 1).T
 
 
 def widened(block: Array) -> Array:

@@ -101,7 +101,8 @@ def _describe(rows: Array) -> Array:
     values.sort()  # NaN goes last, here and among the gaps.
     each, n_seen = np.arange(len(values)), (values == values).sum(1)
     largest = np.fmax(np.fmax(-values[:, 0], values[each, n_seen - 1]), 0)
-    gaps = np.diff(values, append=np.nan)
+    gaps = np.full(values.shape, np.nan)
+    np.subtract(values[:, 1:], values[:, :-1], gaps[:, :-1])
     gaps[gaps == 0] = np.nan
     gaps.sort()
     n_gaps = (gaps == gaps).sum(1)
