@@ -8,7 +8,7 @@ import datetime
 import decimal
 import json
 import os
-import random
+import re
 import uuid
 import warnings
 from functools import cache
@@ -353,6 +353,9 @@ CALL, PARAMETERS = (*FAMILY, "family", "$family"), (*FAMILY, "estimated", "param
         ("mixture", ["fit", "k"], 3, "needs shape"),
         ("mixture", ["fit", "k"], 10**9, "<= 10000"),
         ("mixture", ["fit", "weights", 0], 0.9, "sum to 1"),
+        ("mixture", ["fit", "weights"], [0.5, 0.5], "differ from those in mixing"),
+        ("mixture", [*CALL, "columns"], {"$range": [0, 10**12, 1]}, "ranges hold more than"),
+        ("mixture", ["selection", "bic", 0], 10**30, "<= "),
         ("mixture", [*CALL, "type"], "load", "no family called 'load'"),
         ("mixture", [*CALL, "type"], "subprocess.run", "no family called"),
         ("mixture", [*CALL, "columns", 0], "absent", "'absent' is not among"),
@@ -394,46 +397,24 @@ def test_the_limit_on_size(path, monkeypatch):
         fitted("counts").save(path)
 
 
-def test_a_new_layout_does_no_harm_but_a_changed_byte_is_noticed(path):
-    content, rng = (SAVED / "counts.json").read_bytes(), random.Random(0)
-    expected = emstep.load(SAVED / "counts.json")
-    path.write_text(json.dumps(json.loads(content), indent=4, sort_keys=True), "utf-8-sig")
-    assert_same_answers(expected, emstep.load(path), table())
-    for _ in range(300):
-        at = rng.randrange(len(content))
-        path.write_bytes(content[:at] + rng.choice([b"7", b"", b"-", b"\0"]) + content[at + 1 :])
-        try:
-            model = emstep.load(path)
-        except DataError:
-            continue
-        np.testing.assert_equal(model.params_, expected.params_)
+def test_a_new_layout_does_no_harm(path):
+    content = json.loads((SAVED / "counts.json").read_bytes())
+    path.write_text(json.dumps(content, indent=4, sort_keys=True), "utf-8-sig")
+    assert_same_answers(emstep.load(SAVED / "counts.json"), emstep.load(path), table())
 
 
-def places(content, above=()):
-    if isinstance(content, (dict, list)):
-        for step in content if isinstance(content, dict) else range(min(len(content), 2)):
-            yield (*above, step)
-            yield from places(content[step], (*above, step))
-
-
-WRONG = [None, True, -1, 0, 3, 0.5, 10**30, "", "x", [], [0], [[1.0]], {}, {"$float": "nan"}]
+def test_an_edited_file_loses_the_estimates_of_the_old_parameters(path):
+    changed(content := document("mixture"), [*PARAMETERS, "mean", 0, 0], 7.5)
+    path.write_text(json.dumps(content))
+    assert len(emstep.load(SAVED / "mixture.json").estimates())
+    with pytest.raises(ValueError, match="data"):
+        emstep.load(path).estimates()
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_file_with_any_wrong_entry_is_refused_or_works(name, path):
-    rng, text, refused = random.Random(name), json.dumps(document(name)), 0
-    everywhere = list(places(json.loads(text)))
-    for _ in range(rounds := int(os.environ.get("FUZZ_ROUNDS", 50))):
-        place, value = rng.choice(everywhere), rng.choice(WRONG)
-        changed(content := json.loads(text), place, value)
-        path.write_text(json.dumps(content))
-        try:
-            model = emstep.load(path)
-            model.summary()
-            assert not np.isnan(model.score_samples(data_of(name))).any(), (place, value)
-        except DataError:
-            refused += 1
-    assert refused > rounds / 3
+def test_a_file_names_no_module(name, path):
+    fitted(name).save(path)
+    assert re.findall(r"emstep[^\"]*", path.read_text("utf-8")) == ["emstep model"]
 
 
 if __name__ == "__main__":

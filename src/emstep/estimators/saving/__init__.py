@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -24,14 +25,26 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         body = values.encode(results.write(estimator))
         head = {"format": _FORMAT, "version": schema.VERSION, "written_by": emstep.__version__}
         content = (_laid_out(head | {"checksum": _checksum(body)} | body) + "\n").encode()
-        _read(content)  # A file that would not load is better refused now.
+        _check_size(len(content))
+        _build(body)  # A file that would not load is better refused now.
     except ValueError as error:
         raise DataError(f"The model cannot be saved: {str(error).rstrip('.')}.") from error
     write_atomically(path, content, never=(estimator._training or ())[:1])
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Return the estimator that `save` wrote, or raise a DataError that says why not."""
+    """Read a model that an estimator's `save` wrote. No code in the file is run.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        The fitted estimator. It holds no rows, so methods that need them take the data again.
+
+    Raises:
+        DataError: The file is damaged, inconsistent, too large, or from a later release.
+        OSError: The file cannot be opened.
+    """
     try:
         _check_size(os.stat(path).st_size)
         with open(path, "rb") as file:
@@ -51,9 +64,17 @@ def _read(content: bytes) -> Any:
         raise ValueError("it is not a model that emstep saved")
     _check_version(body.pop("version", None))
     body.pop("written_by", None)
+    if (checksum := body.pop("checksum", None)) is None:
+        # The file was edited, so what was worked out from its parameters may no longer hold.
+        return _build(body | {"estimates": {}, "identifiability": None})
+    with suppress(RecursionError):
+        if checksum == _checksum(body):
+            return _build(body)
+    raise ValueError("it is damaged: its contents do not match their checksum")
+
+
+def _build(body: dict[str, Any]) -> Any:
     try:
-        if (checksum := body.pop("checksum", None)) is not None and checksum != _checksum(body):
-            raise ValueError("its contents do not match their checksum")
         with np.errstate(all="ignore"):
             return results.read(msgspec.convert(values.decode(body), schema.File))
     except (ImportError, MemoryError):

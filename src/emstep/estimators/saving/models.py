@@ -47,6 +47,10 @@ def _read_mixture(estimator: Any, saved: schema.Mixture) -> AllParams:
     estimator._weights = checked(saved.weights, "weights", Domain.PROBABILITY, k)
     strays = estimator._aside.strays.shares if estimator._aside else []
     checked([*saved.weights, *strays], "weights", Domain.SIMPLEX, k + len(strays))
+    if not saved.membership:
+        used = built.params[-1]["weights"] * (1 - np.sum(strays))
+        if not np.allclose(used, estimator._weights, rtol=0, atol=1e-6):
+            raise ValueError("its weights differ from those in mixing")
     parts.require_distinct(saved.labels or [], "labels")
     if len(saved.labels or []) > k:
         raise ValueError("there are more labels than components")

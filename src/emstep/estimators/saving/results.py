@@ -122,10 +122,12 @@ def _read_data(estimator: Any, data: schema.Data) -> None:
 
 
 def _read_selection(columns: schema.Columns, criterion: str) -> pd.DataFrame:
+    kinds = {"covariance": str, "status": str, "chosen": bool}
     for name, cells in columns.items():
-        kind = {"covariance": str, "status": str, "chosen": bool}.get(name, float)
-        msgspec.convert(cells, list[kind])  # type: ignore[valid-type]
+        msgspec.convert(cells, list[kinds.get(name, schema.Number)])  # type: ignore[misc]
     table = pd.DataFrame(columns)
-    if table["chosen"].sum() != 1 or criterion not in columns:
-        raise ValueError("the selection must hold its criterion, and mark one candidate as chosen")
+    if table["chosen"].sum() != 1 or not {criterion, "status"} <= set(columns):
+        raise ValueError(
+            "the selection needs its criterion, the statuses, and one chosen candidate"
+        )
     return table

@@ -16,6 +16,7 @@ VERSION = 1
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0, le=1e308)]
 Finite: TypeAlias = Annotated[float, Meta(ge=-1e308, le=1e308)]
+Number: TypeAlias = Count | float
 Arrays: TypeAlias = dict[str, Any]  # Their shapes depend on the part, which checks them.
 Columns: TypeAlias = dict[str, list[Any]]  # A table.
 

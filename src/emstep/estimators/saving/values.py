@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal, Inexact, InvalidOperation
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +15,10 @@ import pandas as pd
 import emstep
 from emstep.families.base import Family
 
+_DECIMALS = Context(
+    prec=76, Emax=75, traps=[Inexact, InvalidOperation]
+)  # The most that Arrow holds.
+
 # For each exact type: its tag, the way to simpler values, and the way back.
 _TAGGED: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     float: ("$float", repr, float),
@@ -24,7 +28,7 @@ _TAGGED: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     frozenset: ("$frozenset", lambda items: sorted(items, key=repr), frozenset),
     range: ("$range", lambda r: [r.start, r.stop, r.step], lambda ends: range(*ends)),
     bytes: ("$bytes", bytes.hex, bytes.fromhex),
-    Decimal: ("$decimal", str, Decimal),
+    Decimal: ("$decimal", str, _DECIMALS.create_decimal),
     UUID: ("$uuid", str, UUID),
     date: ("$date", date.isoformat, date.fromisoformat),
     time: ("$time", time.isoformat, time.fromisoformat),
@@ -40,6 +44,7 @@ _TAGGED: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     pd.Interval: ("$interval", lambda i: [i.left, i.right, i.closed], lambda i: pd.Interval(*i)),
 }
 _READERS = {tag: read for tag, _, read in _TAGGED.values()}
+_ITEMS_IN_RANGES = 1_000_000  # A range is a few bytes in the file, but any size as an array.
 
 
 def encode(value: Any) -> Any:
@@ -70,12 +75,25 @@ def encode(value: Any) -> Any:
     return {tag: encode(simplify(value))}
 
 
-def decode(value: Any) -> Any:
-    if isinstance(value, list):
-        return value if {list, dict}.isdisjoint(map(type, value)) else list(map(decode, value))
-    if not isinstance(value, dict):
+def decode(document: Any) -> Any:
+    """Undo `encode`."""
+    room = _ITEMS_IN_RANGES
+
+    def decoded(value: Any) -> Any:
+        nonlocal room
+        if isinstance(value, list):
+            return value if {list, dict}.isdisjoint(map(type, value)) else list(map(decoded, value))
+        if not isinstance(value, dict):
+            return value
+        value = _untagged({key: decoded(item) for key, item in value.items()})
+        if isinstance(value, range) and (room := room - len(value)) < 0:
+            raise ValueError(f"its ranges hold more than {_ITEMS_IN_RANGES:,} numbers")
         return value
-    items = {key: decode(item) for key, item in value.items()}
+
+    return decoded(document)
+
+
+def _untagged(items: dict[str, Any]) -> Any:
     if len(items) != 1 or not (tag := next(iter(items))).startswith("$"):
         return items
     if tag == "$family":
@@ -115,6 +133,8 @@ def _call_of(family: Family) -> dict[str, Any]:
 def _family(type: str, **options: Any) -> Family:
     if not (kind := built_in(type, Family)):
         raise ValueError(f"there is no family called {type!r:.60}")
+    if any(isinstance(option, Family) for option in options.values()):
+        raise ValueError(f"an option of {type} is itself a family")
     family: Family = kind(**options)
     return family
 
