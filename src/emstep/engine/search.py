@@ -17,7 +17,8 @@ _PATIENCE = 7  # Attempts in a row that must fail to improve on the best.
 _PATIENCE_PER_RIVAL = 5
 _ENOUGH_HITS = 6  # Past this many, each further hit on the best shortens the search.
 # The budget is a sum of terms: so many steps, or half as many where a pass takes so many ns.
-_BUDGET = (1500, 4e5), (600, 1e7)
+_BUDGET = (1500, 4e5), (600, 2e6)
+_HEAVY = 1e7  # Nanoseconds of a pass at which the budget is firm.
 _FINALISTS = 4
 _SAMPLE_TOL = 0.02  # A sample's optimum is not worth knowing any better,
 _ROUGH_TOL = 3.0  # and starts that end further than this from their limits cannot be compared.
@@ -78,10 +79,11 @@ class Search:
         self._has_explored = True
         if self._is_clear():
             return
-        for _ in range(3 - race.n_runs):
+        work = self.task.stages[0].work
+        is_heavy = work > _HEAVY
+        for _ in range((1 if is_heavy else 3) - race.n_runs):
             if self.try_starts(1) and self._is_clear():
                 return
-        work = self.task.stages[0].work
         if len(self.task.stages) > 2:  # Rivals on a small sample mostly differ by chance.
             effort /= 3
         budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)
@@ -101,7 +103,8 @@ class Search:
                 moves, failures, spent = None, 0, race.n_steps
             else:
                 failures += 1
-            if race.n_steps > budget and failures >= _PATIENCE / 2:
+            has_tried = failures >= _PATIENCE / 2 or (is_heavy and race.n_runs > 3)
+            if has_tried and race.n_steps > budget:
                 return
 
     def finish(self) -> None:

@@ -3,67 +3,98 @@
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import leaf
+from emstep.kernels.compiler import inner, leaf
+
+_BLOCK = 256  # Points that stay in the cache while they meet many centres.
 
 
-@leaf(reorder=True)
-def _distances(points: Array, centre: Array, out: Array) -> None:
+@inner
+def _distances(points: Array, first: int, centre: Array, out: Array) -> None:
+    """Fill `out` with the squared distances of the points from `first` on."""
     for i in range(out.size):
         out[i] = 0.0
     for a in range(len(points)):
-        row, value = points[a], centre[a]
+        row, value = points[a, first : first + out.size], centre[a]
         for i in range(out.size):
             out[i] += (row[i] - value) ** 2
 
 
-@leaf(reorder=True)
-def kmeans(points: Array, weights: Array, draws: Array, rounds: int, labels: Array) -> None:
-    """Label each point by its centre, after `rounds` of Lloyd's algorithm.
+@inner
+def _cost(weights: Array, nearest: Array, distances: Array) -> float:
+    total = 0.0
+    for i in range(distances.size):
+        total += weights[i] * (distances[i] if distances[i] < nearest[i] else nearest[i])
+    return total
 
-    `draws` is (k, tries) uniform numbers. Each seed is the best of its tries, drawn in proportion
-    to weight times squared distance from the seeds so far.
+
+@inner
+def _pick(weights: Array, nearest: Array, costs: Array, rest: float) -> int:
+    """Find the point at which the running sum of weight times distance passes `rest`."""
+    block = 0
+    while block < len(costs) - 1 and rest >= costs[block]:
+        rest -= costs[block]
+        block += 1
+    at = block * _BLOCK
+    while at < len(weights) - 1 and rest >= weights[at] * nearest[at]:
+        rest -= weights[at] * nearest[at]
+        at += 1
+    return at
+
+
+@leaf()
+def seeds(points: Array, weights: Array, draws: Array) -> Array:
+    """Return (k, m) centres, given (k, tries) uniform numbers.
+
+    Each is the best of its tries, drawn in proportion to weight times squared distance from the
+    centres so far.
     """
-    m, n = points.shape
-    k, tries = draws.shape
-    centres, scratch = np.zeros((k + 1, m)), np.zeros((2, n))
-    nearest, distance, candidate = scratch[0], scratch[1], centres[k]
-    mass, best_cost = 0.0, 0.0
-    for i in range(n):
-        nearest[i] = 1e100
-        mass += weights[i] * nearest[i]
+    (m, n), (k, tries) = points.shape, draws.shape
+    centres, tried, scratch = np.empty((k, m)), np.empty((tries, m)), np.empty(_BLOCK)
+    nearest, firsts = np.full(n, 1e100), range(0, n, _BLOCK)
+    costs = np.array([1e100 * weights[first : first + _BLOCK].sum() for first in firsts])
     for j in range(k):
-        best_cost = np.inf
-        for attempt in range(tries if j else 1):
-            rest, pick = draws[j, attempt] * mass, 0
-            while pick < n - 1 and rest >= weights[pick] * nearest[pick]:
-                rest -= weights[pick] * nearest[pick]
-                pick += 1
+        totals = np.zeros(tries if j else 1)
+        for t in range(len(totals)):
+            at = _pick(weights, nearest, costs, draws[j, t] * costs.sum())
             for a in range(m):
-                candidate[a] = points[a, pick]
-            _distances(points, candidate, distance)
-            cost = 0.0
-            for i in range(n):
-                cost += weights[i] * (distance[i] if distance[i] < nearest[i] else nearest[i])
-            if cost < best_cost:
-                best_cost = cost
-                for a in range(m):
-                    centres[j, a] = candidate[a]
-        mass = best_cost
-        _distances(points, centres[j], distance)
-        for i in range(n):
-            labels[i] = j if distance[i] < nearest[i] else labels[i]
-            nearest[i] = distance[i] if distance[i] < nearest[i] else nearest[i]
-    for _ in range(rounds):
-        sums = np.zeros((m + 1, k))
-        for a in range(m + 1):
-            for i in range(n):
-                sums[a, labels[i]] += weights[i] * (points[a, i] if a < m else 1.0)
-        for i in range(n):
-            nearest[i] = 1e100
+                tried[t, a] = points[a, at]
+        for first in firsts:
+            distances = scratch[: min(_BLOCK, n - first)]
+            for t in range(len(totals)):
+                _distances(points, first, tried[t], distances)
+                totals[t] += _cost(weights[first:], nearest[first:], distances)
+        best = totals.argmin()
+        for a in range(m):
+            centres[j, a] = tried[best, a]
+        for block, first in enumerate(firsts):
+            distances, near = scratch[: min(_BLOCK, n - first)], nearest[first:]
+            _distances(points, first, centres[j], distances)
+            costs[block] = _cost(weights[first:], near, distances)
+            for i in range(distances.size):
+                near[i] = distances[i] if distances[i] < near[i] else near[i]
+    return centres
+
+
+@leaf()
+def lloyd(points: Array, weights: Array, centres: Array, labels: Array) -> Array:
+    """Label each point by its nearest centre, and move the centres. Return their weights."""
+    (m, n), k = points.shape, len(centres)
+    sums, masses, scratch = np.zeros((m, k)), np.zeros(k), np.empty((2, _BLOCK))
+    for first in range(0, n, _BLOCK):
+        size = min(_BLOCK, n - first)
+        distances, nearest = scratch[0, :size], scratch[1, :size]
+        own, mass = labels[first : first + size], weights[first : first + size]
         for j in range(k):
-            for a in range(m if sums[m, j] > 0.0 else 0):
-                centres[j, a] = sums[a, j] / sums[m, j]
-            _distances(points, centres[j], distance)
-            for i in range(n):
-                labels[i] = j if distance[i] < nearest[i] else labels[i]
-                nearest[i] = distance[i] if distance[i] < nearest[i] else nearest[i]
+            _distances(points, first, centres[j], distances)
+            for i in range(size):
+                is_nearer = (distances[i] < nearest[i]) | (j == 0)
+                own[i] = j if is_nearer else own[i]
+                nearest[i] = distances[i] if is_nearer else nearest[i]
+        for i in range(size):
+            masses[own[i]] += mass[i]
+            for a in range(m):
+                sums[a, own[i]] += mass[i] * points[a, first + i]
+    for j in range(k):
+        for a in range(m if masses[j] > 0.0 else 0):
+            centres[j, a] = sums[a, j] / masses[j]
+    return masses

@@ -90,10 +90,11 @@ class MixtureTask(Candidate):
         return start
 
     def twins(self, params: AllParams) -> tuple[int, int] | None:
-        """Return two components whose densities are equal, or all but, on every row."""
+        """Return two components whose densities are equal, or all but, on a sample of the rows."""
         rows = self._ladder[0]
         if rows.labels is not None or not self.model.emissions.are_alike:
             return None
+        rows = rows.take(np.arange(0, rows.n_units, 1 + rows.n_units // 1000))
         table = np.maximum(self.model.log_joint(params, rows), -1e6)
         pairs = np.argwhere(np.triu(are_alike(table - table.mean(1, keepdims=True)), 1))
         return (int(pairs[0, 0]), int(pairs[0, 1])) if len(pairs) else None

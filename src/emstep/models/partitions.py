@@ -3,16 +3,19 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from emstep.arrays import Array, Random
-from emstep.kernels.kmeans import kmeans
+from emstep.kernels.kmeans import lloyd, seeds
+
+_APART = 5.0  # Standard deviations.
 
 
 class Cloud:
     """Weighted points, of shape (dimensions, units), and the partitions that they suggest."""
 
     def __init__(self, points: Array, weights: Array) -> None:
-        self.points, self.weights = points, weights
+        self.points, self.weights = np.ascontiguousarray(points), weights
         self.n = len(weights)
 
     @cached_property
@@ -25,18 +28,30 @@ class Cloud:
         return np.asarray((axes[:, kept] / np.sqrt(spreads[kept] + 1e-300)).T @ self.points)
 
     def clusters(self, k: int, rng: Random, *, whiten: bool = False, rounds: int = 4) -> Array:
-        """Greedy k-means++ seeds, and `rounds` of Lloyd's algorithm."""
-        labels = np.zeros(self.n, np.intp)
-        draws = rng.random((k, 2 + int(2 * np.log(k))))
-        kmeans(self.whitened if whiten else self.points, self.weights, draws, rounds, labels)
+        """Greedy k-means++ seeds, and up to `rounds` of Lloyd's algorithm.
+
+        Among many clusters or columns, k seeds often miss one. So there are more, to be merged.
+        """
+        points = self.whitened if whiten else self.points
+        labels, spare = np.zeros(self.n, np.intp), (k // 4 + 2 * (not whiten)) * (rounds > 0)
+        draws = rng.random((k + spare, 2 + int(min(2 * np.log(k), 4))))
+        centres = seeds(points, self.weights, draws)
+        if spare:
+            centres = _merged(centres, lloyd(points, self.weights, centres, labels), k)
+        for _ in range(rounds + 1):
+            before = centres.copy()
+            lloyd(points, self.weights, centres, labels)
+            if np.array_equal(centres, before):
+                break
         return one_hot(labels, k)
 
     def cells(self, k: int, rng: Random, *, whiten: bool = False) -> Array:
         """Each unit goes to the nearest of k units drawn at random."""
         points = self.whitened if whiten else self.points
-        seeds = points[:, rng.choice(self.n, k, replace=self.n < k)].T
-        closeness = seeds @ points - 0.5 * (seeds * seeds).sum(1)[:, None]
-        return one_hot(closeness.argmax(0), k)
+        centres = points[:, rng.choice(self.n, k, replace=self.n < k)].T.copy()
+        labels = np.zeros(self.n, np.intp)
+        lloyd(points, self.weights, centres, labels)
+        return one_hot(labels, k)
 
     def handfuls(self, k: int, rng: Random) -> Array:
         """Each component gets a few units at random, and the other units next to no say."""
@@ -73,6 +88,28 @@ class Cloud:
             directions /= abs(directions).max(1, keepdims=True) + 1e-300
         return np.asarray(heights > 0)
 
+    def are_apart(self, resp: Array) -> bool:
+        """Say whether each set lies far from the nearest other, along the line between them.
+
+        Unlike a fitted covariance, that line has too little freedom to part a few rows by chance.
+        """
+        sets = [self.take(np.flatnonzero(own > 0.5)) for own in resp]
+        if not all(own.n for own in sets):
+            return False
+        centres = np.array([own.points @ own.weights / own.weights.sum() for own in sets])
+        distances = cdist(centres, centres, "sqeuclidean") + np.diag(np.full(len(resp), np.inf))
+        for j, (own, other) in enumerate(zip(sets, distances.argmin(1), strict=True)):
+            offsets, mass = own.points - centres[j, :, None], own.weights.sum()
+            squared, line = distances[j, other], centres[other] - centres[j]
+            variance = np.square(line @ offsets) @ own.weights / mass  # Times `squared`.
+            by_chance = 4 * np.einsum("ai,ai->i", offsets, offsets) @ own.weights / mass**2
+            if not squared * (squared - by_chance) > _APART**2 * variance:
+                return False
+        return True
+
+    def take(self, units: Array) -> "Cloud":
+        return Cloud(self.points.take(units, 1), self.weights[units])
+
     def near(self, unit: int, count: int) -> Array:
         """Return the `count` units nearest to one."""
         distances = np.square(self.points - self.points[:, unit, None]).sum(0)
@@ -80,4 +117,21 @@ class Cloud:
 
 
 def one_hot(labels: Array, k: int) -> Array:
-    return np.asarray((labels == np.arange(k)[:, None]).astype(np.float64))
+    resp = np.zeros((k, len(labels)))
+    resp[labels, np.arange(len(labels))] = 1
+    return resp
+
+
+def _merged(centres: Array, masses: Array, k: int) -> Array:
+    """Join centres until k are left, each time the two whose sum of squares grows least."""
+    masses, is_left = masses + 1e-9 * masses.mean(), np.ones(len(masses), bool)
+    costs = cdist(centres, centres, "sqeuclidean") / (1 / masses + 1 / masses[:, None])
+    np.fill_diagonal(costs, np.inf)
+    for _ in range(len(centres) - k):
+        kept, gone = pair = list(divmod(costs.argmin(), len(costs)))
+        centres[kept] = np.average(centres[pair], 0, masses[pair])
+        masses[kept], is_left[gone] = masses[pair].sum(), False
+        own = np.square(centres - centres[kept]).sum(1) / (1 / masses + 1 / masses[kept])
+        costs[kept] = costs[:, kept] = np.where(is_left, own, np.inf)
+        costs[gone] = costs[:, gone] = costs[kept, kept] = np.inf
+    return centres[is_left]

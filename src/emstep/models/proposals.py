@@ -16,6 +16,7 @@ START_KINDS = (
     *("kmeans", "whitened kmeans", "handfuls", "shells", "k-means++", "random"),
     *("whitened cells", "handfuls", "random_from_data", "kmeans", "random", "whitened cells"),
 )
+_OVERHEAD = 1e5  # Nanoseconds of a pass for which a component is worth handling by itself.
 
 
 class MixtureProposer:
@@ -58,9 +59,8 @@ class MixtureProposer:
         for turn in count():
             gone, cut = best[turn] if turn < min(len(best), k // 2) else self._any_pair(resp, rng)
             if turn >= k // 2:
-                sides = self._any_sides(table, resp, rng)
-            rest = _without(table, gone)
-            yield self.fitted(_split(rest, cut, gone, sides[cut]))
+                sides[cut] = self._any_side(table[cut], resp[cut], rng)
+            yield self.fitted(_split(_without(table, gone), cut, gone, sides[cut]))
             if turn % 3 == 0:
                 yield self.reseeded(table, spare[turn // 3 % k], rng, worst=turn == 0)
             if turn % 3 == 1:
@@ -76,9 +76,12 @@ class MixtureProposer:
         table = model.log_joint(params, self.rows)
         resp, size = normalised(table)[0], model.n_parameters / model.k
         counts = resp @ weights
-        if counts.min() < 15 + size or ((resp * (1 - resp)) @ weights > 0.01 * counts).any():
+        if counts.min() < 5 or (np.einsum("ji,ji,i->j", resp, resp, weights) < 0.99 * counts).any():
             return False
-        gains = self._gains_of_split(table, resp, self.cloud.sides(resp, rng, rounds=3))
+        # With few rows for its parameters, a component fits any rows too well to share them.
+        if counts.min() < 15 + size and not self.cloud.are_apart(resp):
+            return False
+        gains = self._splits(table, resp, rng)[0]
         return bool((gains < 0.05 * counts + size + 1.5 * np.sqrt(counts)).all())
 
     def inherit(self, table: Array, rng: Random) -> Iterator[AllParams | None]:
@@ -102,7 +105,8 @@ class MixtureProposer:
         table = self.model.log_joint(params, self.rows)
         for _ in range(4):
             resp = _without(table, pair[1])
-            yield self.fitted(_split(resp, *pair, self._any_sides(table, resp, rng)[pair[0]]))
+            side = self._any_side(table[pair[0]], resp[pair[0]], rng)
+            yield self.fitted(_split(resp, *pair, side))
 
     def reseeded(self, table: Array, gone: int, rng: Random, *, worst: bool) -> AllParams | None:
         """Move a component to the worst-fitted units, or to those around a random unit."""
@@ -142,24 +146,40 @@ class MixtureProposer:
         return np.argsort(-np.log(np.maximum(1 - resp, 1e-15)) @ self.cloud.weights)
 
     def _by_gain_of_split(self, table: Array, rng: Random) -> tuple[Array, Array]:
-        """Cut every component in two at once. Return them, best gain first, and the cuts."""
-        k, resp = len(table), normalised(table)[0]
-        sides = self.cloud.sides(resp, rng, rounds=3)
-        is_open = k > 2 and self.rows.labels is None
-        gains = self._gains_of_split(table, resp, sides) if is_open else resp @ self.cloud.weights
+        """Cut every component in two. Return them, best gain first, and the cuts."""
+        resp = normalised(table)[0]
+        if len(table) > 2 and self.rows.labels is None:
+            gains, sides = self._splits(table, resp, rng)
+        else:
+            gains, sides = resp @ self.cloud.weights, self.cloud.sides(resp, rng, rounds=3)
         return np.argsort(-gains), sides
 
-    def _gains_of_split(self, table: Array, resp: Array, sides: Array) -> Array:
+    def _splits(self, table: Array, resp: Array, rng: Random) -> tuple[Array, Array]:
+        """Return the gain of cutting each component across its longest axis, and the cuts."""
+        model, weights = self.model, self.cloud.weights
+        is_costly = (model.emissions.row_effort / len(table) + 10) * self.cloud.n > _OVERHEAD
+        if not (is_costly and type(model) is MixtureModel and model.has_weights):
+            sides = self.cloud.sides(resp, rng, rounds=3)
+            return self._gains_of_split(table, resp, sides, self.rows), sides
+        gains, sides = np.zeros(len(table)), np.zeros(table.shape, bool)
+        for j, share in enumerate(resp @ weights / self.rows.total):
+            if len(units := np.flatnonzero(resp[j] > 0.01)) > 1:
+                own, alone = resp[j, units][None], table[j, units][None] - np.log(share)
+                sides[j, units] = side = self.cloud.take(units).sides(own, rng, rounds=3)
+                gains[j] = self._gains_of_split(alone, own, side, self.rows.take(units))[0]
+        return gains, sides
+
+    def _gains_of_split(self, table: Array, resp: Array, sides: Array, rows: Rows) -> Array:
         """Return about how much L would rise with each component cut in two along `sides`."""
         k, double = len(table), self.model.resized(2 * len(table))
         halves = np.vstack([resp * sides, resp * ~sides])
-        params = double.from_responsibilities(halves, self.rows, double.neutral(self.pooled))
+        params = double.from_responsibilities(halves, rows, double.neutral(self.pooled))
         if not params:
-            return np.asarray(resp @ self.cloud.weights)
-        split = double.log_joint(params, self.rows)
+            return np.asarray(resp @ rows.unit_weights())
+        split = double.log_joint(params, rows)
         # The larger half stands in for their sum, which costs a normal cluster 0.2 a row.
         gain = np.maximum(np.maximum(split[:k], split[k:]) - np.maximum(table, -1e9), -5)
-        return np.asarray((resp * (gain + 0.2)) @ self.cloud.weights)
+        return np.asarray((resp * (gain + 0.2)) @ rows.unit_weights())
 
     def _any_pair(self, resp: Array, rng: Random) -> tuple[int, int]:
         """Draw a component to remove, and one to split: as often as not, a neighbour of it."""
@@ -168,12 +188,12 @@ class MixtureProposer:
         odds[gone] = 0
         return gone, int(rng.choice(len(odds), p=odds / odds.sum()))
 
-    def _any_sides(self, table: Array, resp: Array, rng: Random) -> Array:
+    def _any_side(self, log_joint: Array, resp: Array, rng: Random) -> Array:
+        """Cut one component by a plane, or into a core and the rows around it."""
         if (draw := rng.random()) < 0.7:
-            return self.cloud.sides(resp, rng, rounds=2 * (draw < 0.25))
-        heights = np.maximum(table, -1e9)  # A core, and the rows around it.
-        level = (resp * heights).sum(1) / (resp.sum(1) + 1e-300)
-        return np.asarray(heights > level[:, None])
+            return np.asarray(self.cloud.sides(resp[None], rng, rounds=2 * (draw < 0.25))[0])
+        heights = np.maximum(log_joint, -1e9)
+        return np.asarray(heights > resp @ heights / (resp.sum() + 1e-300))
 
     def _jitter(self, rng: Random) -> Array:
         return rng.uniform(0, 2, (self.model.k, self.cloud.n))
