@@ -58,6 +58,22 @@ def test_floats_and_rounded_measurements_are_gaussian(values):
     assert chosen("x", values) == "Gaussian"
 
 
+@pytest.mark.parametrize("k", [1, 2])
+@pytest.mark.parametrize("size", [1.5, 1e6], ids=["spread", "poisson"])
+@pytest.mark.filterwarnings("error")
+def test_the_skew_of_counts_is_not_taken_for_more_components(k, size):
+    rng = np.random.default_rng(0)
+    means = np.array([[4.5, 4.5], [25, 1]])[rng.integers(k, size=1500)]
+    model = Mixture(range(1, 4)).fit(rng.negative_binomial(size, size / (size + means)))
+    assert repr(model.families_) == "[NegativeBinomial([0, 1])]"
+    assert model.n_components_ == k
+
+
+def test_counts_are_told_by_their_weights_too():
+    assert chosen("x", ROW[:15], 0.7 ** ROW[:15] * 100) == "NegativeBinomial"
+    assert chosen("x", ROW[:15], 0.7 ** -ROW[:15] * 100) == "Gaussian"
+
+
 @pytest.mark.parametrize("weights", [None, ROW % 4 + 1.0])
 @pytest.mark.parametrize(
     ("name", "values"),
@@ -76,7 +92,7 @@ def test_identifiers_are_left_out(name, values, weights):
 
 def test_a_name_alone_makes_no_identifier():
     assert chosen("site_id", ROW % 4) == "Categorical"
-    assert chosen("acid", ROW**2) == "Gaussian"
+    assert chosen("acid", 5 + ROW**2) == "Gaussian"
     assert chosen("price index", ROW // 2) == "Gaussian"
 
 

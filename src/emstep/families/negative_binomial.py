@@ -18,7 +18,8 @@ from emstep.kernels.negative_binomial import log_densities
 class NegativeBinomial(NewtonFamily):
     """Independent counts that vary more than Poisson counts do.
 
-    The parameters are `mean` and `size`, both of shape (k, d). The variance is mean + mean² / size.
+    The parameters are `mean` and `size`, both of shape (k, d). The variance is
+    mean + mean² / size, so a component that is no more spread than a Poisson has a huge `size`.
 
     Args:
         columns: The columns. By default, all that no other family takes.
@@ -26,7 +27,6 @@ class NegativeBinomial(NewtonFamily):
     """
 
     is_continuous = False
-    unbounded = "its counts vary no more than Poisson counts do"
 
     def declare(self) -> dict[str, Space]:
         space = Space(Domain.POSITIVE, (len(self.columns),))
@@ -80,6 +80,10 @@ class NegativeBinomial(NewtonFamily):
         mean, size = self.blocks(params).T
         pull = stats.gradient[:, 0] * mean / (size + mean)
         return np.asarray(pull[:, None, None] * [[1, -1], [-1, 0]])
+
+    def cautions(self, params: Params, stats: Any, fixed: Params) -> list[str]:
+        """The limits are ordinary distributions: the Poisson, and a count that is always 0."""
+        return []
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, size = params["mean"][components], params["size"][components]
