@@ -12,6 +12,7 @@ from scipy import optimize, special, stats
 
 import emstep
 from emstep import DataError, FitWarning, Mixture
+from emstep.data.table import Table
 from emstep.families.normal.structures import CODES
 
 XY = ["x", "y"]
@@ -303,7 +304,15 @@ def with_gaps(name):
     return frame
 
 
-def direct_maximum(case, frame, fixed=()):
+def holding(case, held):
+    """Return the option `fixed` that holds each (key, index, value)."""
+    fixed = {key: np.full(case.build()[0][key].shape, np.nan) for key, _, _ in held}
+    for key, at, value in held:
+        fixed[key][at] = value
+    return fixed
+
+
+def direct_maximum(case, frame, fixed=(), start=0.0):
     """Maximise the SciPy likelihood, with each (key, index, value) of `fixed` as a constraint."""
 
     def violations(theta):
@@ -312,7 +321,7 @@ def direct_maximum(case, frame, fixed=()):
 
     found = optimize.minimize(
         lambda theta: -case.scores(case.build(theta)[0], frame).mean(),
-        np.zeros(case.build()[1]),
+        np.zeros(case.build()[1]) + start,
         method="SLSQP",
         bounds=[(-3, 3)] * case.build()[1],
         constraints={"type": "eq", "fun": violations} if fixed else (),
@@ -362,14 +371,42 @@ def test_fit_with_gaps_and_fixed_entries_is_the_direct_maximum(name):
     truth, count = case.build()
     held = [(f"{case.family.name}.{key}", at) for key, at in case.held]
     held = [(key, at, 1.1 * truth[key][at]) for key, at in held]
-    fixed = {key: np.full(truth[key].shape, np.nan) for key, _, _ in held}
-    for key, at, value in held:
-        fixed[key][at] = value
-    model = Mixture(2, case.family, fixed=fixed, verify=True).fit(frame)
+    model = Mixture(2, case.family, fixed=holding(case, held), verify=True).fit(frame)
     assert model.log_likelihood_ == pytest.approx(direct_maximum(case, frame, held), abs=2e-3)
     assert model.log_likelihood_ == pytest.approx(case.scores(model.params_, frame).sum())
     assert model.n_parameters_ == count - len(held)
     assert [model.params_[key][at] for key, at, _ in held] == pytest.approx([h[2] for h in held])
+
+
+def test_a_censored_weibull_fit_passes_a_lower_maximum():
+    """One event column censors both x and y here, though only x was cut. That misfit gives the
+    likelihood two maxima 2.6 apart, and an optimiser that starts from the truth finds the lower.
+    """
+    case, frame = CASES["censored weibull"], drawn("censored weibull")[0].copy()
+    rng = np.random.default_rng(2)
+    frame[XY] = frame[XY].mask(rng.random((len(frame), 2)) < 0.15)
+    limits = frame["x"].quantile(rng.uniform(0.4, 1, len(frame))).to_numpy()
+    frame = frame.assign(event=frame["x"] <= limits, x=frame["x"].clip(upper=limits))
+    held = [("weibull.scale", (0, 1), 9.9), ("weibull.shape", (1, 0), 4.4)]
+    model = Mixture(2, case.family, fixed=holding(case, held)).fit(frame)
+    assert model.log_likelihood_ == pytest.approx(case.scores(model.params_, frame).sum())
+    assert model.log_likelihood_ > direct_maximum(case, frame, held) + 2
+    starts = np.random.default_rng(0).normal(0, 0.7, (4, case.build()[1]))
+    best = max(direct_maximum(case, frame, held, start) for start in starts)
+    assert model.log_likelihood_ == pytest.approx(best, abs=2e-3)
+
+
+@pytest.mark.parametrize("family", [emstep.Weibull, emstep.LogNormal])
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_censoring_at_a_fixed_time_gives_scipys_fit(family, share):
+    law = stats.weibull_min if family is emstep.Weibull else stats.lognorm
+    times = law.rvs(1.4, scale=7, size=300, random_state=0)
+    is_cut = times > (end := np.quantile(times, share))
+    frame = pd.DataFrame({"t": np.minimum(times, end), "event": ~is_cut})
+    fit = law(*law.fit(stats.CensoredData.right_censored(frame["t"], is_cut), floc=0))
+    best = fit.logpdf(times[~is_cut]).sum() + is_cut.sum() * fit.logsf(end)
+    model = Mixture(1, family("t", "event")).fit(frame)
+    assert model.log_likelihood_ == pytest.approx(best, abs=1e-3)
 
 
 @every_case
@@ -416,7 +453,33 @@ def test_prior_shrinks_the_components_together_or_is_refused(name):
     assert shrunk.log_likelihood_ == pytest.approx(case.scores(shrunk.params_, frame).sum())
     assert shrunk.log_likelihood_ < plain.log_likelihood_
     key = list(plain.params_)[1]
+    if isinstance(case.family, emstep.Gaussian):  # By default its prior leaves the means free.
+        centre = {case.family.name: {"rows": 5, "mean": frame[XY].mean().to_numpy()}}
+        shrunk = Mixture(2, case.family, start=case.build()[0], prior=centre).fit(frame)
     assert np.ptp(shrunk.params_[key], axis=0).sum() < np.ptp(plain.params_[key], axis=0).sum()
+
+
+def test_a_t_with_light_tails_takes_the_normal_prior():
+    frame = drawn("VVV")[0][XY]
+    normal = Mixture(2, emstep.Gaussian(), prior=50).fit(frame).params_
+    t = Mixture(2, emstep.StudentT(), prior=50, fixed={"studentt.df": 1e7}).fit(frame).params_
+    np.testing.assert_allclose(t["studentt.covariance"], normal["gaussian.covariance"], rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["bernoulli", "gamma", "censored exponential", "lognormal", "gaussian regression"]
+)
+def test_gradient_is_that_of_q_away_from_the_e_step(name):
+    case, table, rng = CASES[name], Table(with_gaps(name)), np.random.default_rng(0)
+    family = case.family.bind(table)
+    params = {key.split(".")[1]: v for key, v in case.build()[0].items() if key != "weights"}
+    work = family.evaluate(family.read(table), prepared := family.prepare(params))[1]
+    stats = family.summarize(family.statistics(work, rng.random((2, table.n_rows))), prepared)
+    params = {key: value * rng.uniform(0.8, 1, value.shape) for key, value in params.items()}
+    for key, slope in family.gradient(params, stats).items():
+        way = 1e-6 * rng.normal(size=slope.shape)
+        up, down = (family.q(params | {key: params[key] + s * way}, stats) for s in (1, -1))
+        assert (up - down) / 2 == pytest.approx(np.vdot(slope, way), rel=1e-5)
 
 
 @most_cases
@@ -450,6 +513,13 @@ def test_multinomial_imputes_in_proportion_to_the_cells_that_are_there():
     model = Mixture(1, emstep.Multinomial()).fit([[5, 3, 2], [10, 6, 4], [5, 3, 2]])
     filled = model.impute(np.array([[np.nan, 6, 4], [np.nan] * 3, [1, np.nan, np.nan]]))
     np.testing.assert_allclose(filled, [[10, 6, 4], [5, 3, 2], [1, 0.6, 0.4]])
+
+
+def test_multinomial_draws_keep_the_totals_of_given_rows():
+    rows = np.array([[5, 3, 2], [100, 60, 40], [0, 0, 1]])
+    model = Mixture(1, emstep.Multinomial()).fit(rows)
+    assert model.sample(X=rows)[0].sum(1).tolist() == [10, 200, 1]
+    assert model.sample(2)[0].sum(1).tolist() == [10, 10]
 
 
 def quantiles(law, n):
@@ -562,6 +632,20 @@ def test_a_bad_cell_is_named(family, value):
     frame = pd.DataFrame({"x": [1, 1, value, 1], "y": 1}, index=list("pqrs"))
     with pytest.raises(DataError, match=f"Column 'x', row r holds '?{value}"):
         Mixture(1, family).fit(frame)
+
+
+def test_levels_give_the_categories_and_their_order(tmp_path):
+    frame = pd.DataFrame({"x": ["low", "high", "low", "low"], "y": [2, 0, 2, 0]})
+    family = emstep.Categorical(levels={"x": ["low", "mid", "high"]})
+    Mixture(1, family).fit(frame).save(tmp_path / "model.json")
+    model = emstep.load(tmp_path / "model.json")
+    assert model.families_[0].categories == [["low", "mid", "high"], [0, 2]]
+    np.testing.assert_allclose(model.params_["categorical.p"], [[[0.75, 0, 0.25], [0.5, 0.5, 0]]])
+    with pytest.raises(DataError, match="Column 'y', row 0 holds 2"):
+        Mixture(1, emstep.Categorical("y", levels=[0, 1])).fit(frame)
+    for levels in "low", [], ["low", "low"], ["low", None], {"low"}, {"z": [1]}:
+        with pytest.raises(ValueError, match="levels"):
+            Mixture(1, emstep.Categorical("x", levels=levels)).fit(frame)
 
 
 def test_categories_match_regardless_of_case_and_spaces_unless_in_doubt():

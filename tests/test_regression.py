@@ -17,6 +17,7 @@ from emstep import (
     NegativeBinomial,
     Poisson,
     Regression,
+    StudentT,
     Weibull,
 )
 from emstep.data.table import Table
@@ -195,6 +196,23 @@ def test_columns_are_independent(family):
     assert Mixture(2, family()).fit(data).log_likelihood_ == pytest.approx(apart, abs=2e-3)
 
 
+def test_a_row_with_no_response_needs_no_covariates():
+    whole = DATA.assign(g=np.where(DATA.z > 0, "up", "down"))
+    data = whole.assign(**{name: whole[name].where(whole.index > 4) for name in ("y", "x", "g")})
+    model = Mixture(2, Regression("y ~ x * g"))
+    without = model.fit(whole[5:]).log_likelihood_
+    assert model.fit(data).log_likelihood_ == pytest.approx(without, abs=2e-3)
+    assert model.predict_proba(data)[0] == pytest.approx(model.params_["weights"])
+    with pytest.raises(DataError, match="'x', row 0 is empty"):
+        model.impute(data)
+
+
+@pytest.mark.parametrize("family", [Regression("y ~ z", shared="z"), StudentT("y", True)])
+def test_unlike_components_cannot_share(family):
+    with pytest.raises(ValueError, match="cannot share"):
+        Mixture(components=[family, family]).fit(DATA)
+
+
 def test_a_group_draws_its_component_once():
     data = DATA.assign(unit=np.arange(len(DATA)) % 100)
     data["z"] = data.groupby("unit").z.transform("first")
@@ -311,8 +329,7 @@ def test_separation_ends_at_the_limit_and_is_told():
 
 def test_a_negative_binomial_reaches_its_poisson_limit():
     counts = np.random.default_rng(0).binomial(10, 0.5, 100_000)
-    with pytest.warns(FitWarning, match="size of 0, as when its counts vary no more"):
-        model = Mixture(1, NegativeBinomial()).fit(counts)
+    model = Mixture(1, NegativeBinomial()).fit(counts)
     limit = stats.poisson.logpmf(counts, counts.mean()).sum()
     assert limit - 1e-3 < model.log_likelihood_ < limit + 1e-6
 

@@ -284,6 +284,14 @@ def default_classes(n, d, **options):
     return Job(name, size(n, d, 3), fitting(Mixture(3, Bernoulli()), X), rivals, check=no_lower)
 
 
+def default_regression(law, n, starts=1):
+    frame, (family, arguments) = lines(law, n), regression(law)
+    call = f"stepFlexmix({arguments}, k = 3, nrep = {starts}, verbose = FALSE)"
+    name = f"default fit, {law} Regression" + f"; peer's nrep = {starts}" * (starts > 1)
+    ours, rivals = fitting(Mixture(3, family), frame), {"flexmix": peers.flexmix(frame, call)}
+    return Job(name, size(n, 4, 3), ours, rivals, check=no_lower)
+
+
 def choosing_classes(X, sizes):
     def theirs():
         return min(sizes, key=lambda k: peers.stepmix(k).fit(X).bic(X))
@@ -297,7 +305,7 @@ def default_fits():
     yield default_classes(100, 10, n_init=10)
     yield default_classes(10_000, 20)
     yield default_classes(10_000, 300)
-    job = default_classes(100_000, 10, abs_tol=1e-6)
+    job = default_classes(100_000, 10, abs_tol=1e-6)  # Its default takes many times as long.
     job.name += "; repeated rows"
     job.larger = lambda: default_classes(1_000_000, 10).ours
     yield job
@@ -308,11 +316,10 @@ def default_fits():
         name, ours = f"default fit, text and numbers in {library}", fitting(Mixture(3), table)
         yield Job(name, size(10_000, 8, 3), ours, rivals, check=no_lower)
 
-    for law, n in ("gaussian", 100), ("gaussian", 10_000), ("poisson", 10_000):
-        frame, (family, arguments) = lines(law, n), regression(law)
-        rivals = {"flexmix": peers.flexmix(frame, f"flexmix({arguments}, k = 3)")}
-        name, ours = f"default fit, {law} Regression", fitting(Mixture(3, family), frame)
-        yield Job(name, size(n, 4, 3), ours, rivals, check=no_lower)
+    yield default_regression("gaussian", 100)
+    yield default_regression("gaussian", 100, starts=10)
+    yield default_regression("gaussian", 10_000)
+    yield default_regression("poisson", 10_000)
 
     contest = choosing_classes(answers(2000, 20, 3)[0], range(1, 7))
     yield Job("choosing k, Bernoulli", size(2000, 20, "1 to 6"), *contest, check=equal)

@@ -60,7 +60,6 @@ class Bernoulli(Items):
         return np.asarray(stats + 1e-3 * stats.mean(0))
 
     def coordinates(self, rows: Array) -> Array:
-        """Standardise each column, as counts allow without a pass over floats."""
         places = self.places(rows).T
         ones, seen = places > 0, places >= 0
         shares = (ones.sum(1) / np.maximum(seen.sum(1), 1))[:, None]
@@ -70,8 +69,9 @@ class Bernoulli(Items):
         return np.asarray(points.T)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
-        return self.drawn_places(params, components, rng)
+        p = params["p"].take(components, 0)
+        return np.less(rng.random(p.shape), p, out=np.empty(p.shape, np.int64))
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> pd.DataFrame:
         """Return the likelier value."""
-        return pd.DataFrame(self.likeliest_places(params, rows, resp), dtype=np.float64)
+        return pd.DataFrame(np.round(resp.T @ params["p"]), copy=False)

@@ -14,6 +14,7 @@ from emstep.families.items import Items
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space
 from emstep.families.tallied import Tallied
+from emstep.kernels.lookup import draw_places, fill_likeliest
 
 MAX_CATEGORIES = 100_000
 MAX_PADDED = 10_000_000  # Entries of `p` for one component.
@@ -108,14 +109,17 @@ class Categorical(Tallied, Items):
         return np.asarray(np.sqrt(2) * np.vstack(marks).T)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> pd.DataFrame:
-        return self._values(self.drawn_places(params, components, rng))
+        limits, uniforms = params["p"].cumsum(2), rng.random((len(self.columns), len(components)))
+        return self._values(draw_places(limits / limits[:, :, -1:], components, uniforms))
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> pd.DataFrame:
         """Return the likeliest category."""
-        return self._values(self.likeliest_places(params, rows, resp))
+        places = self.places(rows).T
+        fill_likeliest(np.ascontiguousarray(params["p"]), np.ascontiguousarray(resp), places)
+        return self._values(places)
 
     def _values(self, places: Array) -> pd.DataFrame:
-        pairs = enumerate(zip(self.categories, places.T, strict=True))
+        pairs = enumerate(zip(self.categories, places, strict=True))
         columns = {a: pd.Index(known).take(chosen) for a, (known, chosen) in pairs}
         return pd.DataFrame(columns, copy=False)
 

@@ -74,6 +74,10 @@ class Exponential(ExponentialFamily):
         most = np.maximum(self._most, params["rate"])
         return {"rate": ratio(events, np.maximum(times, events / most), params["rate"])}
 
+    def gradient(self, params: Params, stats: Array) -> Params:
+        times, events = np.split(stats, 2, axis=1)
+        return {"rate": ratio(events, params["rate"], 0.0) - times}
+
     def scales(self, params: Params) -> Params:
         return {"rate": params["rate"] + 1e-300}
 

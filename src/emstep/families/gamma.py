@@ -65,6 +65,12 @@ class Gamma(ExponentialFamily):
         shape = np.where(seen, _shape_for(spread), params["shape"])
         return self.hold({"mean": mean, "shape": shape}, fixed)
 
+    def gradient(self, params: Params, stats: Array) -> Params:
+        (total, count, logs), mean, shape = np.split(stats, 3, 1), params["mean"], params["shape"]
+        excess = total / mean - count
+        by_shape = count * (np.log(shape / mean) - digamma(shape)) + logs - excess
+        return {"mean": shape * excess / mean, "shape": by_shape}
+
     def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
         shape = np.minimum(params["shape"], _MOST_SHAPE)
         return super().project(params | {"shape": shape}, anchor, fixed)

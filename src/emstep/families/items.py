@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from emstep.arrays import Array, Random
+from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.families.base import Family
 from emstep.families.part import Params
@@ -81,19 +81,6 @@ class Items(Family):
         counts = np.zeros((len(sums), *self._used.shape))
         counts[:, self._used] = sums
         return counts
-
-    def drawn_places(self, params: Params, components: Array, rng: Random) -> Array:
-        """Draw a row of places from each of `components`."""
-        limits = self.chances(params).cumsum(2)
-        places = np.empty((len(components), len(self.columns)), np.int64)
-        lookup.draw_places(limits / limits[:, :, -1:], components.astype(np.intp), rng, places)
-        return places
-
-    def likeliest_places(self, params: Params, rows: Array, resp: Array) -> Array:
-        """Return the rows' places, with the likeliest one where a cell is empty."""
-        chances, places = np.ascontiguousarray(self.chances(params)), self.places(rows)
-        lookup.fill_likeliest(chances, np.ascontiguousarray(resp), places)
-        return places
 
 
 def _layout(sizes: Array) -> Array:

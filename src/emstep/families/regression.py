@@ -91,6 +91,10 @@ class Regression(LeastSquares):
         return list(dict.fromkeys([*columns_of(self._terms), *trials, *super().inputs]))
 
     @property
+    def ties_components(self) -> bool:
+        return bool(self._shared)
+
+    @property
     def terms(self) -> list[str]:
         """The names of the coefficients, once fitted."""
         return [predictor.name for predictor in self._design.predictors]
@@ -129,7 +133,8 @@ class Regression(LeastSquares):
         coefficients, shared = params["coefficient"], self.spaces["coefficient"].shared
         if "coefficient" in fixed:
             coefficients = self._design.pivoted(coefficients, fixed["coefficient"])
-        coefficients = np.where(shared, coefficients[0], coefficients)
+        if self._shared:
+            coefficients = np.where(shared, coefficients[0], coefficients)
         return super().hold(params | {"coefficient": coefficients}, fixed)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:

@@ -12,6 +12,8 @@ _TINY = 1e-300
 
 
 class Domain(Enum):
+    """The values that a parameter may take. Each member's value is how a message describes it."""
+
     REAL = "finite"
     POSITIVE = "above 0"
     NON_NEGATIVE = "0 or more"
@@ -22,10 +24,13 @@ class Domain(Enum):
 
 @dataclass(frozen=True)
 class Space:
-    """One parameter array: its domain and its `shape` after the leading component axis.
+    """Where one parameter array may lie. A family declares one for each of its parameters.
 
-    `shared` marks entries that are equal in all components, and `used` those that are not padding.
-    Both broadcast against `shape`.
+    Attributes:
+        domain: The values that an entry may take.
+        shape: The array's shape after its leading axis of components.
+        shared: Marks the entries that are equal in all components. It broadcasts against `shape`.
+        used: Marks the entries that are not padding. It broadcasts against `shape`.
     """
 
     domain: Domain
@@ -35,11 +40,13 @@ class Space:
 
     def free(self, k: int, fixed: Array | None) -> Array:
         """Mark the entries that are estimated, each shared one once."""
-        free = np.broadcast_to(self.used, (k, *self.shape)).copy()
-        free[1:] &= np.logical_not(self.shared)
+        free = np.full((k, *self.shape), self.used)
+        if self.shared is not False:
+            free[1:] &= np.logical_not(self.shared)
         return free if fixed is None else free & np.isnan(fixed)
 
     def count(self, k: int, fixed: Array | None) -> int:
+        """Return the number of free parameters in k components."""
         free = self.free(k, fixed)
         return int(free.sum() - (free.any(-1).sum() if self.domain is Domain.SIMPLEX else 0))
 

@@ -68,6 +68,10 @@ class StudentT(Gaussian):
         super().__init__(columns, name=name)
         self.shared_df = shared_df
 
+    @property
+    def ties_components(self) -> bool:
+        return bool(self.shared_df)
+
     def declare(self) -> dict[str, Space]:
         return super().declare() | {"df": Space(Domain.POSITIVE, shared=bool(self.shared_df))}
 

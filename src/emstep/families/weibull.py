@@ -45,7 +45,7 @@ class Weibull(LogTimes):
         """A step that raised the shape by more than half would carry the scale past its mark."""
         value = self.blocks(params)
         high = value * [4, 1.5]
-        high[:, 1] = np.minimum(high[:, 1], self.each(self._floor, params) ** -0.5)
+        high[:, 1] = np.minimum(high[:, 1], self.each(self._floor, value) ** -0.5)
         return value / 4, np.minimum(high, 1e150)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from emstep.arrays import Array, Random
+from emstep.arrays import Array
 from emstep.kernels.compiler import ROWS, VECTOR, inner, leaf
 from emstep.kernels.lanes import NARROW, aligned, all_narrow, four_columns, load_narrow, store
 
@@ -169,29 +169,29 @@ def count_codes(codes: Array, layout: Array, weights: Array) -> Array:
 
 
 @leaf()
-def draw_places(limits: Array, components: Array, rng: Random, out: Array) -> None:
-    """Fill `out`, (n, d), with categories whose cumulative chances are `limits`, (k, d, most)."""
-    for i in range(len(out)):
-        j = _index(components[i])
-        for a in range(out.shape[1]):
-            uniform, place, count = rng.random(), 0, limits.shape[2]
+def draw_places(limits: Array, components: Array, uniforms: Array) -> Array:
+    """Turn `uniforms`, (d, n), into categories, by their cumulative chances, (k, d, most)."""
+    places = np.empty(uniforms.shape, np.intp)
+    for a in range(len(uniforms)):
+        for i in range(len(components)):
+            j, place, count = _index(components[i]), 0, limits.shape[2]
             while count > 1:  # A binary search with no branch to mispredict.
                 half = count // 2
-                place += half * (limits[j, a, _index(place + half - 1)] <= uniform)
+                place += half * (limits[j, a, _index(place + half - 1)] <= uniforms[a, i])
                 count -= half
-            out[i, a] = place
+            places[a, i] = place
+    return places
 
 
 @leaf()
 def fill_likeliest(chances: Array, resp: Array, places: Array) -> None:
-    """Replace each -1 in `places`, (n, d), with its likeliest category under `resp`, (k, n)."""
-    k, d, most = chances.shape
-    for i in range(len(places)):
-        for a in range(d):
+    """Replace each -1 in `places`, (d, n), with its likeliest category under `resp`, (k, n)."""
+    for a in range(len(places)):
+        for i in np.flatnonzero(places[a] < 0):
             best = -1.0
-            for place in range(most if places[i, a] < 0 else 0):
+            for place in range(chances.shape[2]):
                 chance = 0.0
-                for j in range(k):
+                for j in range(len(chances)):
                     chance += resp[j, i] * chances[j, a, place]
-                places[i, a] = place if chance > best else places[i, a]
+                places[a, i] = place if chance > best else places[a, i]
                 best = max(chance, best)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,10 @@ from emstep.families.linear.formula import Factor, Term, columns_of, name_of
 from emstep.families.spaces import Domain, checked
 from emstep.kernels.hashing import mix_into
 
+Marks: TypeAlias = Array | bool  # Of some rows, or of all.
+
 _MAX_COEFFICIENTS = 1000
+_NEEDED = "but this row needs a value for each covariate"
 _FUNCTIONS: dict[str, np.ufunc] = {"log": np.log, "sqrt": np.sqrt}
 
 
@@ -43,7 +46,7 @@ class Design:
     transform: Array = field(default_factory=lambda: np.eye(1))
 
     @staticmethod
-    def of(terms: list[Term], table: Table, counted: Array | slice = slice(None)) -> "Design":
+    def of(terms: list[Term], table: Table, counted: Marks = True) -> "Design":
         """Learn the levels and the coordinates. The `counted` rows must tell the terms apart."""
         levels = {
             str(factor): table.factorize(factor.column)[1]
@@ -52,7 +55,7 @@ class Design:
             if _is_categorical(factor, table)
         }
         design = Design(_predictors(terms, levels), levels)
-        values = _distinct(design._values(table).T[counted])
+        values = _distinct(design._values(table, counted).T[np.full(table.n_rows, counted)])
         centre = values.mean(0) * design.has_intercept
         centre[0] = 0
         is_single = any(table.column(name).dtype == np.float32 for name in columns_of(terms))
@@ -85,9 +88,10 @@ class Design:
     def has_intercept(self) -> bool:
         return not self.predictors[0].term
 
-    def read(self, table: Table) -> Array:
-        """Return z, of shape (predictors, n)."""
-        centred = self._values(table) - self.centre[:, None]
+    def read(self, table: Table, counted: Marks = True) -> Array:
+        """Return z, of shape (predictors, n). Only the `counted` rows need their covariates."""
+        centred = self._values(table, counted)
+        centred -= self.centre[:, None]
         return np.asarray(np.linalg.inv(self.root).T @ centred)
 
     def scales(self) -> Array:
@@ -106,9 +110,9 @@ class Design:
         moved[:, 0] += np.nan_to_num(coefficients - fixed) @ self.centre
         return moved
 
-    def _values(self, table: Table) -> Array:
+    def _values(self, table: Table, counted: Marks) -> Array:
         factors = {str(factor): factor for own in self.predictors for factor in own.term}
-        read = {name: self._factor(factor, table) for name, factor in factors.items()}
+        read = {name: self._factor(factor, table, counted) for name, factor in factors.items()}
         values = np.ones((self.size, table.n_rows))
         for row, predictor in zip(values, self.predictors, strict=True):
             for factor, level in zip(predictor.term, predictor.levels, strict=True):
@@ -118,17 +122,19 @@ class Design:
                 table.refuse(abs(row) > 1e150, [factor.column], reason)
         return values
 
-    def _factor(self, factor: Factor, table: Table) -> Array:
+    def _factor(self, factor: Factor, table: Table, counted: Marks) -> Array:
         """Return a factor's values, or the numbers of its levels."""
         names = [factor.column]
         if str(factor) in self.levels:
             codes, found = table.factorize(factor.column)
-            table.refuse(codes < 0, names, "but a covariate must have a value in every row")
+            table.refuse((codes < 0) & counted, names, _NEEDED)
             known = {level: number for number, level in enumerate(self.levels[str(factor)])}
-            codes = np.array([known.get(level, -1) for level in found])[codes]
+            codes = np.array([*(known.get(level, -1) for level in found), 0])[codes]
             table.refuse(codes < 0, names, "a category that the model was not fitted on")
             return np.asarray(codes)
-        values = table.numbers(names, gaps=False)[:, 0].astype(np.float64)
+        values = table.numbers(names)[:, 0].astype(np.float64)
+        table.refuse((empty := np.isnan(values)) & counted, names, _NEEDED)
+        values[empty] = 1
         with np.errstate(all="ignore"):
             values = _FUNCTIONS[factor.function](values) if factor.function else values
             powers: Array = values**factor.power

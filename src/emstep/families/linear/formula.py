@@ -19,7 +19,8 @@ _MAX_TERMS = 5000
 _OPERATOR = re.compile(r"\)\s*(?:\*\*|\^)\s*[23](?![\w.])|\*(?!\*)|[-+:/()\s]|[01](?![\w.])")
 _ALLOWED = (
     "A formula may hold column names (in `back quotes` if need be), the operators + - : * /, "
-    "powers such as x**2, C(x), log(x), sqrt(x), and 0 or 1 for the intercept"
+    "powers such as x**2, C(x), log(x), sqrt(x), and 0 or 1 for the intercept. For an "
+    "offset, hold a term's coefficient at 1 with the option fixed"
 )
 
 

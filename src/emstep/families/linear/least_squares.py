@@ -25,6 +25,8 @@ class Residuals:
     squares: Array  # (b,): r²
 
     def about(self, origin: Array) -> "Residuals":
+        if origin is self.origin:
+            return self
         shift = origin - self.origin
         cross = self.cross - (self.gram @ shift[:, :, None])[:, :, 0]
         squares = self.squares - np.vecdot(shift, self.cross + cross)
@@ -60,16 +62,16 @@ class LeastSquares(Predicted):
         """Fit the coefficients, and then the variances. Only shared terms tie one to the other."""
         if self.may_overshoot:
             return super().constrained_m_step(stats, params, fixed)
-        blocks, (origin, spread) = self.blocks(params), self.prepare(params)
+        origin, spread = self.lines_of(blocks := self.blocks(params))
         stats, (free, shared) = stats.about(origin), self.constraints(params, fixed)
         jacobian = self._design.transform / spread[:, None, None]
         gradient = stats.cross / spread[:, None]
         quadratic = Quadratic.of(gradient, stats.gram, jacobian, free[:, :-1], shared[:, :-1])
         blocks[:, :-1] += quadratic.step().reshape(origin.shape)
-        squares = stats.about(self.prepare(self.from_blocks(blocks)).coefficients).squares
+        squares = stats.about(self.lines_of(blocks).coefficients).squares
         squares = np.maximum(squares, 1e-14 * (stats.squares + stats.counts * spread**2))
         best = np.maximum(
-            ratio(squares, stats.counts, blocks[:, -1]), self.each(self._floor, params)
+            ratio(squares, stats.counts, blocks[:, -1]), self.each(self._floor, blocks)
         )
         blocks[:, -1] = np.where(free[:, -1], best, blocks[:, -1])
         return self.from_blocks(blocks)
@@ -77,6 +79,14 @@ class LeastSquares(Predicted):
     def q(self, params: Params, stats: Residuals) -> float:
         origin, spread = self.prepare(params)
         return float(-stats.counts @ np.log(spread) - stats.about(origin).squares @ spread**-2 / 2)
+
+    def gradient(self, params: Params, stats: Any) -> Params:
+        if not self.may_overshoot:
+            origin, spread = self.prepare(params)
+            stats = stats.about(origin)
+            slopes = [stats.cross / spread[:, None], stats.squares / spread**2 - stats.counts]
+            stats = Derivatives(np.column_stack(slopes), stats.gram, stats.counts)
+        return super().gradient(params, stats)
 
     def rounding(self, params: Params, stats: Any) -> float:
         if self.may_overshoot:

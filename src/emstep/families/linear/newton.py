@@ -54,12 +54,14 @@ class NewtonFamily(Family):
 
     def blocks(self, params: Params) -> Array:
         """Lay arrays that are shaped like the parameters out as (b, m)."""
-        b = len(next(iter(params.values()))) * len(self.columns)
-        return np.concatenate([params[key].reshape(b, -1) for key in self.spaces], 1)
+        arrays = [params[key] for key in self.spaces]
+        b = len(arrays[0]) * len(self.columns)
+        return np.concatenate([array.reshape(b, -1) for array in arrays], 1)
 
     def from_blocks(self, blocks: Array) -> Params:
         """Undo `blocks`. Every parameter but the first has one entry in a block."""
-        parts = np.split(blocks, range(1 - len(self.spaces), 0), 1)
+        m = blocks.shape[1] + 1 - len(self.spaces)
+        parts = blocks[:, :m], *blocks.T[m:]
         pairs = zip(self.spaces.items(), parts, strict=True)
         return {key: part.reshape(-1, *space.shape) for (key, space), part in pairs}
 
@@ -83,12 +85,10 @@ class NewtonFamily(Family):
 
     def constraints(self, params: Params, fixed: Params) -> tuple[Array, Array]:
         """Mark the entries that may move, and those that move as one, as blocks."""
-        free, shared = {}, {}
-        for key, space in self.spaces.items():
-            shared[key] = np.zeros(params[key].shape, bool) | space.shared
-            own = space.free(len(params[key]), fixed.get(key))
-            free[key] = np.where(space.shared, own[0], own)
-        return self.blocks(free), self.blocks(shared)
+        spaces = self.spaces.items()
+        shared = self.blocks({key: np.full(params[key].shape, own.shared) for key, own in spaces})
+        free = self.blocks({key: own.free(len(params[key]), fixed.get(key)) for key, own in spaces})
+        return free | (shared & free[0]), shared
 
     def gradient(self, params: Params, stats: Derivatives) -> Params:
         """Return dQ/dparams at the E-step's `params`. Each component has its own share of it."""

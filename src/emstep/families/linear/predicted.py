@@ -35,6 +35,11 @@ class Cells(NamedTuple):
     size: Array  # (d, n): the trials, or 1 unless the cell is censored.
     constant: Array  # (n,): what the log density adds, whatever the parameters.
 
+    @property
+    def counted(self) -> Array:
+        """Mark the rows that have a response."""
+        return np.asarray(self.seen.any(0))
+
 
 class Predicted(NewtonFamily):
     """The parameters are coefficients and, for a law with a scale, a variance.
@@ -42,7 +47,6 @@ class Predicted(NewtonFamily):
     The working coordinates are the orthonormal coefficients over the spread, and its logarithm.
     """
 
-    event: Hashable | None = None
     _terms: Sequence[Term] = ([],)  # An intercept alone.
 
     @property
@@ -81,7 +85,7 @@ class Predicted(NewtonFamily):
         for a in np.flatnonzero(~cells.size.any(1)):
             lack = "event" if self.event is not None else "trial" if cells.seen.any() else "value"
             raise DataError(f"Column {self.columns[a]!r} has no {lack} in any row to learn from.")
-        self._design = self.design_for(table, np.any(cells.seen, axis=0))
+        self._design = self.design_for(table, cells.counted)
         # Centring keeps a large offset of the response out of the sums.
         is_centred = self.has_scale and self._design.has_intercept
         self._origin = cells.response.sum(1) / cells.seen.sum(1) * is_centred
@@ -103,7 +107,7 @@ class Predicted(NewtonFamily):
         own.seen[:], own.size[:], own.constant[:] = cells[1:]
         np.subtract(cells.response, self._origin[:, None], out=own.response)
         own.response[:] *= cells.seen
-        predictors[:] = self._design.read(table)
+        predictors[:] = self._design.read(table, cells.counted)
         return block.T
 
     def width(self, k: int) -> int:
@@ -128,21 +132,23 @@ class Predicted(NewtonFamily):
         return np.hstack([standardise(np.where(cells.seen, residuals, np.nan).T), covariates])
 
     def prepare(self, params: Params) -> Lines:
-        blocks, p = self.to_linear(params), self._design.size
+        return self.lines_of(self.to_linear(params))
+
+    def lines_of(self, blocks: Array) -> Lines:
+        p = self._design.size
         coefficients = blocks[:, :p] @ self._design.transform.T
-        coefficients[:, 0] -= self.each(self._origin, params)
-        return Lines(
-            coefficients, np.sqrt(blocks[:, p]) if self.has_scale else np.ones(len(blocks))
-        )
+        coefficients[:, 0] -= self.each(self._origin, blocks)
+        spread = np.sqrt(blocks[:, p]) if self.has_scale else np.ones(len(blocks))
+        return Lines(coefficients, spread)
 
     def in_units(self, coefficients: Array) -> Array:
         """Turn one component's coefficients, as `Lines` has them, into the user's."""
         uncentred = coefficients + np.outer(self._origin, np.arange(self._design.size) == 0)
         return np.asarray(np.linalg.solve(self._design.transform, uncentred.T).T)
 
-    def each(self, values: Array, params: Params) -> Array:
+    def each(self, values: Array, blocks: Array) -> Array:
         """Repeat a value for each column, to give one for each block."""
-        return np.concatenate([values] * len(next(iter(params.values()))))
+        return values[None].repeat(len(blocks) // len(values), 0).ravel()
 
     def evaluate(self, rows: Array, prepared: Lines) -> tuple[Array, Any]:
         spread = prepared.spread.reshape(-1, len(self.columns))
@@ -180,7 +186,7 @@ class Predicted(NewtonFamily):
     def limits(self, params: Params) -> tuple[Array, Array]:
         low, high = super().limits(params)
         if self.has_scale:
-            low[:, -1] = np.maximum(low[:, -1], self.each(self._floor, params))
+            low[:, -1] = np.maximum(low[:, -1], self.each(self._floor, low))
         return low, high
 
     def scales(self, params: Params) -> Params:
@@ -189,7 +195,7 @@ class Predicted(NewtonFamily):
     def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
         near = super().project(params, anchor, {})
         if near and self.has_scale:
-            blocks, floor = self.to_linear(near), self.each(self._floor, params)
+            floor = self.each(self._floor, blocks := self.to_linear(near))
             if (blocks[:, -1] < floor * (1 - 1e-12)).any():
                 blocks[:, -1] = np.maximum(blocks[:, -1], floor)
                 near = self.from_linear(blocks)
@@ -202,7 +208,7 @@ class Predicted(NewtonFamily):
         variance = self.to_linear(params)[:, -1]
         # Neither a variance that the user chose nor that of a component with no events collapses.
         suspect = self.constraints(params, fixed)[0][:, -1] & (counts > 0.1)
-        if (marks := suspect & (variance <= self.each(self._floor, params) * (1 + 1e-6))).any():
+        if (marks := suspect & (variance <= self.each(self._floor, variance) * (1 + 1e-6))).any():
             return (
                 f"a component of {counts[marks].min():.3g} rows fits them exactly, where the "
                 "likelihood has no upper bound; its spread is held at the precision of the data"
@@ -237,7 +243,8 @@ class Predicted(NewtonFamily):
     def _least_variances(self, cells: Cells, table: Table) -> Array:
         """Return floors far below the gaps between values, which covariates may well predict."""
         centred = cells._replace(response=cells.response - self._origin[:, None])
-        coefficients, _, variance = self._least_squares(centred, self._design.read(table), 1.0)
+        predictors = self._design.read(table, cells.counted)
+        coefficients, _, variance = self._least_squares(centred, predictors, 1.0)
         reach = abs(self.in_units(coefficients)) @ abs(self._design.transform).sum(0)
         reach += abs(cells.response).max(1)
         rounding = Floor.of(np.where(cells.seen, cells.response, np.nan).T, correlated=False)
