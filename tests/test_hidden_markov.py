@@ -439,6 +439,27 @@ def plain_recursions(params, x):
     return np.diff(totals, prepend=0), smoothed, np.exp(pairs).sum(0), best.max()
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_random_chains_and_lengths_match_plain_recursions(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    k, lengths = rng.integers(1, 11), rng.choice([1, 2, 7, 62, 63, 190], 5)
+    monkeypatch.setattr(MarkovModel, "_tile_size", rng.choice([8, 61, 126, 1000]))
+    chances = rng.random((k + 1, k)) * (rng.random((k + 1, k)) > seed % 2 / 2) + np.eye(k + 1, k)
+    chances[-1, 0] += 0.1
+    chances /= chances.sum(1, keepdims=True)
+    params = normal_chain(chances[:-1], rng.choice([0.3, 3, 30]) * np.arange(k), 1, chances[-1])
+    x = rng.choice(params["gaussian.mean"], sum(lengths)) + rng.normal(size=(sum(lengths), 1))
+    each = [plain_recursions(params, part) for part in np.split(x, lengths.cumsum()[:-1])]
+    scores, smoothed, moves, _ = zip(*each, strict=True)
+    model = held_at(params, x, lengths=lengths)
+    found = model._model.e_step(model._outcome.params, model._observations(x, lengths=lengths))[1]
+    np.testing.assert_allclose(model.score_samples(x, lengths=lengths), np.hstack(scores), 0, 1e-7)
+    np.testing.assert_allclose(
+        model.predict_proba(x, lengths=lengths), np.vstack(smoothed), 0, 1e-7
+    )
+    np.testing.assert_allclose(found[-2], sum(moves), 1e-7, 1e-7)
+
+
 LONG = {
     "forgets": normal_chain(MIXED, [0, 2, 4]),
     "forgets slowly": normal_chain(sticky(2, 0.97), [0, 0.3]),

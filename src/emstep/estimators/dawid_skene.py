@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from emstep.arrays import Array
 from emstep.data.table import Table
@@ -218,7 +218,7 @@ class DawidSkene(Estimator):
         self.n_components_ = task.size
         if self.start or self.fixed or task.model.slots[0].prior is not None:
             return outcome
-        order = linear_sum_assignment(outcome.stats[0].sum(1).T, maximize=True)[1]
+        order = scipy.optimize.linear_sum_assignment(outcome.stats[0].sum(1).T, maximize=True)[1]
         return replace(outcome, params=task.model.reorder(outcome.params, order))
 
     def _read(self, X: Any) -> tuple[Table, Array]:

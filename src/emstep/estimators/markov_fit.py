@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sized
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from emstep.arrays import Array
 from emstep.data.table import Table
@@ -64,7 +64,7 @@ class MarkovFit(FamilyFit):
         design = self._design
         slots = _free(design.slots(k)[0], k).slots
         allowed = MarkovModel(layout.constrain(slots, self.fixed, None, list), k).allowed()[1]
-        is_one_way = connected_components(allowed, connection="strong")[0] > 1
+        is_one_way = not allowed.all() and _has_no_way_back(allowed)
 
         def read(piece: Piece) -> Rows:
             assert piece.timeline is not None
@@ -106,6 +106,10 @@ def refuse_lengths(X: Any, y: Any) -> None:
             "The second argument is y, which is ignored. Give the lengths of the sequences as "
             "lengths=..., or their column as sequence=... instead."
         )
+
+
+def _has_no_way_back(allowed: Array) -> bool:
+    return bool(scipy.sparse.csgraph.connected_components(allowed, connection="strong")[0] > 1)
 
 
 def _free(slots: list[Slot], k: int) -> MarkovModel:

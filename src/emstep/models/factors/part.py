@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
@@ -199,7 +199,7 @@ class Factors(Part):
             return params
         bounds = [(low, None) for low in ((lowest - start) / units)[free]]
         options: Any = {"maxiter": _INNER_STEPS, "ftol": 0, "gtol": 1e-9}
-        found = minimize(
+        found = scipy.optimize.minimize(
             loss, 0 * start[free], method="L-BFGS-B", jac=True, bounds=bounds, options=options
         )
         return self.hold(moved(found.x), fixed) if loss(found.x)[0] < 0 else params

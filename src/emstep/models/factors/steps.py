@@ -1,7 +1,7 @@
 """Ways to raise a factor model's likelihood for a covariance given as root @ root.T."""
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
@@ -128,5 +128,6 @@ def _bounded_step(slope: Array, curvature: Array) -> Array:
     root, target = (axes * lengths).T, -(slope / units) @ axes / lengths
     step = axes @ (target / lengths) / units
     if step.min() < -1:
-        step = nnls(root, target + root @ units, maxiter=50 * len(units))[0] / units - 1
+        above = scipy.optimize.nnls(root, target + root @ units, maxiter=50 * len(units))[0]
+        step = above / units - 1
     return np.asarray(step)

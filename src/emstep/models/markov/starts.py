@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import combinations, cycle
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+import scipy
 
 from emstep.arrays import Array, Random
 from emstep.families.proportions import Proportions
@@ -98,7 +98,7 @@ class StepMixture(MixtureModel):
         while best > before:
             before = best
             for a, b in combinations(range(self.k), 2):
-                if (value := fit(other := swapped(order, a, b))) > best:
+                if (value := fit(other := _swapped(order, a, b))) > best:
                     best, order = value, other
         return order
 
@@ -145,14 +145,14 @@ class MarkovProposer(MixtureProposer):
             if turn % 4 == 2:
                 yield self._with_random_chain(params, rng, persistent=rng.random() < 0.3)
             if turn % 2 and any(slot.fixed for slot in markov.slots):
-                other = markov.reorder(params, swapped(np.arange(k), *rng.choice(k, 2, False)))
+                other = markov.reorder(params, _swapped(np.arange(k), *rng.choice(k, 2, False)))
                 yield self.model.with_chain(other[:-2], other[-1]["transition"] + 0.01, np.ones(k))
 
     def _seeded_in_time(self, params: AllParams, rng: Random) -> AllParams | None:
         """Move the least needed state to the worst-fitted stretch, where no one step stands out."""
         resp, scores = normalised(self.model.log_joint(params, self.rows))
         width = int(4 * max(len(scores) / 40, 1) ** rng.random())
-        centre = uniform_filter1d(np.maximum(scores, -1e6), width).argmin()
+        centre = _moving_mean(np.maximum(scores, -1e6), width).argmin()
         stretch = slice(max(centre - width // 2, 0), centre + width // 2 + 1)
         spare = self.by_need(resp)[0]
         resp[:, stretch] = resp[spare] = 0
@@ -185,8 +185,8 @@ class MarkovProposer(MixtureProposer):
         longest = np.diff(bounds_of(self.model.sequences)).max()
         width = int(3 * max(min(longest / 12, 30), 1) ** rng.random())
         points = self.cloud.points
-        levels = uniform_filter1d(points, width)
-        spreads = uniform_filter1d(abs(points - levels), width)
+        levels = _moving_mean(points, width)
+        spreads = _moving_mean(abs(points - levels), width)
         return Cloud(np.vstack([levels, spreads]), self.cloud.weights)
 
     @cached_property
@@ -214,7 +214,11 @@ def _change_points(points: Array, places: Array, k: int) -> Array:
     return np.asarray(np.sort(cuts[1:]) / _BINS)
 
 
-def swapped(order: Array, a: int, b: int) -> Array:
+def _moving_mean(values: Array, width: int) -> Array:
+    return np.asarray(scipy.ndimage.uniform_filter1d(values, width))
+
+
+def _swapped(order: Array, a: int, b: int) -> Array:
     other = order.copy()
     other[[a, b]] = order[[b, a]]
     return other
