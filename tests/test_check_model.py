@@ -1,8 +1,10 @@
 """Own models: `check_model` on right and wrong ones, and the standard errors of `em`."""
 
 import pickle
+from collections import UserDict
 from dataclasses import dataclass
 from math import log
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -453,3 +455,44 @@ def test_a_bug_in_a_new_family_is_found():
 
     with pytest.raises(AscentError, match=r"M-step.*offbyone\.rate"):
         check_model(emstep.Mixture(2, OffByOne("count")), simulated_table())
+
+
+class Boxed:
+    """`Normals`, with the parameters held in something other than a dict."""
+
+    def __init__(self, box, unbox):
+        self.box, self.unbox = box, unbox
+
+    def e_step(self, p, x):
+        return Normals().e_step(self.unbox(p), x)
+
+    def m_step(self, stats, p):
+        return self.box(Normals().m_step(stats, self.unbox(p)))
+
+    def q(self, p, stats):
+        return Normals().q(self.unbox(p), stats)
+
+
+BOXES = {
+    "namespace": Boxed(lambda p: SimpleNamespace(**p), vars),
+    "frame": Boxed(pd.DataFrame, lambda p: {key: p[key].to_numpy() for key in p}),
+    "series": Boxed(
+        lambda p: pd.Series({f"{key}{j}": p[key][j] for key in p for j in (0, 1)}),
+        lambda p: {key: p[[f"{key}0", f"{key}1"]].to_numpy() for key in START},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BOXES)
+def test_other_containers_get_acceleration_and_errors(name):
+    model, plain = BOXES[name], em(Normals(), X, START)
+    fit = em(model, X, model.box(dict(reversed(START.items()))))
+    assert fit.n_passes <= plain.n_passes + 2 < em(Normals(), X, START, accelerate=False).n_passes
+    for key, errors in model.unbox(fit.std_errors()).items():
+        np.testing.assert_allclose(errors, plain.std_errors()[key], rtol=1e-4)
+
+
+def test_a_container_that_hides_its_numbers_is_reported():
+    model = Boxed(UserDict, dict)
+    with pytest.warns(emstep.FitWarning, match="inside UserDict"):
+        em(model, X, UserDict(START))

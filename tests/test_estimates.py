@@ -12,7 +12,8 @@ from scipy.special import expit
 import emstep
 from emstep import Bernoulli, Categorical, DataError, FitWarning, Gaussian, Mixture, Poisson
 from emstep.executors.threads import Workers
-from emstep.inference.bootstrap import matched, problem_of
+from emstep.inference.bootstrap import matched
+from emstep.inference.sample import problem_of
 
 FAITHFUL = pd.read_csv(Path(__file__).parents[1] / "examples/faithful.csv")[
     ["eruptions", "waiting"]
@@ -312,3 +313,74 @@ def test_a_fit_that_stopped_early_is_reported():
 def test_bad_options(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         Mixture(1, Gaussian()).fit(X).estimates(**option)
+
+
+def test_a_seen_probability_gets_wilsons_interval():
+    table = Mixture(1, Bernoulli()).fit(np.arange(40)[:, None] < 3).estimates()
+    wanted = stats.binomtest(3, 40).proportion_ci(method="wilson")
+    np.testing.assert_allclose(table.loc[1, ["lower", "upper"]].astype(float), wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("family", "rank"), [(Bernoulli, 60), (Poisson, 150)])
+def test_an_interval_near_a_bound_is_close_to_the_profile_likelihoods(family, rank):
+    """The other component explains all but a trace of the events, which is hardly known."""
+    z = np.arange(600) < 200
+    x = np.column_stack([stats.norm.ppf(np.arange(0.5, 600) * 37 % 200 / 200) + 2.0 * z, z])
+    x[:, 1] *= np.arange(600) % 2
+    x[np.argsort(x[:, 0] + 9 * z)[rank], 1] = 1
+    families = [Gaussian(0, "tied"), family(1)]
+    model = Mixture(2, families, tol=1e-9).fit(x)
+    row = model.estimates().query("component == 0 and column == '1'").iloc[0]
+    assert row["estimate"] < row["std_error"]
+    key = f"{family(1).name}.{row['parameter']}"
+    held = Mixture(2, families, fixed={key: [row["upper"], np.nan]}, start=model.params_).fit(x)
+    assert 1 < model.log_likelihood_ - held.log_likelihood_ < 4  # The exact limit loses 1.92.
+
+
+def test_many_components_that_overlap_only_their_neighbours():
+    rng = np.random.default_rng(11)
+    means = 4.0 * np.arange(12)
+    x = rng.normal(means.repeat(60))
+    start, fixed = {"gaussian.mean": means}, {"gaussian.covariance": 1.0}
+    model = Mixture(12, Gaussian(), start=start, fixed=fixed, tol=1e-9).fit(x)
+    table = model.estimates().query("note == ''")[1:]
+
+    def each(t):
+        weights = np.append(1 - sum(t[:11]), t[:11])
+        return np.log(np.exp(-((x[:, None] - t[11:]) ** 2) / 2) @ weights)
+
+    at = table["estimate"].to_numpy()
+    covariance = covariance_from(lambda t: each(t).sum(), at)
+    np.testing.assert_allclose(table["std_error"], covariance.diagonal() ** 0.5, rtol=1e-4)
+    scores = np.array([each(at + step) - each(at - step) for step in 1e-6 * np.eye(23)]) / 2e-6
+    wanted = (covariance @ np.cov(scores) @ covariance).diagonal() * len(x)
+    sandwich = model.estimates(method="sandwich").loc[table.index]
+    np.testing.assert_allclose(sandwich["std_error"], wanted**0.5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_components_far_apart_have_the_errors_of_separate_fits(gaps):
+    """No row's component is in doubt, but its empty cells still hide information."""
+    x = np.where(np.random.default_rng(12).random(X.shape) < [0, gaps], np.nan, X)
+    both = Mixture(2, Gaussian(), tol=1e-9).fit(np.vstack([x, x[:200] + 1e3])).estimates()
+    alone = Mixture(1, Gaussian(), tol=1e-9).fit(x).estimates()
+    np.testing.assert_allclose(both["std_error"][2:7], alone["std_error"][1:], rtol=1e-4)
+
+
+def test_a_tied_covariance_of_many_components_is_one_set_of_parameters():
+    rng = np.random.default_rng(13)
+    means = 100 * rng.normal(size=(40, 12))
+    model = Mixture(40, Gaussian(covariance="tied"), start={"gaussian.mean": means})
+    table = rows(model.fit(rng.normal(means.repeat(20, 0))).estimates(), "variance")
+    np.testing.assert_allclose(table["std_error"], table["estimate"] * (2 / 800) ** 0.5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("covariance", "d", "limit"), [("full", 80, "5,000"), ("VEV", 20, "250"), ("EVE", 30, "250")]
+)
+def test_too_many_parameters_are_refused_before_any_pass(covariance, d, limit):
+    x = np.random.default_rng(14).normal(size=(400, d)) + 9 * Z[:400, None]
+    model = Mixture(2, Gaussian(covariance=covariance), n_init=1).fit(x)
+    with pytest.raises(ValueError, match=f"at most {limit}"):
+        model.estimates(x[:1])
+    assert "no standard errors" in model.summary()

@@ -25,7 +25,8 @@ from emstep import (
     Regression,
 )
 from emstep.estimators import replicates
-from emstep.inference import likelihood_ratio
+from emstep.estimators.evidence import Evidence
+from emstep.inference.classes import likelihood_ratio
 
 ITEMS = list("abcde")
 
@@ -48,8 +49,8 @@ def fit(data, k=2, family=Bernoulli, options=None, **arguments):
 
 
 def simulator(model):
-    table, units = model._own(None, {})
-    return replicates.Simulator(model._design, model._model, model._outcome.params, table, units)
+    drawn = replicates.Replicates(model, Evidence(model, None, {}), "A test")
+    return drawn.simulator(model._outcome.params)
 
 
 @pytest.fixture(scope="module")
@@ -265,7 +266,7 @@ def test_errors_are_the_jackknifes_over_all_three_steps(what, method, assignment
     if assignment == "proportional":
         resp = model.predict_proba(data)
         monkeypatch.setattr(
-            "emstep.inference.classification.Classification.assignments", lambda *_: resp
+            "emstep.inference.classes.classification.Classification.assignments", lambda *_: resp
         )
 
     def influence(row):

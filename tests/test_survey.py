@@ -66,7 +66,7 @@ def test_groups_are_the_units(data):
 def test_the_scale_of_the_weights_changes_neither_k_nor_the_errors(data):
     scaled = data.assign(w=1e4 * data["w"])
     one, other = (Mixture(range(1, 6), Gaussian("y")).fit(d, **DESIGN) for d in (data, scaled))
-    assert one.n_components_ == other.n_components_ < 5  # Repeats would buy all five.
+    assert one.n_components_ == other.n_components_ == 2
     pd.testing.assert_frame_equal(one.estimates(), other.estimates(), rtol=1e-4)
 
 
@@ -91,3 +91,22 @@ def test_an_unpickled_model_asks_for_its_design(data):
     with pytest.raises(ValueError, match="cluster"):
         bare.estimates(data)
     pd.testing.assert_frame_equal(bare.estimates(data, cluster=clusters), model.estimates())
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_the_criterion_allows_for_the_design_effect(data, copies):
+    """Copies within a cluster multiply the log-likelihood, but are no further evidence."""
+    model = Mixture(range(1, 5), Gaussian("y")).fit(pd.concat([data] * copies), **DESIGN)
+    assert model.n_components_ == 2
+    table = model.selection_
+    effect, n = table["design_effect"], 480 * copies
+    penalty = table["n_parameters"] * effect * np.log(n / effect)
+    np.testing.assert_allclose(table["bic"], penalty - 2 * table["log_likelihood"])
+
+
+def test_the_design_effect_of_a_mean_is_the_ratio_of_its_variances(data):
+    fixed = {"gaussian.covariance": 1.0}
+    model = Mixture(1, Gaussian("x"), fixed=fixed).fit(data, **DESIGN)
+    variance = np.cov(data["x"], aweights=data["w"], ddof=0) / (len(data) - 1)
+    wanted = error_of_mean(data, data["village"]) ** 2 / variance
+    assert model._design_effect(model._model, model._outcome) == pytest.approx(wanted, rel=1e-4)

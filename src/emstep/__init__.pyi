@@ -3,6 +3,7 @@ from .engine.run import Status as Status
 from .errors import AscentError as AscentError
 from .errors import DataError as DataError
 from .errors import FitWarning as FitWarning
+from .estimators.checking import check_model as check_model
 from .estimators.dawid_skene import DawidSkene as DawidSkene
 from .estimators.factor_analysis import FactorAnalysis as FactorAnalysis
 from .estimators.gaussian_mixture import GaussianMixture as GaussianMixture
@@ -30,6 +31,5 @@ from .families.spaces import Space as Space
 from .families.student_t import StudentT as StudentT
 from .families.uniform import Uniform as Uniform
 from .families.weibull import Weibull as Weibull
-from .inference.check import check_model as check_model
 
 __version__: str

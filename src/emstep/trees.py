@@ -1,9 +1,14 @@
-"""Arithmetic on nested values: floats, arrays, and tuples, lists, dicts and dataclasses of them."""
+"""Arithmetic on nested values.
+
+Leaves are floats, arrays, and pandas Series and DataFrames. Tuples, lists, dicts, dataclasses and
+namespaces hold them.
+"""
 
 import copy
 import dataclasses
 import operator
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,13 +25,27 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     if isinstance(tree, (tuple, list)):
         items = [tree_map(function, *leaves) for leaves in zip(tree, *others, strict=True)]
         return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    if dataclasses.is_dataclass(tree) and not hasattr(tree, "__add__"):
+    if names := attributes_of(tree):
         result = copy.copy(tree)
-        for field in dataclasses.fields(tree):
-            leaves = [getattr(node, field.name) for node in (tree, *others)]
-            object.__setattr__(result, field.name, tree_map(function, *leaves))
+        for name in names:
+            leaves = [getattr(node, name) for node in (tree, *others)]
+            object.__setattr__(result, name, tree_map(function, *leaves))
         return result
     return None if tree is None else function(tree, *others)
+
+
+def attributes_of(tree: Any) -> list[str]:
+    """Return the names of the branches of a dataclass or a namespace, and none for a leaf."""
+    if isinstance(tree, SimpleNamespace):
+        return list(vars(tree))
+    if hasattr(tree, "__add__") or not dataclasses.is_dataclass(tree):
+        return []
+    return [field.name for field in dataclasses.fields(tree)]
+
+
+def is_labelled(leaf: Any) -> bool:
+    """Say whether this is a Series or a DataFrame, without importing pandas."""
+    return hasattr(leaf, "reindex_like")
 
 
 def add(left: Any, right: Any) -> Any:
@@ -44,12 +63,18 @@ def _collect(like: Any, tree: Any, leaves: list[Any]) -> None:
     # Small fits flatten on every step, so the common containers are walked without rebuilding.
     if type(like) is dict or type(like) is list:
         for key in like if type(like) is dict else range(len(like)):
-            if _is_float(like[key]):
+            if type(like[key]) is np.ndarray and like[key].dtype.kind == "f":
                 leaves.append(tree[key])
             else:
                 _collect(like[key], tree[key], leaves)
-    else:
-        tree_map(lambda model, leaf: leaves.append(leaf) if _is_float(model) else None, like, tree)
+        return
+
+    def keep(model: Any, leaf: Any) -> None:
+        if _is_float(model):
+            is_matched = is_labelled(leaf) and is_labelled(model)
+            leaves.append(leaf.reindex_like(model) if is_matched else leaf)
+
+    tree_map(keep, like, tree)
 
 
 def unflatten(vector: Array, like: Any) -> Any:
@@ -60,11 +85,12 @@ def unflatten(vector: Array, like: Any) -> Any:
         nonlocal end
         if not _is_float(leaf):
             return leaf
-        if not isinstance(leaf, np.ndarray):
+        if isinstance(leaf, (float, np.floating)):
             end += 1
             return vector[end - 1]
         end += leaf.size
-        return vector[end - leaf.size : end].reshape(leaf.shape)
+        values = vector[end - leaf.size : end].reshape(leaf.shape)
+        return type(leaf)(values, *leaf.axes) if is_labelled(leaf) else values
 
     return tree_map(cut, like)
 
@@ -72,4 +98,6 @@ def unflatten(vector: Array, like: Any) -> Any:
 def _is_float(leaf: Any) -> bool:
     if isinstance(leaf, np.ndarray):
         return bool(leaf.dtype.kind == "f")
+    if is_labelled(leaf):
+        return _is_float(leaf.to_numpy())
     return isinstance(leaf, (float, np.floating))

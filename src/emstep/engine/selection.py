@@ -46,9 +46,13 @@ class Selection:
         self._unearned: dict[int, float | None] = {}  # Of L; None if a flaw explains it all.
         self._entropies: dict[int, tuple[Any, float]] = {}  # With the parameters that each is of.
         self.scores: dict[int, dict[str, float]] = {}
+        self.effect = 1.0  # A survey's n units tell as much as n / effect of a simple sample.
 
-    def run(self, n_init: int | None) -> None:
-        """Fit the candidates, which come in order of size. `n_init` is None for a full search."""
+    def run(self, n_init: int | None, design_effect: Callable[[Any, Outcome], float]) -> None:
+        """Fit the candidates, which come in order of size. `n_init` is None for a full search.
+
+        `design_effect` gives that of a survey at a model's fit. All share the largest at a winner.
+        """
         everyone = range(len(self.tasks))
         if n_init:
             for search in self.searches:
@@ -57,8 +61,16 @@ class Selection:
             self._first_starts()
         for index in everyone:
             self._finish(index)
-        if not n_init:
-            self._refine()
+        while self.scores:
+            if not n_init:
+                self._refine()
+            best = self.ranking[0]
+            effect = design_effect(self.tasks[best].whole.model, self.outcomes[best])
+            if not effect > 1.01 * self.effect:
+                return
+            self.effect = effect
+            for index in self.scores:
+                self._score(index)
 
     def conclude(self, interrupted: bool) -> None:
         """Score whatever each candidate has reached."""
@@ -75,6 +87,7 @@ class Selection:
             "n_parameters": self.tasks[index].n_parameters + self.extra[1],
             **self.scores[index],
             "icl": self._icl(index),
+            **({"design_effect": self.effect} if self.effect > 1 else {}),
             "status": "outrun" if is_outrun else str(outcome.status),
             "chosen": index == self.ranking[0],
         }
@@ -150,8 +163,11 @@ class Selection:
         if not (outcome := self.searches[index].outcome(interrupted)):
             return
         deviance = -2 * (outcome.log_likelihood + self.extra[0])
-        count = self.tasks[index].n_parameters + self.extra[1]
-        self.scores[index] = {name: deviance + count * of(self.n) for name, of in PENALTIES.items()}
+        count, n = (
+            (self.tasks[index].n_parameters + self.extra[1]) * self.effect,
+            self.n / self.effect,
+        )
+        self.scores[index] = {name: deviance + count * of(n) for name, of in PENALTIES.items()}
         self._unearned[index] = self.searches[index].unearned if outcome.flaw else 0.0
         self.outcomes[index] = outcome
 

@@ -210,7 +210,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         try:
             with self._progress() as meter.listener, journal_at(self.checkpoint) as meter.journal:
                 if len(tasks) > 1:
-                    selection.run(n_starts)
+                    selection.run(n_starts, self._design_effect)
                 else:
                     _search(selection.searches[0], starts, n_starts)
         except (KeyboardInterrupt, SystemError) as error:

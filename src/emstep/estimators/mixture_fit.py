@@ -29,7 +29,7 @@ class MixtureFit(FamilyFit):
 
     def _admit(self, feed: Feed, sizes: list[int], is_guided: bool) -> list[int]:
         units = feed.digest.units
-        self._is_survey, self.labels_ = units.is_survey, units.label_names
+        self.labels_ = units.label_names
         return self._possible(sizes, max(feed.tally), units)
 
     @staticmethod

@@ -1,7 +1,6 @@
 """`em`: the engine for a model that a user wrote."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,10 +13,10 @@ from emstep.engine.problem import Meter, Model, Problem
 from emstep.engine.race import Race
 from emstep.engine.run import Settings, Status
 from emstep.engine.saddle import gain_from_breaking_ties
-from emstep.errors import FitWarning
+from emstep.errors import warn
 from emstep.executors.choice import executor_for, is_on_dask
 from emstep.executors.threads import Workers
-from emstep.inference.own import as_floats, entry_names
+from emstep.inference.own import as_floats, entry_names, opaque_kinds
 from emstep.trees import flatten, tree_map, unflatten
 
 if TYPE_CHECKING:
@@ -29,7 +28,14 @@ if TYPE_CHECKING:
 
 @dataclass(repr=False, eq=False)
 class Fit:
-    """The result of `em`. `log_likelihood` is that of `params`, without any prior."""
+    """The result of [`em`][emstep.em]. Its pickle holds neither the model nor the data.
+
+    Attributes:
+        params: The estimates, in the form that the M-step gives them.
+        log_likelihood: That of `params`, without any prior.
+        status: "converged", "max_iter" or "degenerate".
+        n_passes: The number of E-steps over the data, all starts included.
+    """
 
     params: Any
     log_likelihood: float
@@ -50,7 +56,7 @@ class Fit:
         """
         blank = tree_map(lambda leaf: leaf if len(flatten(leaf, leaf)) else None, self.params)
         errors = unflatten(self._uncertainty[0].copy(), blank)
-        return tree_map(lambda leaf: leaf if isinstance(leaf, np.ndarray) else float(leaf), errors)
+        return tree_map(lambda leaf: float(leaf) if isinstance(leaf, np.floating) else leaf, errors)
 
     def identifiability(self) -> "Identifiability":
         """Return the rank of the information, and what the data leaves free."""
@@ -61,11 +67,13 @@ class Fit:
         # These bring SciPy in, which a fit does not need.
         from emstep.inference.identifiability import Identifiability
         from emstep.inference.information import Information
-        from emstep.inference.summit import Summit
+        from emstep.inference.limits import require_measurable
+        from emstep.inference.local.summit import Summit
 
         if not self._source:
             raise ValueError("A pickled Fit has no data. Call std_errors() before pickling it.")
         model, chunks, n_jobs = self._source
+        require_measurable(model, self.params)
         with Workers(n_jobs) as workers:
             problem = Problem(model, executor_for(chunks, workers), Meter())
             summit = Summit.above(problem, self.params, self.log_likelihood)
@@ -73,8 +81,8 @@ class Fit:
             names, has_prior = entry_names(model, self.params), hasattr(model, "log_prior")
             verdict = Identifiability.of(information, names, summit.n_lines, has_prior=has_prior)
         if summit.complaint:
-            warnings.warn(summit.complaint, FitWarning, stacklevel=4)
-        return information.errors(), verdict
+            warn(summit.complaint)
+        return information.errors, verdict
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the user's rows out of a pickle."""
@@ -105,7 +113,8 @@ def em(
     Args:
         model: Has `e_step(params, data)` and `m_step(stats, params)`.
         data: Passed to `e_step` as it is; a Dask collection, a partition at a time.
-        start: A float, an array, or a tuple, dict or dataclass of them.
+        start: A float, an array, a Series or a DataFrame, or a tuple, list, dict, dataclass or
+            `SimpleNamespace` of them.
         starts: In place of `start`, several; the best result is returned.
         chunks: In place of `data`, parts of it whose statistics add up. Threads share them,
             or Dask if they are delayed objects or futures.
@@ -114,6 +123,9 @@ def em(
         max_iter: The most steps of one run.
         verify: Measure ΔH by the model's `delta_h`, and test that ΔL = ΔQ − ΔH.
         n_jobs: Threads for the chunks; by default one for each core.
+
+    Returns:
+        The best run's estimates, and how it went.
 
     Raises:
         AscentError: A plain step broke the proof.
@@ -145,7 +157,12 @@ def em(
             f"gains {gain:.4g} in log-likelihood"
         )
         outcome = replace(outcome, status=Status.DEGENERATE, flaw=flaw)
+    if accelerate and (kinds := opaque_kinds(outcome.params)):
+        warn(
+            f"Acceleration and standard errors cannot see numbers inside {' or '.join(kinds)}. "
+            "Hold the parameters in a dict or a dataclass."
+        )
     if outcome.complaint:
-        warnings.warn(outcome.complaint, FitWarning, stacklevel=2)
+        warn(outcome.complaint)
     passes, source = math.ceil(meter.passes), (model, chunks, n_jobs)
     return Fit(outcome.params, outcome.log_likelihood, outcome.status, passes, outcome, source)

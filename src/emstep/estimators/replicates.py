@@ -1,101 +1,80 @@
-"""The parametric bootstrap: data sets drawn from a fitted mixture, and a statistic of each."""
+"""The parametric bootstrap: a statistic of each of many data sets drawn from a fitted mixture."""
 
-import copy
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from emstep.arrays import Array, Random
-from emstep.data.table import Table
-from emstep.errors import DataError
-from emstep.estimators import cells
-from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.units import Units
+from emstep.engine.run import Run, Settings
+from emstep.errors import warn
+from emstep.estimators.evidence import Evidence, is_survey
+from emstep.estimators.simulator import Simulator
 from emstep.executors.threads import Workers, count_threads
-from emstep.families.multinomial import Multinomial
-from emstep.models.composite import AllParams, Slot
-from emstep.models.mixture import MixtureModel, normalised
+from emstep.inference.local.summit import require_same_data
+from emstep.inference.sample import problem_of
+from emstep.models.composite import AllParams
 from emstep.models.rows import Rows
 
-_MOST_ROWS = 50_000_000
 _WORTH_PROCESSES = 5.0  # Seconds of work left. A new process takes a few to import everything.
 
 
-class Simulator:
-    """Draws data like the fit's: the same inputs, groups, empty cells and labelled units.
+class Replicates:
+    """The `rows` of a fit, which a `test` takes to be a simple sample, and others like them."""
 
-    A unit that counts several times is drawn that many times.
-    """
-
-    def __init__(
-        self,
-        design: MixtureDesign,
-        model: MixtureModel,
-        params: AllParams,
-        table: Table,
-        units: Units,
-    ) -> None:
-        if any(getattr(family, "event", None) is not None for family in design.families):
+    def __init__(self, estimator: Any, evidence: Evidence, test: str) -> None:
+        if is_survey(estimator):
             raise ValueError(
-                "A bootstrap cannot draw censored times: the model does not say how they are cut."
+                f"{test} does not hold under survey weights, clusters or strata: it takes the rows "
+                "to be independent draws from the model, which those of a survey are not."
             )
-        self._design, self._params = design, params
-        self._units = _each_repeat(units.rows([np.arange(table.n_rows)]))
-        rows = self._units.blocks[0]
-        self._inputs = {c: table.verbatim().column(c).array[rows] for c in design.inputs}
-        self._given = Table(self._inputs) if self._inputs else None
-        self._empty = {c: table.column(c).isna().to_numpy()[rows] for c in design.columns}
-        self._slots = [_with_totals(slot, table, rows) for slot in model.slots[:-1]]
-        if part := design.membership:
-            log_weights = part.evaluate(part.read(table), part.prepare(params[-1]))[0]
-            firsts = rows if self._units.bounds is None else rows[self._units.bounds[:-1]]
-            self._limits = normalised(log_weights)[0][:, firsts].cumsum(0)[:-1]
-        else:
-            self._limits = params[-1]["weights"][:-1, None].cumsum(0)
+        table, self._units = evidence.counted
+        self._estimator, self._table = estimator, estimator._ordinary(table)
+        self.rows: Rows = estimator._design.read(self._table, self._units).without_repeats()
+        with Workers(estimator.n_jobs) as workers, np.errstate(under="ignore"):
+            problem, fit = problem_of(evidence.model, self.rows, workers), estimator._outcome
+            require_same_data(problem, fit.params, fit.log_likelihood)
 
-    def draw(self, rng: Random) -> Rows:
-        units = self._units
-        components = units.to_rows((self._limits < rng.random(units.n_units)).sum(0))
-        frame = cells.draw(self._slots, self._params, components, self._given, rng)
-        for name, empty in self._empty.items():
-            if empty.any():
-                frame[name] = frame[name].mask(empty)
-        if inputs := {name: own for name, own in self._inputs.items() if name not in frame}:
-            frame = pd.concat([frame, pd.DataFrame(inputs)], axis=1)
-        labels = groups = None
-        if units.labels is not None:
-            labels = np.where(units.to_rows(units.labels) < 0, -1, components)
-        if units.bounds is not None:
-            groups = units.to_rows(np.arange(units.n_units))
-        return self._design.read(Table(frame), Units(None, labels, groups)).without_repeats()
+    def simulator(self, params: AllParams) -> Simulator:
+        own = self._estimator
+        return Simulator(own._design, own._model, params, self._table, self._units)
 
+    def of(
+        self,
+        params: AllParams,
+        statistic: Callable[[Rows, Random, Workers], Any],
+        count: int,
+        rng: Random,
+    ) -> Array:
+        """Return the statistics of data sets drawn at `params`, less those that are NaN.
 
-def bootstrap(
-    simulator: Simulator,
-    statistic: Callable[[Rows, Random, Workers], Any],
-    count: int,
-    rng: Random,
-    n_jobs: int | None,
-    verbose: int,
-) -> Array:
-    """Return the statistics of `count` data sets. Each has its own seed, so n_jobs has no say."""
+        Each has its own seed, so n_jobs has no say.
+        """
+        simulator = self.simulator(params)
 
-    def replicate(seed: int) -> Any:
-        own = np.random.default_rng(seed)
-        with Workers(1) as workers, np.errstate(under="ignore"):
-            return statistic(simulator.draw(own), own, workers)
+        def replicate(seed: int) -> Any:
+            own = np.random.default_rng(seed)
+            with Workers(1) as workers, np.errstate(under="ignore"):
+                return statistic(simulator.draw(own), own, workers)
 
-    results = _shared_out(replicate, rng.integers(2**63, size=count).tolist(), n_jobs)
-    if verbose:
-        from rich.console import Console
-        from rich.progress import track
+        seeds = rng.integers(2**63, size=count).tolist()
+        results = _shared_out(replicate, seeds, self._estimator.n_jobs)
+        values = np.array(list(_tracked(results, count) if self._estimator.verbose else results))
+        if (is_lost := np.isnan(values).reshape(count, -1).any(1)).any():
+            warn(f"{is_lost.sum()} of {count} replicates had no sound fit, and are left out.")
+        return np.asarray(values[~is_lost])
 
-        results = iter(track(results, f"{count} replicates", count, console=Console(stderr=True)))
-    return np.array(list(results))
+    def refitted(self, statistic: Callable[[AllParams, Rows], Any], count: int) -> Array:
+        """Return the statistics of data sets that are each fitted from the model's estimates."""
+        model, params = self._estimator._model, self._estimator._outcome.params
+
+        def replicate(rows: Rows, _: Random, workers: Workers) -> Any:
+            run = Run(problem_of(model, rows, workers), params, Settings())
+            run.advance(Settings.tol)
+            return statistic(run.point.params, rows)
+
+        return self.of(params, replicate, count, self._estimator._rng())
 
 
 def _shared_out(job: Callable[[int], Any], seeds: list[int], n_jobs: int | None) -> Iterator[Any]:
@@ -115,22 +94,8 @@ def _shared_out(job: Callable[[int], Any], seeds: list[int], n_jobs: int | None)
             return
 
 
-def _each_repeat(rows: Rows) -> Rows:
-    if rows.weights is None:
-        return rows
-    if (rows.weights % 1).any() or rows.to_rows(rows.weights).sum() > _MOST_ROWS:
-        raise DataError(
-            "A bootstrap draws each repeat of a row, so sample_weight must hold whole numbers "
-            f"that add up to at most {_MOST_ROWS:,}."
-        )
-    units = np.repeat(np.arange(rows.n_units), rows.weights.astype(np.intp))
-    return replace(rows.take(units), weights=None)
+def _tracked(results: Iterator[Any], count: int) -> Iterator[Any]:
+    from rich.console import Console
+    from rich.progress import track
 
-
-def _with_totals(slot: Slot, table: Table, rows: Array) -> Slot:
-    """A multinomial's likelihood takes each row's total as given, so a replicate keeps it."""
-    if not isinstance(slot.part, Multinomial):
-        return slot
-    part: Any = copy.copy(slot.part)
-    part.total = np.nan_to_num(table.numbers(part.columns))[rows].astype(np.int64).sum(1)
-    return replace(slot, part=part)
+    return iter(track(results, f"{count} replicates", count, console=Console(stderr=True)))

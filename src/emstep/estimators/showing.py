@@ -3,7 +3,6 @@
 import copy
 import math
 import os
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,8 @@ import pandas as pd
 
 from emstep.data.output import write_atomically
 from emstep.data.table import Table, names_a_column
-from emstep.errors import DataError, FitWarning
+from emstep.errors import DataError, warn
+from emstep.estimators.evidence import Evidence
 from emstep.models.markov.model import MarkovModel
 from emstep.models.mixture import MixtureModel
 from emstep.report.description import describe
@@ -80,7 +80,8 @@ class Showing:
         inputs, own = [data, self._training and self._training[0]], self
         if data is not None or arguments:
             own = copy.copy(self)
-            own._training = self._data(data, arguments)
+            evidence = Evidence(self, data, arguments)
+            own._training = evidence.X, evidence.arguments
         rows = own._own_rows() if own is self else own._same_rows(*own._training)
         fit = own._shown()
         html = page(describe(fit, _REPORT_ROWS, rows), gallery(fit, rows), title)
@@ -116,7 +117,7 @@ class Showing:
         try:
             rows: Data = self._same_rows(*self._training)
         except (OSError, ValueError) as error:
-            warnings.warn(f"No rows are shown. {error}", FitWarning, stacklevel=3)
+            warn(f"No rows are shown. {error}")
             return None
         return rows
 

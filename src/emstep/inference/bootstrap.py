@@ -2,45 +2,46 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from emstep.arrays import Array, Random
-from emstep.engine.problem import Meter, Point, Problem
+from emstep.engine.problem import Point, Problem
 from emstep.engine.run import Run, Settings
-from emstep.executors.threads import InMemory, Workers
 from emstep.families.base import Family
-from emstep.inference.sampling import Survey, resampled
+from emstep.inference.sample import Portion, Sample, problem_of
 from emstep.models.composite import AllParams, Composite
 from emstep.models.rows import Rows
 from emstep.trees import flatten
 
 
-def problem_of(model: Composite, rows: Rows, workers: Workers) -> Problem:
-    chunks = model.chunks(rows)  # type: ignore[attr-defined]
-    return Problem(model, InMemory(chunks, workers), Meter())  # type: ignore[arg-type]
-
-
-def replicates(
-    model: Composite,
-    params: AllParams,
-    rows: Rows,
-    survey: Survey | None,
-    report: Callable[[AllParams], Array],
-    count: int,
-    rng: Random,
-    workers: Workers,
+def refits(
+    sample: Sample, params: AllParams, report: Callable[[AllParams], Array], count: int, rng: Random
 ) -> Array:
     """Return what `report` gives for each of `count` refits, less those that are degenerate."""
     values = []
     for _ in range(count):
-        problem = problem_of(model, resampled(rows, survey, rng), workers)
+        problem = problem_of(sample.model, _resampled(sample, rng), sample.workers)
         run = Run(problem, params, Settings())
         run.advance(Settings.tol)
         if not problem.flaw(run.point):
             values.append(report(matched(problem, run.point, params)))
     return np.array(values)
+
+
+def _resampled(sample: Sample, rng: Random) -> Rows:
+    """Return the units that were drawn, with their weights."""
+    assert isinstance(sample.portions, Portion)
+    rows, clusters = sample.portions
+    weights = rows.unit_weights()
+    if sample.survey:
+        weights = weights * sample.survey.redrawn(rng)[clusters]
+    else:
+        weights = rng.multinomial(round(rows.total), weights / rows.total).astype(np.float64)
+    drawn = np.flatnonzero(weights)
+    return replace(rows.take(drawn), weights=weights[drawn])
 
 
 def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:

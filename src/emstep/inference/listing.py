@@ -1,46 +1,49 @@
-"""A built-in model's parameters, one to a row on their natural scales, and their intervals."""
+"""A built-in model's parameters, one to a row on their natural scales."""
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
 from emstep.arrays import Array
-from emstep.inference.constraints import bounds_of, positions
-from emstep.models.composite import AllParams, Composite, public_key
+from emstep.families.part import Entry, Params
+from emstep.families.spaces import Domain
+from emstep.inference.local.constraints import positions
+from emstep.inference.sample import Portion, Sample
+from emstep.models.composite import AllParams, Composite, Slot, public_key
 from emstep.models.mixture import MixtureModel
-from emstep.models.rows import Rows
 from emstep.trees import flatten
+
+
+class _Row(NamedTuple):
+    component: int
+    parameter: str
+    column: str
+    key: str
+    domain: Domain
 
 
 class Listing:
     """The rows run through the slots, and in each through the components and their entries.
 
-    Where covariates give the weights, their means over the `data` come last.
+    Where covariates give the weights, their means over the `sample` come last.
     """
 
-    def __init__(self, model: Composite, params: AllParams, data: Rows | None = None) -> None:
-        self._model, self._data, exported = model, data, model.export(params)
-        self._has_mean_weights = isinstance(model, MixtureModel) and not model.has_weights
-        places, rows = positions(exported), []
-        for slot in sorted(model.slots, key=lambda slot: bool(slot.part.name)):
-            keys = {key: public_key(slot.part, key) for key in slot.part.spaces}
-            bounds = {
-                key: bounds_of(space.domain, exported[keys[key]].shape)
-                for key, space in slot.part.spaces.items()
-            }
+    def __init__(self, model: Composite, params: AllParams, sample: Sample | None = None) -> None:
+        self._readers: list[Callable[[AllParams], Array]] = []
+        rows = []
+        for index, slot in sorted(enumerate(model.slots), key=lambda own: bool(own[1].part.name)):
             entries = slot.part.entries()
-            for j in range(slot.k):
-                for key, at, parameter, column in entries:
-                    low, high = (end[j][at] for end in bounds[key])
-                    place = int(places[keys[key]][j][at])
-                    rows.append((slot.first + j, parameter, column, keys[key], place, low, high))
-        for j in range(model.slots[-1].k * self._has_mean_weights):
-            rows.append((j, "weights", "", "weights", j - model.slots[-1].k, 0.0, 1.0))
-        columns: list[Any] = [[row[at] for row in rows] for at in range(7)]
-        self.components, self.parameters, self.columns, self.keys, self._places = columns[:5]
-        self._low, self._high = np.array(columns[5]), np.array(columns[6])
+            self._readers.append(_reader(slot, index, entries, params[index]))
+            rows += [_row(slot, j, entry) for j in range(slot.k) for entry in entries]
+        if isinstance(model, MixtureModel) and not model.has_weights:
+            rows += [_Row(j, "weights", "", "weights", Domain.SIMPLEX) for j in range(model.k)]
+            self._readers += [_MeanWeights(sample, params)] if sample else []
+        self.components = [row.component for row in rows]
+        self.parameters = [row.parameter for row in rows]
+        self.columns = [row.column for row in rows]
+        self.keys = [row.key for row in rows]
+        self.domains = np.array([row.domain for row in rows])
 
     @property
     def names(self) -> list[str]:
@@ -48,23 +51,54 @@ class Listing:
         return [f"{name}[{j}{'; ' * bool(column)}{column}]" for name, j, column in rows]
 
     def values(self, params: AllParams) -> Array:
-        exported = self._model.export(params)
-        values = flatten(exported, exported)
-        if self._has_mean_weights and self._data:
-            membership = self._model.slots[-1].part
-            values = np.append(values, membership.mean_weights(params[-1], *self._counted))
-        return np.asarray(values[self._places])
+        return np.concatenate([read(params) for read in self._readers])
 
-    @cached_property
-    def _counted(self) -> tuple[Array, Array]:
-        assert self._data
-        return self._data.blocks[-1], self._data.to_rows(self._data.unit_weights())
 
-    def intervals(self, values: Array, widths: Array) -> Array:
-        """Return (2, rows) limits, `widths` away on the log or logit scale of a bounded value."""
-        signed = np.array([[-1.0], [1.0]]) * widths
-        with np.errstate(all="ignore"):
-            positive = values * np.exp(signed / values)
-            share = expit(logit(values) + signed / (values * (1 - values)))
-        kinds = [self._high == 1, self._low == 0]
-        return np.asarray(np.select(kinds, [share, positive], values + signed))
+def _row(slot: Slot, j: int, entry: Entry) -> _Row:
+    domain = slot.part.spaces[entry.key].domain
+    if domain is Domain.COVARIANCE:
+        domain = Domain.POSITIVE if len({*entry.at}) == 1 else Domain.REAL
+    key = public_key(slot.part, entry.key)
+    return _Row(slot.first + j, entry.parameter, entry.column, key, domain)
+
+
+def _reader(
+    slot: Slot, index: int, entries: list[Entry], params: Params
+) -> Callable[[AllParams], Array]:
+    """Return what lists a slot's values. It spares a diagonal the export as whole matrices."""
+    exported = slot.part.export(params)
+    is_as_stored = all(
+        own is params[key] or own.ndim > params[key].ndim for key, own in exported.items()
+    )
+    like = params if is_as_stored else exported
+    by_key = positions(like)
+    places = [by_key[e.key][:, *e.at[: like[e.key].ndim - 1]] for e in entries]
+    order = np.array(places, np.intp).T.ravel()
+    export = dict if is_as_stored else slot.part.export
+    return lambda params: flatten(export(params[index]), like)[order]
+
+
+class _MeanWeights:
+    """They take a pass, which only new coefficients of membership need."""
+
+    def __init__(self, sample: Sample, params: AllParams) -> None:
+        self._sample = sample
+        self._last = params[-1]["coefficient"], self._measure(params[-1])
+
+    def __call__(self, params: AllParams) -> Array:
+        if not np.array_equal(params[-1]["coefficient"], self._last[0]):
+            self._last = params[-1]["coefficient"], self._measure(params[-1])
+        return self._last[1]
+
+    def _measure(self, params: Params) -> Array:
+        membership = self._sample.model.slots[-1].part
+
+        def job(portion: Portion, _: Any) -> Array:
+            rows = portion.rows
+            repeats = rows.to_rows(rows.unit_weights())
+            return np.asarray(
+                rows.total * membership.mean_weights(params, rows.blocks[-1], repeats)
+            )
+
+        totals = self._sample.total(job)
+        return np.asarray(totals / totals.sum())

@@ -1,20 +1,30 @@
 """The parameters of a user's own model, whose shape the user chose."""
 
-import dataclasses
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from emstep.models.composite import Composite, public_key
-from emstep.trees import flatten, tree_map
+from emstep.trees import attributes_of, flatten, is_labelled, tree_map
 
 
 def as_floats(start: Any) -> Any:
     """Copy a start, so that a model that writes to its parameters cannot change the caller's."""
-    return tree_map(
-        lambda leaf: np.array(leaf, np.float64) if isinstance(leaf, np.ndarray) else leaf, start
-    )
+    return tree_map(lambda leaf: leaf.astype(float) if _is_table(leaf) else leaf, start)
+
+
+def opaque_kinds(params: Any) -> list[str]:
+    """Name the types among the parameters whose numbers `flatten` cannot reach."""
+    kinds = []
+
+    def inspect(leaf: Any) -> None:
+        if not (np.isscalar(leaf) or _is_table(leaf)):
+            kinds.append(type(leaf).__name__)
+
+    tree_map(inspect, params)
+    return sorted({*kinds})
 
 
 def entry_names(model: Any, params: Any) -> list[str]:
@@ -29,11 +39,16 @@ def entry_names(model: Any, params: Any) -> list[str]:
     ]
 
 
+def _is_table(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) or is_labelled(leaf)
+
+
 def _names(path: str, tree: Any) -> Iterator[str]:
-    if dataclasses.is_dataclass(tree):
-        branches = {f".{f.name}": getattr(tree, f.name) for f in dataclasses.fields(tree)}
-    elif hasattr(tree, "_fields"):
-        branches = {f".{name}": getattr(tree, name) for name in tree._fields}
+    if is_labelled(tree) and len(flatten(tree, tree)):
+        yield from (f"{path}.loc{list(labels)!r}" for labels in product(*tree.axes))
+        return
+    if names := attributes_of(tree) or getattr(tree, "_fields", []):
+        branches = {f".{name}": getattr(tree, name) for name in names}
     elif isinstance(tree, (dict, tuple, list)):
         items = tree.items() if isinstance(tree, dict) else enumerate(tree)
         branches = {f"[{key!r}]": branch for key, branch in items}

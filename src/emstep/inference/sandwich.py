@@ -1,8 +1,6 @@
-"""The covariance of the score, from its spread over the units or a survey's clusters."""
+"""The covariance of a weighted total, from its spread over the units or a survey's clusters."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,74 +8,69 @@ from scipy.sparse import csr_array
 
 from emstep.arrays import Array
 from emstep.executors.threads import Workers
-from emstep.inference.sampling import Survey
-from emstep.inference.summit import Summit
-from emstep.models.mixture import normalised
+from emstep.inference.sample import Portion, Sample
+from emstep.inference.survey import Survey
 from emstep.models.rows import Rows
 
-_PIECE = 8192
 
+def spread(sample: Sample, terms: Callable[[Rows, Workers], Iterator[Array]]) -> Array:
+    """Return a (p, p) matrix. `terms` gives the (units, p) terms of rows, a piece at a time."""
+    survey = sample.survey
 
-def score_spread(summit: Summit, rows: Rows, survey: Survey | None, workers: Workers) -> Array:
-    """Return a (p, p) matrix in the summit's coordinates."""
-    return spread(unit_scores(summit, rows, workers), rows, survey)
+    def job(portion: Portion, workers: Workers) -> Any:
+        pieces = terms(portion.rows, workers)
+        if survey and survey.is_clustered:
+            return _cluster_totals(pieces, portion, survey)
+        return _moments(_draws(pieces, portion, survey), survey)
 
-
-def spread(pieces: Iterator[Array], rows: Rows, survey: Survey | None) -> Array:
-    """Return the covariance of a weighted total, from its (units, p) terms a piece at a time."""
-    sizes = survey.sizes if survey else np.array([rows.total])
-    factors = sizes / (sizes - 1)
-    products: Any = 0
-    sums: Any = 0
-    for scores, repeats, strata in _draws(pieces, rows, survey):
-        products += (scores.T * repeats * factors[strata]) @ scores
-        sums += _added(scores, repeats, strata, len(sizes))
-    return np.asarray(products - (sums.T * factors / sizes) @ sums)
+    sums = sample.total(job)
+    if survey and survey.is_clustered:
+        sums = _moments(iter([(sums, np.ones(len(sums)), survey.strata)]), survey)
+    products, totals, sizes = sums
+    if survey:
+        return np.asarray(products - (totals.T / (survey.sizes - 1)) @ totals)
+    return np.asarray((sizes * products - totals.T @ totals) / (sizes - 1))
 
 
 def _draws(
-    pieces: Iterator[Array], rows: Rows, survey: Survey | None
+    pieces: Iterator[Array], portion: Portion, survey: Survey | None
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """Yield the scores of independent draws, how often each was drawn, and their strata."""
-    totals: Any = 0
-    first, weights = 0, rows.unit_weights()
-    is_clustered = survey and np.bincount(survey.clusters).max() > 1
-    for scores in pieces:
-        units = slice(first, first := first + len(scores))
-        if not survey:
-            yield scores, weights[units], np.zeros(len(scores), np.intp)
-        elif not is_clustered:
-            strata = survey.strata[survey.clusters[units]]
-            yield scores * weights[units, None], np.ones(len(scores)), strata
+    """Yield the terms of independent draws, how often each was drawn, and their strata."""
+    first, weights = 0, portion.rows.unit_weights()
+    for terms in pieces:
+        units = slice(first, first := first + len(terms))
+        if survey and portion.clusters is not None:
+            strata = survey.strata[portion.clusters[units]]
+            yield terms * weights[units, None], np.ones(len(terms)), strata
         else:
-            totals += _added(scores, weights[units], survey.clusters[units], len(survey.strata))
-    if survey and is_clustered:
-        yield totals, np.ones(len(totals)), survey.strata
+            yield terms, weights[units], np.zeros(len(terms), np.intp)
 
 
-def _added(scores: Array, weights: Array, groups: Array, n_groups: int) -> Array:
-    """Return the weighted sum of the scores in each group."""
+def _moments(draws: Iterator[tuple[Array, Array, Array]], survey: Survey | None) -> tuple[Any, ...]:
+    """Return the sum of the draws' products, their sums by stratum, and their number."""
+    factors = survey.sizes / (survey.sizes - 1) if survey else np.ones(1)
+    products, totals, count = 0, 0, 0
+    for terms, repeats, strata in draws:
+        roots = terms * np.sqrt(repeats * factors[strata])[:, None]
+        products += roots.T @ roots
+        totals += _added(terms, repeats, strata, len(factors))  # type: ignore[assignment]
+        count += repeats.sum()
+    return products, totals, count
+
+
+def _cluster_totals(pieces: Iterator[Array], portion: Portion, survey: Survey) -> Array:
+    assert portion.clusters is not None
+    first, weights, totals = 0, portion.rows.unit_weights(), np.empty(0)
+    for terms in pieces:
+        if not first:
+            totals = np.zeros((len(survey.strata), terms.shape[1]))
+        units = slice(first, first := first + len(terms))
+        seen, places = np.unique(portion.clusters[units], return_inverse=True)
+        totals[seen] += _added(terms, weights[units], places, len(seen))
+    return totals
+
+
+def _added(terms: Array, weights: Array, groups: Array, n_groups: int) -> Array:
+    """Return the weighted sum of the terms in each group."""
     members = csr_array((weights, (groups, np.arange(len(groups)))), (n_groups, len(groups)))
-    return np.asarray(members @ scores)
-
-
-def unit_scores(summit: Summit, rows: Rows, workers: Workers) -> Iterator[Array]:
-    """Yield the (units, p) gradients of the units' log-likelihoods, a piece at a time."""
-    model, params = summit.problem.model, summit.point.params
-    if not hasattr(model, "log_joint") and not hasattr(model, "log_densities"):
-        prepared, once = model.ready(params), replace(rows, weights=None)
-        each = (once.take(np.array([unit])) for unit in range(rows.n_units))
-        scores = np.array([summit.slopes(params, model.e_step(prepared, u)[1]) for u in each])
-        yield scores - rows.unit_weights() @ scores / rows.total  # Each holds any prior's slope.
-        return
-    ahead = [model.ready(there) for there, _ in summit.ahead]
-    shares = np.array([share for _, share in summit.ahead])
-    for piece in rows.pieces(_PIECE):
-        here, *there = workers.map(partial(_log_likelihoods, model, piece), [params, *ahead])
-        yield (np.reshape(there, (len(ahead), piece.n_units)) - here).T / shares
-
-
-def _log_likelihoods(model: Any, rows: Rows, params: Any) -> Array:
-    if hasattr(model, "log_joint"):
-        return normalised(model.log_joint(params, rows))[1]
-    return np.asarray(model.log_densities(params, rows))
+    return np.asarray(members @ terms)

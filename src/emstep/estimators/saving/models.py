@@ -55,9 +55,6 @@ def _read_mixture(estimator: Any, saved: schema.Mixture) -> AllParams:
     if len(saved.labels or []) > k:
         raise ValueError("there are more labels than components")
     estimator.labels_ = saved.labels
-    estimator._is_survey = not {"survey_weight", "cluster", "strata"}.isdisjoint(
-        estimator._arguments
-    )
     return built.params
 
 

@@ -1,7 +1,7 @@
 """A maximum, polished to rounding error, with coordinates around it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,10 @@ from emstep.arrays import Array
 from emstep.engine.problem import Point, Problem
 from emstep.engine.run import Run, Settings
 from emstep.errors import DataError
-from emstep.inference.chart import Chart
-from emstep.inference.terms import moved, objective, terms_of
+from emstep.inference.local.chart import Chart
+from emstep.inference.local.lines import Lines
+from emstep.inference.local.probe import Probe
+from emstep.inference.local.terms import moved, objective, terms_of
 from emstep.trees import flatten, unflatten
 
 _POLISH = Settings(tol=1e-300, max_iter=3000)  # Only a run that has come to rest meets this.
@@ -77,34 +79,41 @@ class Summit:
     @property
     def n_lines(self) -> int:
         """The number of parameters that the constraints leave."""
-        return sum(c.steps.shape[1] + len(c.held) + len(c.flat) for c in self.charts)
-
-    @cached_property
-    def sides(self) -> list[tuple[Any, Any]]:
-        """The whole parameters, one step forwards and backwards in each coordinate."""
-        return [
-            (self.after(chart, up), self.after(chart, down))
-            for chart in self.charts
-            for up, down in chart.sides
-        ]
-
-    @cached_property
-    def ahead(self) -> list[tuple[Any, float]]:
-        """The whole parameters a small share of a step forwards, and that share."""
-        return [
-            (self.after(chart, chart.at(chart.ruler.one_sided * step)), chart.ruler.one_sided)
-            for chart in self.charts
-            for step in chart.steps.T
-        ]
+        return sum(len(c.steps) + len(c.held) + len(c.flat) for c in self.charts)
 
     @property
     def is_analytic(self) -> bool:
         return all(chart.is_analytic for chart in self.charts)
 
-    def slopes(self, params: Any, stats: Any) -> Array:
-        """Return the gradient of Q, given the statistics of an E-step at nearby `params`."""
-        vector = flatten(params, params)
-        return np.concatenate([c.slopes(vector[c.term.entries], stats) for c in self.charts])
+    def sides(self) -> Iterator[tuple[Any, Any]]:
+        """Give the whole parameters, one step forwards and backwards in each coordinate."""
+        for chart in self.charts:
+            for step in chart.steps:
+                yield self.after(chart, chart.at(step)), self.after(chart, chart.at(-step))
+
+    @cached_property
+    def ahead(self) -> Probe:
+        """Short moves, for differences that are taken on one side only."""
+        return self.probe([chart.ruler.one_sided for chart in self.charts])
+
+    def probe(self, shares: Sequence[float]) -> Probe:
+        """Return moves by a share of each step. There is one share for each chart."""
+        length = len(flatten(self.point.params, self.point.params))
+        moves, blend = Lines(length), np.zeros(length)
+        for chart, share in zip(self.charts, shares, strict=True):
+            entries, move = chart.term.entries, np.zeros(length)
+            blend[entries] = chart.at(chart.steps.blend()) - chart.centre
+            for step in chart.steps:
+                move[entries] = chart.at(share * step) - chart.centre
+                moves.append(move)
+        return Probe(
+            self.point.params,
+            moves,
+            np.repeat(shares, [len(chart.steps) for chart in self.charts]),
+            blend,
+            np.sqrt(abs(np.concatenate([chart.curvature.diagonal() for chart in self.charts]))),
+            [(chart.term.entries, chart.slopes) for chart in self.charts],
+        )
 
     def is_limit(self, chart: Chart, line: Array) -> bool:
         """Say whether a flat line is only the far end of a slope, as under separation.
@@ -125,7 +134,7 @@ class Summit:
         """Yield each chart with the place of its coordinates."""
         first = 0
         for chart in self.charts:
-            yield chart, slice(first, first := first + chart.steps.shape[1])
+            yield chart, slice(first, first := first + len(chart.steps))
 
     @property
     def _n_near(self) -> int:
@@ -134,7 +143,7 @@ class Summit:
     def _nudged(self) -> Any:
         vector = flatten(self.point.params, self.point.params)
         for chart in self.charts:
-            crowd = np.sum([line != 0 for line in chart.near], 0)
+            crowd = (chart.near.matrix() != 0).sum(0)
             for line in chart.near:
                 forwards, backwards = chart.ruler.room(line)
                 length = _NUDGE * min(max(forwards, backwards), 1) / crowd[line != 0].max()

@@ -6,35 +6,47 @@ A built-in model has a term for each part, and a user's own model is one term.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from emstep.arrays import Array
 from emstep.engine.problem import Point, Problem
-from emstep.families.part import Params
-from emstep.inference import constraints
-from emstep.inference.ruler import Ruler
+from emstep.inference.local import constraints
+from emstep.inference.local.lines import Lines, Sparse
+from emstep.inference.local.ruler import Ruler
 from emstep.models.composite import Composite, Slot
 from emstep.trees import add, flatten, unflatten
 
 
 @dataclass(frozen=True)
 class Term:
-    """Some entries of the flat parameters. `q` and `gradient` take the whole model's statistics.
+    """Some `entries` of the flat parameters, and what the model says of Q as they move.
 
-    The ruler's height is Q, or as curved as Q, if `is_complete`. If not it is the objective.
+    Attributes:
+        stats: What `q` and `gradient` take at this point, with those of any `prior` added.
+        ruler: Its height is Q, or as curved as Q, if `is_complete`. If not it is the objective.
+        select: Takes this term's statistics from the whole model's.
+        information: Q's curvature, of a part that knows it at this point only.
     """
 
     entries: slice
     params: Any
     stats: Any
     ruler: Ruler
-    axes: Array
+    axes: Lines
     project: Callable[[Array], Array | None]
-    is_complete: bool
     q: Callable[[Any, Any], float] | None
-    gradient: Callable[[Any, Any], Any] | None
+    gradient: Callable[[Any, Any], Any] | None = None
+    select: Callable[[Any], Any] = lambda stats: stats
+    prior: Any = None
+    information: Sparse = None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.q is not None or self.information is not None
 
 
 def terms_of(problem: Problem, point: Point) -> list[Term]:
@@ -59,6 +71,14 @@ def objective(problem: Problem, params: Any) -> float:
     return _or_nan(lambda: problem.evaluate(params).objective)
 
 
+def has_gradient(part: Any) -> bool:
+    """A `gradient` that a part inherits does not go with a `q` that it has overridden since."""
+    if not part.may_overshoot:
+        newest = next(vars(c) for c in type(part).__mro__ if {"q", "gradient"} & vars(c).keys())
+        return bool(newest.get("gradient"))
+    return hasattr(part, "gradient")
+
+
 def _or_nan(function: Callable[[], float]) -> float:
     """Call a model at parameters that may lie outside its space."""
     try:
@@ -67,14 +87,6 @@ def _or_nan(function: Callable[[], float]) -> float:
     except (ArithmeticError, ValueError):
         return math.nan
     return value if math.isfinite(value) else math.nan
-
-
-def _projection(project: Callable[[Any], Any], like: Any) -> Callable[[Array], Array | None]:
-    def flat(values: Array) -> Array | None:
-        near = project(unflatten(values.copy(), like))
-        return None if near is None else flatten(near, like)
-
-    return flat
 
 
 def _rounding(problem: Problem, point: Point, size: float) -> float:
@@ -96,64 +108,49 @@ def _own_term(problem: Problem, point: Point) -> Term:
     bounds = constraints.found_bounds(centre, height)
     ruler = Ruler(centre, height, *bounds, scales, size, _rounding(problem, point, size))
     axes = constraints.found_axes(params, ruler.is_peak_along)
-    project = _projection(lambda trial: model.project(trial, params), params)
-    if not problem.can_project:
-        project = np.asarray
-    return Term(slice(None), params, stats, ruler, axes, project, q is not None, q, None)
+    project = constraints.flat_projection(lambda trial: model.project(trial, params), params)
+    return Term(
+        slice(None), params, stats, ruler, axes, project if problem.can_project else np.asarray, q
+    )
 
 
 def _part_term(problem: Problem, point: Point, index: int, entries: slice) -> Term:
     slot: Slot = problem.model.slots[index]
-    part, params = slot.part, point.params[index]
-    centre = flatten(params, params)
-
-    def own(stats: Any) -> Any:
-        return stats[index] if slot.prior is None else add(stats[index], slot.prior)
-
-    def q(trial: Params, stats: Any) -> float:
-        return float(part.q(trial, own(stats)))
-
-    def gradient(trial: Params, stats: Any) -> Any:
-        return part.gradient(trial, own(stats))
+    part, params, stats = slot.part, point.params[index], point.stats[index]
+    stats = stats if slot.prior is None else add(stats, slot.prior)
+    centre, information = flatten(params, params), None
 
     def height(values: Array) -> float:
         if part.may_overshoot:
             return objective(problem, moved(point, entries, values))
-        return _or_nan(lambda: q(unflatten(values, params), point.stats))
+        return _or_nan(lambda: part.q(unflatten(values, params), stats))
 
     size, scales = max(abs(point.objective), 1), flatten(part.scales(params), params)
     if not part.may_overshoot:
         size = max(size, abs(height(centre)))
     bounds = constraints.declared_bounds(slot, params)
     ruler = Ruler(centre, height, *bounds, scales, size, _rounding(problem, point, size))
-    has_information = part.may_overshoot and hasattr(part, "information")
-    if has_information:
-        slope = flatten(gradient(params, point.stats), params)
+    if part.may_overshoot and hasattr(part, "information"):
         places = constraints.positions({key: params[key] for key in part.spaces})
         order = flatten(places, params).astype(np.intp)
-        information = part.information(params, own(point.stats))[np.ix_(order, order)]
+        information = csr_array(part.information(params, stats))[order][:, order]
+        slope = flatten(part.gradient(params, stats), params)
         ruler = replace(ruler, height=_parabola(centre, slope, information))
     return Term(
         entries,
         params,
-        point.stats,
+        stats,
         ruler,
         constraints.declared_axes(slot, params),
-        _projection(lambda trial: part.project(trial, params, slot.fixed), params),
-        has_information or not part.may_overshoot,
-        None if part.may_overshoot else q,
-        gradient if _has_gradient(part) else None,
+        constraints.projection_of(slot, params),
+        q=None if part.may_overshoot else part.q,
+        gradient=part.gradient if has_gradient(part) else None,
+        select=itemgetter(index),
+        prior=slot.prior,
+        information=information,
     )
 
 
-def _has_gradient(part: Any) -> bool:
-    """A `gradient` that a part inherits does not go with a `q` that it has overridden since."""
-    if not part.may_overshoot:
-        newest = next(vars(c) for c in type(part).__mro__ if {"q", "gradient"} & vars(c).keys())
-        return bool(newest.get("gradient"))
-    return hasattr(part, "gradient")
-
-
-def _parabola(centre: Array, slope: Array, information: Array) -> Callable[[Array], float]:
+def _parabola(centre: Array, slope: Array, information: Sparse) -> Callable[[Array], float]:
     """Stand in for a Q of which only two derivatives are known."""
     return lambda values: float((values - centre) @ (slope - information @ (values - centre) / 2))

@@ -1,6 +1,7 @@
 """The straight lines along which parameters may move, and how far.
 
-Parameters are one flat vector here. `axes` has a row for each entry and a column for each line.
+Parameters are one flat vector here. A built-in part declares its constraints, and those of a
+user's own model are found from its parameters.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.families.part import Params
 from emstep.families.spaces import Domain
+from emstep.inference.local.lines import Lines
 from emstep.models.composite import Slot
 from emstep.trees import flatten, tree_map, unflatten
 
@@ -39,30 +41,66 @@ def declared_bounds(slot: Slot, params: Params) -> tuple[Array, Array]:
     return low, high
 
 
-def declared_axes(slot: Slot, params: Params) -> Array:
-    """Follow a part's spaces. Any further structure is left to its `project`."""
-    centre = flatten(params, params)
-    axes, sums = [], []
+def flat_projection(project: Callable[[Any], Any], like: Any) -> Callable[[Array], Array | None]:
+    def flat(values: Array) -> Array | None:
+        near = project(unflatten(values.copy(), like))
+        return None if near is None else flatten(near, like)
+
+    return flat
+
+
+def projection_of(slot: Slot, params: Params) -> Callable[[Array], Array | None]:
+    return flat_projection(lambda trial: slot.part.project(trial, params, slot.fixed), params)
+
+
+def declared_axes(slot: Slot, params: Params) -> Lines:
+    """Follow a part's spaces and ties. Any further structure is left to its `project`."""
+    centre, names = flatten(params, params), _tied(slot, params, _declared_names(slot, params))
+    pivots = np.full(len(centre), -1)  # By name, the entry that keeps its simplex's sum at 1.
     for key, places in positions(params).items():
-        space, places = slot.part.spaces[key], places.astype(np.intp)
-        is_free = np.ones(places.shape, bool)
+        if slot.part.spaces[key].domain is Domain.SIMPLEX:
+            for group in names[places.astype(np.intp).reshape(-1, places.shape[-1])]:
+                if len(free := group[group >= 0]):
+                    pivots[free] = free[centre[free].argmax()]  # The farthest from a bound.
+    axes = Lines(len(centre))
+    for name in np.unique(names[names >= 0]):
+        if pivots[name] != name:
+            axes.append(1.0 * (names == name) - (pivots[name] >= 0) * (names == pivots[name]))
+    return axes
+
+
+def _declared_names(slot: Slot, params: Params) -> Array:
+    """Return for each entry the first of those that move with it, or -1 if it does not move."""
+    names = {}
+    for key, places in positions(params).items():
+        space, is_free = slot.part.spaces[key], np.ones(places.shape, bool)
         if places.shape[1:] == space.shape:  # If not, only a diagonal is stored.
             is_free = space.free(slot.k, None)
             is_free = np.where(space.shared, is_free[0], is_free)
         if key in slot.fixed:
             is_free &= np.isnan(slot.fixed[key])
-        names = np.where(space.shared, places[:1], places)
+        own = np.where(space.shared, places[:1], places)
         if space.domain is Domain.COVARIANCE and places.ndim == 3:
-            names = np.minimum(names, names.mT)
-        for name in np.unique(names[is_free]):
-            axes.append(np.zeros(len(centre)))
-            axes[-1][places[is_free & (names == name)]] = 1
-        if space.domain is Domain.SIMPLEX:
-            sums.extend(places.reshape(-1, places.shape[-1]))
-    matrix = np.reshape(axes, (len(axes), len(centre))).T
-    for group in sums:
-        _keep_level(matrix, matrix[group].sum(0), centre)
-    return _in_use(matrix)
+            own = np.minimum(own, own.mT)
+        names[key] = np.where(is_free, own, -1)
+    return flatten(names, params).astype(np.intp)
+
+
+def _tied(slot: Slot, params: Params, names: Array) -> Array:
+    """Give one name to entries that `project` keeps equal, as in a tied covariance."""
+    centre, scales = flatten(params, params), flatten(slot.part.scales(params), params)
+    nudge = np.where(names < 0, 0, 1e-9 * scales[names] * np.cos(names))
+    up, down = map(projection_of(slot, params), (centre + nudge, centre - nudge))
+    if up is None or down is None:
+        return names
+    # Entries that a bound holds may be equal too, but they do not move both ways.
+    is_steered = ((up - centre) * (down - centre) < 0) & (up != centre + nudge)
+    moving = np.flatnonzero((names >= 0) & is_steered[names])
+    marks = np.column_stack([centre, up, down])[names[moving]]
+    _, firsts, groups = np.unique(marks, return_index=True, return_inverse=True, axis=0)
+    tied = names.copy()
+    tied[moving] = names[moving[firsts[groups.ravel()]]]
+    return tied
 
 
 def found_bounds(centre: Array, height: Callable[[Array], float]) -> tuple[Array, Array]:
@@ -82,13 +120,13 @@ def found_bounds(centre: Array, height: Callable[[Array], float]) -> tuple[Array
     return low, high
 
 
-def found_axes(params: Any, is_peak_along: Callable[[Array], bool]) -> Array:
+def found_axes(params: Any, is_peak_along: Callable[[Array], bool]) -> Lines:
     """Keep the symmetric matrices, equal entries and sums of 1 that `params` show.
 
     The last two can be chance. They are, if the objective peaks along a line that breaks them.
     """
     centre, leaves = flatten(params, params), _leaves(positions(params))
-    axes, unit = np.eye(len(centre)), np.eye(len(centre))
+    axes = np.eye(len(centre))  # A column for each line.
     for places in leaves:
         if _is_symmetric(centre[places]):
             for a, b in zip(places.ravel(), places.mT.ravel(), strict=True):
@@ -101,9 +139,9 @@ def found_axes(params: Any, is_peak_along: Callable[[Array], bool]) -> Array:
             if not is_peak_along(line):
                 _keep_level(axes, row, centre)
     for group in _simplices(centre, leaves):
-        if not is_peak_along(unit[:, group] @ centre[group]):
+        if not is_peak_along(np.bincount(group, centre[group], len(centre))):
             _keep_level(axes, axes[group].sum(0), centre)
-    return _in_use(axes)
+    return Lines(len(centre), axes.T[axes.any(0)])
 
 
 def _keep_level(axes: Array, changes: Array, centre: Array) -> None:
@@ -114,10 +152,6 @@ def _keep_level(axes: Array, changes: Array, centre: Array) -> None:
     if len(moving := np.flatnonzero(changes)):
         spent = moving[(abs(centre) @ (axes[:, moving] > 0)).argmax()]
         axes[:, moving] -= np.outer(axes[:, spent], changes[moving] / changes[spent])
-
-
-def _in_use(axes: Array) -> Array:
-    return np.asarray(axes[:, axes.any(0)])
 
 
 def _leaves(places: Any) -> list[Array]:

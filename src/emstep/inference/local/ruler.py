@@ -51,14 +51,14 @@ class Ruler:
 
     def room(self, line: Array) -> tuple[float, float]:
         """Return how many times `line` fits before a bound, forwards and backwards."""
-        at = np.flatnonzero(line)
+        at = (line != 0).nonzero()[0]
         above, below = self.high[at] - self.centre[at], self.centre[at] - self.low[at]
         gaps = np.where(line[at] > 0, (above, below), (below, above)) / abs(line[at])
         forwards, backwards = np.maximum(gaps, 0).min(1, initial=np.inf)
         return forwards, backwards
 
     def reach(self, line: Array) -> float:
-        at = np.flatnonzero(line)
+        at = (line != 0).nonzero()[0]
         return float(min(*self.room(line), (self.scales[at] / abs(line[at])).min(initial=np.inf)))
 
     def with_reach(self, errors: float) -> "Ruler":
@@ -88,7 +88,11 @@ class Ruler:
         else:
             reach = min(self.reach(line) / error, math.sqrt(self.size))
             length = error * min(math.sqrt(reach) * self.noise**0.25, reach / 4)
-        return np.asarray((self.centre + length * line) - self.centre)  # One that floats can take.
+        return self.exact(length * line)
+
+    def exact(self, step: Array) -> Array:
+        """Return the nearest step that floats can take from the centre."""
+        return np.asarray((self.centre + step) - self.centre)
 
     def shortening(self, lengths: Array) -> Array:
         """Return what shortens steps, of these `lengths` in errors, to suit a first derivative."""
@@ -107,7 +111,7 @@ class Ruler:
 
     def _small(self, line: Array) -> float:
         """Return a length that is small beside the entries' scales, or else their values."""
-        at = np.flatnonzero(line)
+        at = (line != 0).nonzero()[0]
         values = np.where(abs(self.centre[at]) < 1e-20, 1, abs(self.centre[at]))
         sizes = np.where(np.isinf(self.scales[at]), values, self.scales[at])
         return float(2e-4 * min(self.reach(line), (sizes / abs(line[at])).min()))

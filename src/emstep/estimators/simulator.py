@@ -1,0 +1,85 @@
+"""Data sets like that of a fit, drawn from the fitted mixture."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from emstep.arrays import Random
+from emstep.data.table import Table
+from emstep.errors import DataError
+from emstep.estimators import cells
+from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.units import Units
+from emstep.families.multinomial import Multinomial
+from emstep.models.composite import AllParams
+from emstep.models.mixture import MixtureModel, normalised
+from emstep.models.rows import Rows
+
+_MOST_ROWS = 50_000_000
+
+
+class Simulator:
+    """Draws data like the fit's: the same inputs, groups, empty cells and labelled units.
+
+    A unit that counts several times is drawn that many times.
+    """
+
+    def __init__(
+        self,
+        design: MixtureDesign,
+        model: MixtureModel,
+        params: AllParams,
+        table: Table,
+        units: Units,
+    ) -> None:
+        if any(family.event is not None for family in design.families):
+            raise ValueError(
+                "A bootstrap cannot draw censored times: the model does not say how they are cut."
+            )
+        self._design, self._params = design, params
+        self._units = _each_repeat(units.rows([np.arange(table.n_rows)]))
+        rows = self._units.blocks[0]
+        self._inputs = {c: table.verbatim().column(c).array[rows] for c in design.inputs}
+        # A multinomial's likelihood takes each row's total as given, so a replicate keeps it.
+        tallies = [
+            c for own in design.families if isinstance(own, Multinomial) for c in own.columns
+        ]
+        given = self._inputs | {c: table.column(c).array[rows] for c in tallies}
+        self._given = Table(given) if given else None
+        self._empty = {c: table.column(c).isna().to_numpy()[rows] for c in design.columns}
+        self._slots = model.slots[:-1]
+        if part := design.membership:
+            log_weights = part.evaluate(part.read(table), part.prepare(params[-1]))[0]
+            firsts = rows if self._units.bounds is None else rows[self._units.bounds[:-1]]
+            self._limits = normalised(log_weights)[0][:, firsts].cumsum(0)[:-1]
+        else:
+            self._limits = params[-1]["weights"][:-1, None].cumsum(0)
+
+    def draw(self, rng: Random) -> Rows:
+        units = self._units
+        components = units.to_rows((self._limits < rng.random(units.n_units)).sum(0))
+        frame = cells.draw(self._slots, self._params, components, self._given, rng)
+        for name, empty in self._empty.items():
+            if empty.any():
+                frame[name] = frame[name].mask(empty)
+        if inputs := {name: own for name, own in self._inputs.items() if name not in frame}:
+            frame = pd.concat([frame, pd.DataFrame(inputs)], axis=1)
+        labels = groups = None
+        if units.labels is not None:
+            labels = np.where(units.to_rows(units.labels) < 0, -1, components)
+        if units.bounds is not None:
+            groups = units.to_rows(np.arange(units.n_units))
+        return self._design.read(Table(frame), Units(None, labels, groups)).without_repeats()
+
+
+def _each_repeat(rows: Rows) -> Rows:
+    if rows.weights is None:
+        return rows
+    if (rows.weights % 1).any() or rows.to_rows(rows.weights).sum() > _MOST_ROWS:
+        raise DataError(
+            "A bootstrap draws each repeat of a row, so sample_weight must hold whole numbers "
+            f"that add up to at most {_MOST_ROWS:,}."
+        )
+    units = np.repeat(np.arange(rows.n_units), rows.weights.astype(np.intp))
+    return replace(rows.take(units), weights=None)

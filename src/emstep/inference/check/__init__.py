@@ -1,0 +1,1 @@
+"""The tests of `check_model`, by routes that do not depend on each other."""

@@ -1,0 +1,120 @@
+"""What a probe's moves do to the E-step and to each unit's likelihood, on some rows.
+
+A move of one component's parameters leaves alone the units that the component does not reach. So
+a mixture of many components costs far less than a whole pass for each parameter.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.executors.threads import Workers
+from emstep.inference.local.probe import Probe
+from emstep.inference.sample import problem_of
+from emstep.models.mixture import MixtureModel, normalised
+from emstep.models.rows import Rows
+from emstep.trees import flatten
+
+_OUT_OF_REACH = 1e-15  # A posterior probability.
+_MOST_MARKS = 2**26  # Components times units.
+_PIECE = 8192
+
+
+def slope_changes(model: Any, probe: Probe, rows: Rows, workers: Workers) -> Array:
+    """Return (p, p): how the E-step changes the gradient of Q along each coordinate."""
+    changes = np.zeros((len(probe), len(probe)))
+    if not isinstance(model, MixtureModel):
+        problem = problem_of(model, rows, workers)
+        return (
+            changes if probe.is_idle(problem) else probe.slope_changes(problem, range(len(probe)))
+        )
+    for piece in rows.pieces(_MOST_MARKS // model.k):
+        marks = _reach(model, probe.params, piece, workers)
+        is_sure = marks.sum(0) == 1
+        is_many = is_sure.mean() > 0.25
+        if is_many and probe.is_idle(problem_of(model, _some(piece, is_sure), workers)):
+            marks[:, is_sure] = False
+        for coordinates, is_reached in _by_reach(model, probe, marks):
+            problem = problem_of(model, _some(piece, is_reached), workers)
+            changes[coordinates] += probe.slope_changes(problem, coordinates)
+    return changes
+
+
+def unit_scores(model: Any, probe: Probe, rows: Rows, workers: Workers) -> Iterator[Array]:
+    """Yield the (units, p) gradients of the units' log-likelihoods, a piece at a time."""
+    has_likelihoods = hasattr(model, "log_joint") or hasattr(model, "log_densities")
+    for piece in rows.pieces(_PIECE):
+        if has_likelihoods:
+            yield _by_differences(model, probe, piece, workers)
+        else:
+            prepared, once = model.ready(probe.params), replace(piece, weights=None)
+            each = (once.take(np.array([unit])) for unit in range(piece.n_units))
+            yield np.array([probe.slopes(model.e_step(prepared, unit)[1]) for unit in each])
+
+
+def log_likelihoods(model: Any, params: Any, rows: Rows) -> Array:
+    """Return that of each unit."""
+    if hasattr(model, "log_joint"):
+        return normalised(model.log_joint(params, rows))[1]
+    return np.asarray(model.log_densities(params, rows))
+
+
+def _by_differences(model: Any, probe: Probe, rows: Rows, workers: Workers) -> Array:
+    scores = np.zeros((len(probe), rows.n_units))
+    groups = [([*range(len(probe))], np.ones(rows.n_units, bool))]
+    if isinstance(model, MixtureModel):
+        groups = [*_by_reach(model, probe, _reach(model, probe.params, rows, workers))]
+    for coordinates, is_reached in groups:
+        some = _some(rows, is_reached)
+        here, *there = workers.map(
+            lambda params, some=some: log_likelihoods(model, params, some),  # type: ignore[misc]
+            [probe.params, *map(probe.moved, coordinates)],
+        )
+        scores[np.ix_(coordinates, is_reached)] = np.subtract(there, here)
+    return np.asarray(scores.T / probe.shares)
+
+
+def _reach(model: MixtureModel, params: Any, rows: Rows, workers: Workers) -> Array:
+    """Mark for each component the units that may be its own: (k, units)."""
+    marks = np.empty((model.k, rows.n_units), bool)
+
+    def keep(units: slice, resp: Array, _: Array) -> None:
+        marks[:, units] = resp > _OUT_OF_REACH
+
+    model.posterior(params, rows, workers, keep)
+    return marks
+
+
+def _by_reach(model: MixtureModel, probe: Probe, marks: Array) -> Iterator[tuple[list[int], Array]]:
+    """Yield the coordinates that move the same components, with the units that those reach."""
+    owners, groups = _owners(model, probe.params), defaultdict(list)
+    for coordinate, entries in enumerate(probe.moves.places):
+        groups[frozenset(owners[entries].tolist())].append(coordinate)
+    is_anyones, widespread = np.asarray(marks.any(0)), []
+    for components, coordinates in groups.items():
+        is_reached = is_anyones if -1 in components else np.asarray(marks[[*components]].any(0))
+        if is_reached.sum() > 0.7 * is_anyones.sum():  # Too few to leave out to be worth a copy.
+            widespread += coordinates
+        elif is_reached.any():
+            yield coordinates, is_reached
+    if widespread:
+        yield widespread, is_anyones
+
+
+def _owners(model: MixtureModel, params: Any) -> Array:
+    """Return each flat entry's component, or -1 for membership, which bears on all of them."""
+    owners = [
+        {key: np.indices(value.shape)[0] + slot.first for key, value in own.items()}
+        for slot, own in zip(model.slots, params, strict=True)
+    ]
+    if not model.has_weights:
+        owners[-1] = {key: np.full(value.shape, -1) for key, value in params[-1].items()}
+    return flatten(owners, params).astype(np.intp)
+
+
+def _some(rows: Rows, marks: Array) -> Rows:
+    return rows if marks.all() else rows.take(np.flatnonzero(marks))

@@ -1,0 +1,74 @@
+"""Many long vectors with few entries each, and matrices that fall into blocks."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from emstep.arrays import Array
+
+Sparse: TypeAlias = Any
+
+
+class Lines:
+    """Vectors of one `length`. They go in and come out dense, but their zeros take no room."""
+
+    def __init__(self, length: int, lines: Iterable[Array] = ()) -> None:
+        self.length = length
+        self.places: list[Array] = []
+        self._values: list[Array] = []
+        for line in lines:
+            self.append(line)
+
+    def append(self, line: Array) -> None:
+        self.places.append(at := (line != 0).nonzero()[0])
+        self._values.append(line[at])
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: int) -> Array:
+        line = np.zeros(self.length)
+        line[self.places[index]] = self._values[index]
+        return line
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def matrix(self) -> Sparse:
+        """Return a matrix with a row for each line."""
+        bounds = np.cumsum([0, *map(len, self.places)])
+        entries = np.concatenate([[], *self._values]), self._all_places(), bounds
+        return csr_array(entries, (len(self), self.length))
+
+    def extent(self) -> Array:
+        """Return the most that any line moves each entry."""
+        extent = np.zeros(self.length)
+        np.maximum.at(extent, self._all_places(), abs(np.concatenate([[], *self._values])))
+        return extent
+
+    def blend(self) -> Array:
+        """Return a sum of all the lines in which none cancels another."""
+        return np.asarray(np.cos(np.arange(len(self))) @ self.matrix())
+
+    def _all_places(self) -> Array:
+        return np.concatenate([np.empty(0, np.intp), *self.places])
+
+
+def block_eigh(matrix: Array) -> tuple[Array, Array]:
+    """Like `eigh`, in no order. Parameters with no tie to the others are solved by themselves."""
+    values, vectors = matrix.diagonal().copy(), np.eye(len(matrix))
+    blocks = connected_components(csr_array(matrix != 0), directed=False)[1]
+    for block in np.flatnonzero(np.bincount(blocks) > 1):
+        square = np.ix_(at := np.flatnonzero(blocks == block), at)
+        values[at], vectors[square] = np.linalg.eigh(matrix[square])
+    return values, vectors
+
+
+def correlation_spectrum(matrix: Array) -> tuple[Array, Array, Sparse]:
+    """Return the roots of the diagonal, and the eigenvalues and vectors once that is made 1."""
+    sizes = np.sqrt(abs(matrix.diagonal()))
+    values, vectors = block_eigh(matrix / sizes / sizes[:, None])
+    return sizes, values, csr_array(vectors)

@@ -1,0 +1,97 @@
+"""What a third step finds, and the errors and tests that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, fdtrc
+
+from emstep.arrays import Array
+from emstep.inference.information import FIXED, Information
+from emstep.inference.intervals import intervals, quantile
+from emstep.inference.sample import Sample
+from emstep.inference.sandwich import spread
+from emstep.inference.survey import Survey
+from emstep.inference.three_step.assignment import Assignment
+
+_SHOWN = ["component", "parameter", "column", "estimate", "std_error", "lower", "upper", "note"]
+
+
+@dataclass(frozen=True)
+class ThreeStep:
+    """How the classes relate to covariates or outcomes.
+
+    Attributes:
+        estimates: With the columns of `estimates()`.
+        tests: For each covariate or outcome, Wald's test that the classes are all alike: `column`,
+            `wald`, `df` and `p_value`.
+    """
+
+    estimates: pd.DataFrame
+    tests: pd.DataFrame
+
+    def __str__(self) -> str:
+        tables = self.estimates, self.tests
+        return "\n\n".join(own.to_string(index=False, float_format="%.4g") for own in tables)
+
+
+@dataclass(frozen=True)
+class Relation:
+    """The estimates of one third step, and how they depend on the data.
+
+    Attributes:
+        table: Has `component`, `parameter`, `column`, `estimate` and `note`; `domain` and `seen`,
+            for `intervals`; and in `test` the name of the test that a row enters.
+        influence: (units, rows of the table), while the joint table stays as it is.
+        sensitivity: (k, k, rows), the derivatives by the entries of the joint table.
+    """
+
+    table: pd.DataFrame
+    influence: Array
+    sensitivity: Array
+
+
+def conclude(
+    relations: Sequence[Relation],
+    step: Assignment,
+    information: Information,
+    sample: Sample,
+    level: float,
+) -> ThreeStep:
+    """`information` is that of step 1, and `sample` holds its units in the order of `step`."""
+    table = pd.concat([own.table for own in relations], ignore_index=True)
+    direct = np.hstack([own.influence for own in relations])
+    sensitivity = np.concatenate([own.sensitivity for own in relations], 2)
+    covariance = spread(sample, partial(step.influences, information, direct, sensitivity))
+    errors = np.where(table["note"] == "", np.sqrt(abs(covariance.diagonal())), np.nan)
+    values, domains, seen = (table[name].to_numpy() for name in ("estimate", "domain", "seen"))
+    lower, upper = intervals(values, errors, quantile(level, sample.survey), domains, seen)
+    tests = [
+        (name, *_wald(own, covariance[own.index][:, own.index], step.k, sample.survey))
+        for name, own in table.groupby("test", sort=False)
+    ]
+    return ThreeStep(
+        table.assign(std_error=errors, lower=lower, upper=upper)[_SHOWN],
+        pd.DataFrame(tests, columns=["column", "wald", "df", "p_value"]),
+    )
+
+
+def _wald(
+    table: pd.DataFrame, covariance: Array, k: int, survey: Survey | None
+) -> tuple[float, int, float]:
+    """Test that the rows of every class equal those of class 0."""
+    contrasts = np.kron(np.eye(k)[1:] - np.eye(k)[0], np.eye(len(table) // k))
+    gaps = contrasts @ table["estimate"].to_numpy()
+    covariance = contrasts @ covariance @ contrasts.T
+    sizes = np.sqrt(abs(covariance.diagonal())) + 1e-300
+    values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
+    kept = values > 1e-7  # Probabilities that add up to 1 leave a direction out.
+    df, wald = int(kept.sum()), float(np.sum((gaps / sizes @ vectors[:, kept]) ** 2 / values[kept]))
+    if not df or not table["note"].isin(["", FIXED]).all():
+        return np.nan, df, np.nan
+    if not survey:
+        return wald, df, float(chdtrc(df, wald))
+    rest = survey.degrees_of_freedom - df + 1  # Hotelling's T², for a covariance from few clusters.
+    return wald, df, float(fdtrc(df, rest, wald * rest / df / survey.degrees_of_freedom))
