@@ -20,12 +20,12 @@ class Cloud:
 
     @cached_property
     def whitened(self) -> Array:
-        """The points with no direction longer than another, unless there are too many of those."""
-        if len(self.points) > min(200, self.n / 4):
-            return self.points
-        spreads, axes = np.linalg.eigh(self.points @ self.points.T)
-        kept = spreads >= 1e-10 * spreads[-1]
-        return np.asarray((axes[:, kept] / np.sqrt(spreads[kept] + 1e-300)).T @ self.points)
+        return self._whitened_by(self.points)
+
+    def within(self, resp: Array) -> "Cloud":
+        """Return the cloud in which the components are round, on average."""
+        centres = resp @ self.points.T / (resp.sum(1, keepdims=True) + 1e-300)
+        return Cloud(self._whitened_by(self.points - centres.T[:, resp.argmax(0)]), self.weights)
 
     def clusters(self, k: int, rng: Random, *, whiten: bool = False, rounds: int = 4) -> Array:
         """Greedy k-means++ seeds, and up to `rounds` of Lloyd's algorithm.
@@ -114,6 +114,14 @@ class Cloud:
         """Return the `count` units nearest to one."""
         distances = np.square(self.points - self.points[:, unit, None]).sum(0)
         return np.argpartition(distances, min(count, self.n) - 1)[:count]
+
+    def _whitened_by(self, offsets: Array) -> Array:
+        """Make no direction of `offsets` longer than another, unless there are too many of those."""
+        if len(self.points) > min(200, self.n / 4):
+            return self.points
+        spreads, axes = np.linalg.eigh(offsets @ offsets.T)
+        kept = spreads >= 1e-10 * spreads[-1]
+        return np.asarray((axes[:, kept] / np.sqrt(spreads[kept] + 1e-100)).T @ self.points)
 
 
 def one_hot(labels: Array, k: int) -> Array:

@@ -63,6 +63,8 @@ class MixtureProposer:
             yield self.fitted(_split(_without(table, gone), cut, gone, sides[cut]))
             if turn % 3 == 0:
                 yield self.reseeded(table, spare[turn // 3 % k], rng, worst=turn == 0)
+            if turn % 12 == 0 and k > 2 and len(self.cloud.points) > 1:
+                yield self.fitted(self.cloud.within(resp).clusters(k, rng))
             if turn % 3 == 1:
                 yield self.fitted(normalised(table * rng.uniform(0.2, 1))[0] * self._jitter(rng))
 
