@@ -1,7 +1,7 @@
 """Factor analysis.
 
-scikit-learn runs with each of its solvers, at the loosest tolerance that comes within 0.002 of our
-likelihood unless the row says otherwise.
+scikit-learn runs at the loosest tolerance that comes within 0.002 of our likelihood, unless the row
+says otherwise, and with each of its solvers, except where the randomized one is far the slower.
 """
 
 from functools import partial
@@ -24,7 +24,7 @@ def simulate(n, d, q):
 
 
 def size(n, d, q):
-    return f"{n:,} × {d:,}, {q} factors"
+    return f"{n:,} × {d:,}, {q} factor{'s' * (q > 1)}"
 
 
 def matching_tolerance(X, q):
@@ -40,14 +40,14 @@ def no_worse(ours, peer):
     return f"{max(gain, 0):.3f} lower"
 
 
-def fit_job(n, d, q, *, defaults=False, larger=None):
+def fit_job(n, d, q, solvers=("lapack", "randomized"), *, is_matched=True, larger=None):
     X = simulate(n, d, q)
-    solvers = ["randomized"] if defaults else ["lapack", "randomized"]
-    options = {} if defaults else {"tol": matching_tolerance(X, q)}
+    options = {"tol": matching_tolerance(X, q)} if is_matched else {}
     peers = {
-        f"scikit-learn, {s}": partial(Peer(q, svd_method=s, **options).fit, X) for s in solvers
+        f"scikit-learn, {solver}": partial(Peer(q, svd_method=solver, **options).fit, X)
+        for solver in solvers
     }
-    name = "default fit" + ", peer's defaults" * defaults
+    name = "default fit" if is_matched else "default fit, peer's tolerance"
     grown = larger and (lambda: partial(FactorAnalysis(q).fit, simulate(larger, d, q)))
     ours = partial(FactorAnalysis(q).fit, X)
     return Job(name, size(n, d, q), ours, peers, check=no_worse, larger=grown)
@@ -79,11 +79,11 @@ def use_job(method, model, X):
 def jobs():
     yield fit_job(100, 6, 1)
     yield fit_job(300, 9, 3)
-    yield fit_job(300, 9, 3, defaults=True)
+    yield fit_job(300, 9, 3, is_matched=False)
     yield fit_job(10_000, 25, 5)
     yield fit_job(2000, 300, 10)
     yield fit_job(100, 2000, 5)
-    yield fit_job(1_000_000, 10, 2, defaults=True, larger=10_000_000)
+    yield fit_job(1_000_000, 10, 2, ["lapack"], is_matched=False, larger=10_000_000)
     yield choice_job(2000, 25, 5, range(1, 9))
 
     X = simulate(1_000_000, 20, 4)

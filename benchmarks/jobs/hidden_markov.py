@@ -45,15 +45,18 @@ class Case:
     onward: bool = False
 
     def __str__(self):
-        steps = f"{self.count:,} × " * (self.count > 1) + f"{self.length:,}"
+        steps = f"{self.count:,} × " * (self.count > 1) + f"{self.length:,} step"
+        steps += "s" * (self.length > 1)
         columns = f"{self.d} {self.kind} columns" if self.d > 1 else self.kind
-        return f"{steps} steps, {self.k} states, {columns}" + ", left to right" * self.onward
+        return f"{steps}, {self.k} states, {columns}" + ", left to right" * self.onward
 
     @property
     def lengths(self):
         return [self.length] * self.count
 
     def params(self, stay):
+        if self.onward:  # A sequence then spends about as long in each state.
+            stay = 1 - (1 - stay) * 10 * self.k / max(self.length, 10 * self.k)
         k, d, levels = self.k, self.d, np.arange(self.k)[:, None]
         moves = np.eye(k, k, 1) + np.diag(np.arange(k) == k - 1) if self.onward else 1 / k
         chain = {
@@ -191,6 +194,7 @@ def jobs():
     yield pass_job(Case(200_000, 3, kind="Poisson"))
     yield pass_job(Case(300_000, 4, kind="symbols"))
     yield pass_job(Case(100, 6, count=1000, onward=True))
+    yield pass_job(Case(50_000, 3, onward=True))
 
     careful = {"n_iter": 1000, "tol": 1e-4}
     yield fit_job("default fit", Case(100, 2), [2], 5, **careful)

@@ -53,6 +53,7 @@ def forward(
     weights: Array,
     before: Array,
     after: Array,
+    guess: Array,
     log_initial: Array,
     matrix: Array,
     algebra: int,
@@ -64,7 +65,8 @@ def forward(
             table[j, bounds[s]] += log_initial[j]
     _weave_densities(table, before, after, algebra, loom, aligned((NARROW, len(loom.links) - 2)))
     _weave_sequences(bounds, weights, len(before) > 0, len(after) > 0, loom.links, loom.weights)
-    sweep(loom.cells, loom.links, matrix, algebra, _ON, (loom.earlier, loom.priors, loom.divisors))
+    out = loom.earlier, loom.priors, loom.divisors
+    sweep(loom.cells, loom.links, matrix, algebra, _ON, guess, out)
 
 
 @inner
@@ -142,7 +144,15 @@ def scaled_scores(divisors: Array, tops: Array, out: Array) -> None:
 def smooth_scaled(loom: Loom, reverse: Array, resp: Array) -> Array:
     """Fill `resp`, (k, n), and return the expected transitions, both times the weights."""
     k, size, earlier, priors = len(resp), loom.links.size, loom.earlier, loom.priors
-    sweep(loom.cells, loom.links, reverse, _SCALED, _BACK, (loom.later, priors, loom.spare))
+    sweep(
+        loom.cells,
+        loom.links,
+        reverse,
+        _SCALED,
+        _BACK,
+        np.empty(0),
+        (loom.later, priors, loom.spare),
+    )
     # sources[i] * transition[i, j] * later[j] is the chance of that move into a step.
     sources = loom.cells.reshape(k, size)
     sources[:, : 2 * NARROW] = 0.0
@@ -167,7 +177,15 @@ def smooth_scaled(loom: Loom, reverse: Array, resp: Array) -> Array:
 def smooth_logs(loom: Loom, reverse: Array, resp: Array) -> Array:
     """Do as `smooth_scaled` does, in logarithms."""
     k, size = len(resp), loom.links.size
-    sweep(loom.cells, loom.links, reverse, _LOGS, _BACK, (loom.later, loom.priors, loom.spare))
+    sweep(
+        loom.cells,
+        loom.links,
+        reverse,
+        _LOGS,
+        _BACK,
+        np.empty(0),
+        (loom.later, loom.priors, loom.spare),
+    )
     earlier, later = loom.earlier.reshape(k, size), loom.later.reshape(k, size)
     joint, totals = loom.priors.reshape(k, size), loom.spare.reshape(size)
     links, weights = loom.links.reshape(size), loom.weights.reshape(size)

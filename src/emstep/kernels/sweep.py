@@ -46,13 +46,16 @@ def _larger(_context: Any, left: Any, right: Any) -> Any:
 
 
 @leaf()
-def sweep(cells: Array, links: Array, matrix: Array, algebra: int, way: int, out: Out) -> None:
+def sweep(
+    cells: Array, links: Array, matrix: Array, algebra: int, way: int, guess: Array, out: Out
+) -> None:
     """Run the recursion forwards if `way` is 1, or backwards if it is -1.
 
     Args:
         cells: Woven densities, or their logarithms, for each of k states.
         links: Woven; 1 where a step follows the one before it, and 0 where a sequence opens.
         matrix: [i, j] weighs the move from state i to j. Its width is padded to a multiple of 4.
+        guess: The posteriors before each run, k × NARROW laid flat, if they are known; else empty.
         out: Woven arrays for each step's k posteriors, k priors and one divisor. A
             prior is the posterior of the step before times `matrix`, or 1 where there is no link.
             A posterior is the prior times the cell, over the divisor: the sum of those products
@@ -62,7 +65,8 @@ def sweep(cells: Array, links: Array, matrix: Array, algebra: int, way: int, out
     before, after = (0, m + 1) if way > 0 else (m + 1, 0)
     posts, earlier = out[0], np.empty((k, NARROW))
     for j in range(k):
-        store(posts[j], before * NARROW, all_narrow(1 / k))
+        own = load_narrow(guess, j * NARROW) if len(guess) else all_narrow(1 / k)
+        store(posts[j], before * NARROW, own)
         store(posts[j], after * NARROW, all_narrow(1 / k))
     for turn in range(NARROW):
         burst = _BURST if turn else m
@@ -89,8 +93,7 @@ def advance(
 ) -> None:
     """Work out the rows from `first` to `last`, given the posteriors in the row before them."""
     k = len(cells)
-    room = aligned(((2 * k + 4) * NARROW,))
-    now, ahead = room[: k * NARROW], room[k * NARROW :]
+    now, ahead = _ones(k), _ones(k)
     for j in range(k):
         store(now, j * NARROW, load_narrow(out[0][j], (first - way) * NARROW))
     rows, own_links = range(first, last + way, way), links[int(way < 0) :]
@@ -98,8 +101,16 @@ def advance(
         _scaled_steps(cells, own_links, matrix, rows, out, now, ahead)
     else:
         n_moves = int(np.count_nonzero(matrix[:, :k] > -np.inf)) if algebra == LOGS else 0
-        terms = aligned((n_moves * NARROW,))
+        terms = _ones(n_moves)
         _log_steps(cells, own_links, matrix, rows, out, now, ahead, terms)
+
+
+@leaf()
+def _ones(n_vectors: int) -> Array:
+    """Pad to four vectors, so that a loop over all entries has no slow remainder."""
+    values = aligned(((n_vectors + -n_vectors % 4) * NARROW,))
+    values.fill(1.0)
+    return values
 
 
 @inner
@@ -213,7 +224,7 @@ def _add_other_ways(now: Array, matrix: Array, ahead: Array, terms: Array) -> No
                 store(terms, at, way - load_narrow(ahead, j * NARROW))
                 at += NARROW
     for at in range(len(terms)):
-        terms[at] = exp(terms[at])
+        terms[at] = exp(min(terms[at], 0.0))  # Only the padding can be above 0.
     at = 0
     for j in range(k):
         total = all_narrow(0.0)

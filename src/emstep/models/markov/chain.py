@@ -67,20 +67,26 @@ class Trellis:
     """The states along a tile, given the steps up to each one.
 
     `table` holds the (k, steps) log densities, and is overwritten. `before` and `after` are the
-    messages of the neighbouring tiles, where a sequence reaches into them. A trellis is valid only
-    until its chain's next one is made.
+    messages of the neighbouring tiles, where a sequence reaches into them. `guess` is an earlier
+    trellis's `entries`. Each may be `NOTHING`. A trellis is valid only until its chain's next one.
     """
 
-    def __init__(self, chain: Chain, tile: Tile, table: Array, before: Array, after: Array) -> None:
+    def __init__(
+        self, chain: Chain, tile: Tile, table: Array, before: Array, after: Array, guess: Array
+    ) -> None:
         self._chain, self._tile, self._table = chain, tile, table
         self._loom, self._is_scaled = chain.loom(table.shape[1]), chain.algebra == SCALED
         self.openings = tile.bounds[int(len(before) > 0) : -1]
         law = chain.log_initial, chain.onward, chain.algebra
-        markov.forward(table, tile.bounds, tile.weights, before, after, *law, self._loom)
+        markov.forward(table, tile.bounds, tile.weights, before, after, guess, *law, self._loom)
 
     def message(self) -> Array:
         """Return the message for the next tile."""
         return self._message(self._loom.earlier, len(self._loom.tops) - 1)
+
+    def entries(self) -> Array:
+        """Return how each run of the sweep is entered, which spares a second sweep its rounds."""
+        return self._loom.earlier[:, 0].flatten()
 
     def scores(self) -> Array:
         """Return the log density of each step, given the earlier steps of its sequence."""

@@ -54,6 +54,7 @@ class Decoded(NamedTuple):
 class Pass:
     def __init__(self, emissions: Emissions, prepared: Prepared, chain: Chain) -> None:
         self._emissions, self._prepared, self.chain = emissions, prepared, chain
+        self._entries: dict[int, Array] = {}  # Of the tiles that were filtered for their messages.
 
     def filter(self, span: Span) -> Iterator[Filtered]:
         tiles, first = span.tiles, span.own.start
@@ -83,8 +84,8 @@ class Pass:
 
     def _filtered(self, tile: Tile, before: Array, after: Array = NOTHING) -> Filtered:
         table, works = self._evaluate(tile.rows)
-        trellis = Trellis(self.chain, tile, table, before, after)
-        return Filtered(tile, trellis, works)
+        guess = self._entries.pop(tile.first, NOTHING)
+        return Filtered(tile, Trellis(self.chain, tile, table, before, after, guess), works)
 
     def _messages(self, tiles: list[Tile], wanted: range) -> dict[int, Array]:
         """Return the messages that the `wanted` tiles get from those before them."""
@@ -94,7 +95,8 @@ class Pass:
         for at in range(min(messages), wanted.stop - 1):
             message = self._from_tail(tiles[at]) if forgets else NOTHING
             if not len(message):
-                message, forgets = self._filtered(tiles[at], messages[at]).trellis.message(), False
+                trellis, forgets = self._filtered(tiles[at], messages[at]).trellis, False
+                message, self._entries[tiles[at].first] = trellis.message(), trellis.entries()
             messages[at + 1] = message
         return messages
 
