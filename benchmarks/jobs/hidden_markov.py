@@ -1,7 +1,7 @@
 """Hidden Markov models.
 
 hmmlearn runs in its quicker "scaling" form. pomegranate joins in on many short sequences, which it
-takes as one batch; on a long one it is far slower than hmmlearn.
+takes as one batch, in single precision.
 """
 
 import logging
@@ -104,19 +104,19 @@ def our_pass(case, X):
     return lambda: per_pass(lambda: model.fit(X, lengths=case.lengths), OUR_STEPS + 1)
 
 
-def pomegranate_fit(case):
+def pomegranate_pass(case):
     import torch
     from pomegranate.distributions import Normal
     from pomegranate.hmm import DenseHMM
 
-    start = {key: torch.tensor(value) for key, value in case.params(0.5).items()}
+    start = {key: torch.tensor(value).float() for key, value in case.params(0.5).items()}
     pairs = zip(start["gaussian.mean"], start["gaussian.covariance"], strict=True)
     states = [Normal(mean, variance, covariance_type="diag") for mean, variance in pairs]
     chain = {"edges": start["transition"], "starts": start["initial"]}
-    ends = torch.ones(case.k, dtype=torch.float64)
+    ends = torch.ones(case.k)
     model = DenseHMM(states, **chain, ends=ends, max_iter=STEPS, tol=0.0)
-    batch = torch.tensor(case.X).reshape(case.count, case.length, case.d)
-    return lambda: per_pass(lambda: model.fit(batch) and None, STEPS)
+    batch = torch.tensor(case.X).float().reshape(case.count, case.length, case.d)
+    return Timed(per_pass(lambda: model.fit(batch), STEPS).seconds, None)
 
 
 def pass_job(case, larger=None):
@@ -131,7 +131,7 @@ def pass_job(case, larger=None):
 
     peers = {"hmmlearn": lambda: per_pass(hmmlearn, STEPS)}
     if case.count > 1 and not case.onward:
-        peers["pomegranate"] = lambda: pomegranate_fit(case)()
+        peers["pomegranate"] = partial(pomegranate_pass, case)
     grown = larger and (lambda: our_pass(larger, larger.X))
     return Job("a pass", str(case), our_pass(case, case.X), peers, check=check, larger=grown)
 

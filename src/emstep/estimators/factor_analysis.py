@@ -1,6 +1,6 @@
 """`FactorAnalysis`."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -148,19 +148,18 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     @joined_over_batches(float, by_component=True)
     def transform(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, factors) posterior means of the factors, given the cells there are."""
-        return self._described(self._observations(X))[0]
+        return self._applied(FactorModel.factors, self._observations(X))
 
     @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return the log-likelihood of each row."""
-        return self._described(self._observations(X))[1]
+        return self._applied(FactorModel.scores, self._observations(X))
 
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with each empty cell at its mean given the rest of its row."""
         table, columns = self._aligned(X), self._used
         block, frame = table.numbers(columns), table.to_frame()
-        with Workers(self.n_jobs) as workers:
-            filled = self._model.filled(self._outcome.params, Rows((block,)), workers)
+        filled = self._applied(FactorModel.filled, Rows((block,)))
         for at in np.flatnonzero(np.isnan(block).any(0)):
             frame[columns[at]] = filled[:, at]
         return like(X, frame)
@@ -285,14 +284,16 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         piece = Piece.read(self._aligned(X), {"sample_weight": sample_weight}, is_sequential=False)
         return _rows(self._used, piece)
 
-    def _described(self, rows: Rows) -> tuple[Array, Array]:
+    def _applied(self, method: Callable[..., Array], rows: Rows) -> Array:
         with Workers(self.n_jobs) as workers:
-            return self._model.describe(self._outcome.params, rows, workers)
+            return method(self._model, self._outcome.params, rows, workers)
 
     @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         rows = self._observations(X, **arguments)
-        return float((self._described(rows)[1] * rows.unit_weights()).sum()), rows.total
+        return float(
+            (self._applied(FactorModel.scores, rows) * rows.unit_weights()).sum()
+        ), rows.total
 
 
 def _rows(columns: list[Hashable], piece: Piece) -> Rows:

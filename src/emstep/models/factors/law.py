@@ -19,7 +19,7 @@ class Law:
 
     def __init__(self, mean: Array, loadings: Array, uniqueness: Array) -> None:
         self.mean, self.loadings, self.uniqueness = mean, loadings, uniqueness
-        self.noise = np.sqrt(uniqueness)[:, None]
+        self.n_factors, self.noise = loadings.shape[1], np.sqrt(uniqueness)[:, None]
         self._axes, self.strengths, self.turn = np.linalg.svd(loadings / self.noise, False)
         self.unexplained = 1 / (1 + self.strengths**2)  # Of each principal factor's variance.
         log_volume = np.log(uniqueness).sum() - np.log(self.unexplained).sum()
@@ -59,21 +59,15 @@ class Law:
         return bool(self.strengths[-1] > 1.5 and np.square(self._axes).sum(1).max() < 0.35)
 
     def log_likelihood(self, spread: Spread) -> float:
-        root = spread.root_about(self.mean)
-        factors, distances = np.empty((root.shape[1], len(self.turn))), np.empty(root.shape[1])
-        if self._project(root.T, 0 * self.mean, factors, distances):
-            return np.nan
-        return float(spread.count * (self._log_peak - 0.5 * distances.sum()))
+        found = self._project(spread.root_about(self.mean).T, 0 * self.mean)
+        return float(spread.count * (self._log_peak - 0.5 * found[1].sum())) if found else np.nan
 
-    def describe(self, rows: Array, factors: Array, scores: Array) -> None:
-        """Fill in the rows' factors and log densities, given the cells that are not empty."""
-        if not self._project(rows, self.mean, factors, scores):
-            scores[:] = self._log_peak - 0.5 * scores
-            return
-        filled = rows.copy()
-        densities = self.fill(filled)
-        self._project(filled, self.mean, factors, scores)
-        scores[:] = densities
+    def describe(self, rows: Array) -> tuple[Array, Array]:
+        """Return the rows' factors and log densities, given the cells that are not empty."""
+        if found := self._project(np.asarray(rows, np.float64), self.mean):
+            return found[0], self._log_peak - 0.5 * found[1]
+        scores = self.fill(filled := rows.astype(np.float64))
+        return (filled - self.mean) @ self.regression, scores
 
     def fill(self, rows: Array) -> Array:
         """Put each empty cell at its conditional mean. Return the log densities of the others."""
@@ -91,9 +85,11 @@ class Law:
         across /= self.noise
         return np.asarray(across)
 
-    def _project(self, rows: Array, mean: Array, factors: Array, distances: Array) -> bool:
-        law = self.regression, self.loadings, 1 / self.uniqueness
-        return project(rows, mean, *law, factors, distances)
+    def _project(self, rows: Array, mean: Array) -> tuple[Array, Array] | None:
+        """Return the factors and the squared distances, or None if a cell is empty."""
+        out = np.empty((len(rows), self.n_factors)), np.empty(len(rows))
+        has_gaps = project(rows, mean, self.regression, self.loadings, 1 / self.uniqueness, *out)
+        return None if has_gaps else out
 
 
 @lru_cache(maxsize=4)

@@ -55,14 +55,17 @@ class FactorModel(Composite):
             divergence += before.divergence(after)[0] @ tile.unit_weights()  # type: ignore[union-attr, arg-type]
         return -float(divergence)
 
-    def describe(self, params: AllParams, rows: Rows, workers: Workers) -> tuple[Array, Array]:
-        """Return the rows' (n, q) factors and log densities, given the cells that are not empty."""
+    def factors(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
+        """Return the (n, q) posterior means of the factors, given the cells that are not empty."""
         law, block = self.law(params), rows.blocks[0]
-        factors, scores = np.empty((len(block), len(law.turn))), np.empty(len(block))
-        workers.map(
-            lambda at: law.describe(widened(block[at]), factors[at], scores[at]), _slices(block)
-        )
-        return factors, scores
+        out = np.empty((len(block), law.n_factors))
+        workers.map(lambda at: np.copyto(out[at], law.describe(block[at])[0]), _slices(block))
+        return out
+
+    def scores(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
+        """Return the log density of each row's cells that are not empty."""
+        law, block = self.law(params), rows.blocks[0]
+        return np.concatenate(workers.map(lambda at: law.describe(block[at])[1], _slices(block)))
 
     def filled(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
         """Return a copy of the rows with each empty cell at its conditional mean."""

@@ -29,6 +29,9 @@ class Tile(NamedTuple):
 
 def stretches(rows: Rows, size: int, first: int = 0) -> Iterator[list[Tile]]:
     """Cut sequences into tiles of about `size` steps, in lists that sequences link up."""
+    if rows.n_rows <= size:
+        yield [Tile(rows, first, bounds_of(rows), rows.unit_weights())]
+        return
     for piece in rows.pieces(size):
         n, bounds, weights = piece.n_rows, bounds_of(piece), piece.unit_weights()
         count, tiles = max(n // size, 1), []
