@@ -139,8 +139,8 @@ def test_gradient_and_information_are_the_derivatives_of_q(case):
     params = {key: rng.uniform(0.5, 1.5, (3, *own.shape)) for key, own in family.spaces.items()}
 
     def evaluate(p):
-        densities, work = family.evaluate(rows, family.prepare(p))
-        return np.vdot(densities, resp), family.statistics(work, resp)
+        densities, work = family.evaluate(rows, prepared := family.prepare(p))
+        return np.vdot(densities, resp), family.summarize(family.statistics(work, resp), prepared)
 
     def gradient(p):
         return flatten(family.gradient(p, evaluate(p)[1]), p)

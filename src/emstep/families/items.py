@@ -13,7 +13,7 @@ from emstep.families.spaces import safe_log
 from emstep.kernels import lookup
 
 _MOST_CODES = 256  # For the columns that share a code.
-_ALL_CODES = 2**15  # Every tile fills a table of the codes, so many columns must share less.
+_ALL_CODES = 2**13  # Every tile fills a table of the codes, so many columns must share less.
 
 
 class Items(Family):
@@ -85,7 +85,7 @@ class Items(Family):
 
 def _layout(sizes: Array) -> Array:
     """Let columns in turn share a code, for as long as it has room."""
-    room = min(_MOST_CODES, max(_ALL_CODES // len(sizes), 16))
+    room = min(_MOST_CODES, max(_ALL_CODES // len(sizes), 27))
     layout, group, least, stride = [], 0, 0, 1
     for size in sizes.tolist():
         if stride > 1 and stride * (size + 1) > room:

@@ -12,7 +12,7 @@ from emstep.families.linear.newton import Derivatives, NewtonFamily
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio
 from emstep.kernels.cells import sum_log_factorials
-from emstep.kernels.negative_binomial import log_densities
+from emstep.kernels.negative_binomial import list_counts, log_densities, sum_terms
 
 
 class NegativeBinomial(NewtonFamily):
@@ -39,10 +39,10 @@ class NegativeBinomial(NewtonFamily):
         return features.T
 
     def width(self, k: int) -> int:
-        return 3 * k * len(self.columns)
+        return (3 + k) * len(self.columns)
 
     def effort(self, k: int) -> int:
-        return 10 * k * len(self.columns)
+        return 4 * k * len(self.columns)
 
     def initial(self, rows: Array, weights: Array) -> Params:
         """Match the moments, but begin well away from the Poisson limit."""
@@ -58,16 +58,20 @@ class NegativeBinomial(NewtonFamily):
         return standardise(np.where(seen, np.log1p(counts), np.nan))
 
     def evaluate(self, rows: Array, prepared: Params) -> tuple[Array, Any]:
-        features = np.ascontiguousarray(rows.T)
+        features, d = np.ascontiguousarray(rows.T), len(self.columns)
+        places, listed, bounds = list_counts(features[:d], features[d:-1])
         mean, size = (np.ascontiguousarray(prepared[key]) for key in ("mean", "size"))
-        table, terms = log_densities(features, mean, size)
-        return table, (mean.ravel(), size.ravel(), features[:-1], terms[:, :, 1:, :-1])
+        table, terms = log_densities(places, listed, bounds, mean, size)
+        table -= features[-1]
+        return table, (places, listed, terms)
 
-    def statistics(self, work: Any, resp: Array) -> Derivatives:
+    def statistics(self, work: Any, resp: Array) -> Array:
+        places, listed, terms = work
+        return sum_terms(places, listed, terms, np.ascontiguousarray(resp))
+
+    def summarize(self, sums: Array, prepared: Params) -> Derivatives:
         """The mean takes its expected curvature, with which one step reaches the weighted mean."""
-        mean, size, features, terms = work
-        total, seen = (resp @ features.T).reshape(len(resp), 2, -1).swapaxes(0, 1).reshape(2, -1)
-        slope, bend = np.vecdot(terms, resp[:, None, None]).reshape(-1, 2).T
+        (seen, total, slope, bend), (mean, size) = sums.reshape(4, -1), self.blocks(prepared).T
         share = size / (size + mean)
         gradient = np.column_stack([share * (total - seen * mean), slope])
         curvature = np.column_stack([share * seen * mean, bend])[:, None] * np.eye(2)

@@ -53,14 +53,13 @@ def log_densities(law: int, rows: Array, lines: Array, spread: Array) -> Array:
         n = min(_BLOCK, len(rows) - first)
         _load(rows[first : first + n], cells)
         for j in range(k):
-            out = table[j, first:]
             for i in range(n):
-                out[i] = cells[3 * d, i]
-            for a in range(d):
-                _terms(law, lines[j, a], spread[j, a], a, cells, terms, n)
-                per_size = log_spread[j, a]
-                for i in range(n):
-                    out[i] += terms[0, i] - per_size * cells[3 * a + 2, i]
+                table[j, np.uint64(first + i)] = cells[3 * d, i]
+        for a, j in np.ndindex(d, k):
+            _terms(law, lines[j, a], spread[j, a], a, cells, terms, n)
+            out, per_size = table[j, first:], log_spread[j, a]
+            for i in range(n):
+                out[i] += terms[0, i] - per_size * cells[3 * a + 2, i]
     return table
 
 
@@ -100,17 +99,15 @@ def derivatives(
     for first in range(0, len(rows), _BLOCK):
         n = min(_BLOCK, len(rows) - first)
         _load(rows[first : first + n], cells)
-        for j in range(k):
-            shares = resp[j, first:]
-            for a in range(d):
-                _terms(law, lines[j, a], spread[j, a], a, cells, terms, n)
-                size = 0.0
-                for i in range(n):
-                    terms[1, i] *= shares[i]
-                    terms[2, i] *= shares[i]
-                    size += cells[3 * a + 2, i] * shares[i]
-                sizes[j * d + a] += size
-                _add_products(z, terms, gradient[j * d + a], curvature[j * d + a], n)
+        for a, j in np.ndindex(d, k):
+            _terms(law, lines[j, a], spread[j, a], a, cells, terms, n)
+            shares, size = resp[j, first:], 0.0
+            for i in range(n):
+                terms[1, i] *= shares[i]
+                terms[2, i] *= shares[i]
+                size += cells[3 * a + 2, i] * shares[i]
+            sizes[j * d + a] += size
+            _add_products(z, terms, gradient[j * d + a], curvature[j * d + a], n)
     for b in range(k * d if m > p else 0):
         gradient[b, p] -= sizes[b]
         curvature[b, p, p] += sizes[b]

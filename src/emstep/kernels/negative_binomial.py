@@ -1,4 +1,8 @@
-"""The negative binomial log density and its derivatives, exact up to the Poisson limit."""
+"""The negative binomial log density and its derivatives, exact up to the Poisson limit.
+
+A count's three terms are its log density plus log y!, and the first and minus the second derivative
+by log(size). They are worked out once for each entry of a list of a tile's counts.
+"""
 
 import math
 
@@ -24,57 +28,90 @@ def _series(x: float) -> tuple[float, float, float]:
 
 
 @leaf()
-def _near_zero(size: float, out: Array) -> None:
-    """Fill out[y] with what `_series` stands for at size + y, for the y where it is inexact."""
-    out[_SERIES_FROM, 0], out[_SERIES_FROM, 1], out[_SERIES_FROM, 2] = _series(size + _SERIES_FROM)
-    for y in range(_SERIES_FROM - 1, -1, -1):
-        x = size + y
-        if x >= _SERIES_FROM:
-            out[y, 0], out[y, 1], out[y, 2] = _series(x)
-            continue
-        step = math.log1p(1 / x)
-        out[y, 0] = out[y + 1, 0] + (x + 0.5) * step - 1
-        out[y, 1] = out[y + 1, 1] + step - 1 / x
-        out[y, 2] = out[y + 1, 2] + 1 / (x * x * (x + 1))
+def list_counts(counts: Array, seen: Array) -> tuple[Array, Array, Array]:
+    """Return each cell's place in the list, (d, n), the list, and the bounds of its columns.
+
+    Entry 0 stands for empty cells. A column's part counts up from 0, and then has each large count.
+    """
+    d, n = counts.shape
+    places, bounds = np.empty((d, n), np.uint32), np.ones(d + 1, np.intp)
+    listed = np.empty(1 + d * (n + n // 4 + _SERIES_FROM + 2))
+    listed[0] = 0
+    for a in range(d):
+        first, largest = bounds[a], 0
+        for i in range(n):
+            whole = int(min(counts[a, i], n + _SERIES_FROM))
+            places[a, i], largest = first + whole if seen[a, i] else 0, max(largest, whole)
+        top = max(min(largest, n // 4), _SERIES_FROM)
+        end = first + top + 1
+        listed[first:end] = np.arange(top + 1)
+        for i in range(n if largest > top else 0):
+            listed[end], is_large = counts[a, i], counts[a, i] > top
+            places[a, i] = end if is_large else places[a, i]
+            end += is_large
+        bounds[a + 1] = end
+    return places, listed[: bounds[d]], bounds
 
 
 @leaf()
-def _column(counts: Array, seen: Array, mean: float, size: float, out: Array) -> None:
-    near = np.empty((_SERIES_FROM + 1, 3))
-    _near_zero(size, near)
+def _terms(
+    counts: Array, mean: float, size: float, value: Array, first: Array, second: Array
+) -> None:
+    """Avoid differences of log Γ, which would lose every digit when the size is large."""
     for i in range(counts.size):
-        out[0, i], out[1, i], out[2, i] = _series(counts[i] + size)
-    for i in range(counts.size):
-        y = np.uint64(min(counts[i], _SERIES_FROM))
-        at = i if y < _SERIES_FROM else counts.size  # A spare place, and no branch to mispredict.
-        out[0, at], out[1, at], out[2, at] = near[y, 0], near[y, 1], near[y, 2]
-    value_0, first_0, second_0 = near[0]
+        value[i], first[i], second[i] = _series(counts[i] + size)
+    for i in range(_SERIES_FROM - 1, -1, -1):
+        x = size + i
+        if x < _SERIES_FROM:
+            step = math.log1p(1 / x)
+            value[i] = value[i + 1] + (x + 0.5) * step - 1
+            first[i] = first[i + 1] + step - 1 / x
+            second[i] = second[i + 1] + 1 / (x * x * (x + 1))
+    value_0, first_0, second_0 = value[0], first[0], second[0]
     log_mean, per_total, per_size = math.log(mean), 1 / (size + mean), 1 / size
     for i in range(counts.size):
         y = counts[i]
         excess = (y - mean) * per_total
         log_ratio = log1p(excess) if excess > -0.5 else log((y + size) * per_total)
-        value = (y + size) * log_ratio + y * (log_mean - 1) - 0.5 * log1p(y * per_size)
-        slope = size * ((log_ratio - excess) + (out[1, i] - first_0))
-        bend = -size * size * (out[2, i] - second_0 + excess * excess / (y + size)) - slope
-        out[0, i] = seen[i] * (value + (out[0, i] - value_0))
-        out[1, i], out[2, i] = seen[i] * slope, seen[i] * bend
+        rough = (y + size) * log_ratio + y * (log_mean - 1) - 0.5 * log1p(y * per_size)
+        slope = size * ((log_ratio - excess) + (first[i] - first_0))
+        bend = -size * size * (second[i] - second_0 + excess * excess / (y + size)) - slope
+        value[i], first[i], second[i] = rough + (value[i] - value_0), slope, bend
 
 
 @leaf()
-def log_densities(features: Array, mean: Array, size: Array) -> tuple[Array, Array]:
-    """Return the (k, n) table, and terms (k, d, 3, n + 1), for counts, seen and log factorials.
-
-    A cell's terms are its log density plus log y!, and the first and minus the second derivative
-    by log(size). Differences of log Γ would lose every digit of these when the size is large.
-    """
-    (k, d), n = mean.shape, features.shape[1]
-    table, terms = np.empty((k, n)), np.empty((k, d, 3, n + 1))
+def log_densities(
+    places: Array, listed: Array, bounds: Array, mean: Array, size: Array
+) -> tuple[Array, Array]:
+    """Return the (k, n) table without its log factorials, and the list's terms, (k, 3, entries)."""
+    (k, d), n = mean.shape, places.shape[1]
+    table, terms = np.zeros((k, n)), np.zeros((k, 3, len(listed)))
     for j in range(k):
-        for i in range(n):
-            table[j, i] = -features[2 * d, i]
         for a in range(d):
-            _column(features[a], features[d + a], mean[j, a], size[j, a], terms[j, a])
+            own = slice(bounds[a], bounds[a + 1])
+            _terms(
+                listed[own],
+                mean[j, a],
+                size[j, a],
+                terms[j, 0, own],
+                terms[j, 1, own],
+                terms[j, 2, own],
+            )
             for i in range(n):
-                table[j, i] += terms[j, a, 0, i]
+                table[j, i] += terms[j, 0, places[a, i]]
     return table, terms
+
+
+@leaf(reorder=True)
+def sum_terms(places: Array, listed: Array, terms: Array, resp: Array) -> Array:
+    """Return the sums over `resp` of 1, the count and the two derivatives, (4, k, d)."""
+    sums = np.empty((4, len(resp), len(places)))
+    for j in range(len(resp)):
+        for a in range(len(places)):
+            seen = total = slope = bend = 0.0
+            for i in range(places.shape[1]):
+                at, share = places[a, i], resp[j, i]
+                seen, total = seen + share * (at > 0), total + share * listed[at]
+                slope, bend = slope + share * terms[j, 1, at], bend + share * terms[j, 2, at]
+            sums[0, j, a], sums[1, j, a], sums[2, j, a], sums[3, j, a] = seen, total, slope, bend
+    return sums
