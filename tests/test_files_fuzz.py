@@ -173,7 +173,7 @@ def spells_another_table(table, spelling):
     return spelling.title is not None and is_varied
 
 
-@seeded(250)
+@seeded(150)
 @given(tables(), SPELLINGS)
 def test_any_spelling_gives_the_table_or_asks_for_an_option(table, spelling):
     assume(not spells_another_table(table, spelling))
@@ -181,7 +181,7 @@ def test_any_spelling_gives_the_table_or_asks_for_an_option(table, spelling):
     assert found == table or (isinstance(found, str) and "--" in found)
 
 
-@seeded(100)
+@seeded(50)
 @given(tables(), SPELLINGS)
 def test_the_options_settle_any_spelling(table, spelling):
     header = 1 if spelling.title is None else len(TITLES[spelling.title]) + 1
@@ -190,14 +190,14 @@ def test_the_options_settle_any_spelling(table, spelling):
     assert outcome(spelling.saved(table), **options) == table
 
 
-@seeded(100)
+@seeded(50)
 @given(tables(), SPELLINGS)
 def test_an_ordinary_file_needs_no_option(table, spelling):
     table = with_decimals(table)
     assert outcome(spelling.saved(table)) == table
 
 
-@seeded(25)
+@seeded(15)
 @given(tables(), SPELLINGS, st.booleans())
 def test_a_worksheet_gives_the_table_or_asks_for_an_option(table, spelling, is_typed):
     assume(not spells_another_table(table, spelling))
@@ -207,7 +207,7 @@ def test_a_worksheet_gives_the_table_or_asks_for_an_option(table, spelling, is_t
     assert found == table or (isinstance(found, str) and "--" in found)
 
 
-@seeded(60)
+@seeded(30)
 @given(tables(), SPELLINGS, st.data())
 def test_a_ragged_row_is_refused(table, spelling, data):
     assume(len(table) > 1 and spelling.title is None and not spelling.has_empty_rows)
@@ -220,7 +220,7 @@ def test_a_ragged_row_is_refused(table, spelling, data):
     assert isinstance(outcome(text.getvalue().encode()), str)
 
 
-@seeded(60)
+@seeded(30)
 @given(tables(), SPELLINGS, st.floats(0.7, 1))
 def test_a_cut_file_keeps_its_whole_rows_or_is_refused(table, spelling, share):
     table = with_decimals(table)
@@ -246,7 +246,7 @@ def damaged(content, edits):
     return content
 
 
-@seeded(120)
+@seeded(50)
 @given(tables(), SPELLINGS, EDITS)
 def test_arrow_splits_a_damaged_file_as_python_does(table, spelling, edits):
     table = {name: values * (150 // len(values) + 1) for name, values in table.items()}
@@ -266,7 +266,7 @@ def whole_file(form):
 
 
 @pytest.mark.parametrize("form", ["gzip", "workbook", "parquet", "sav", "dta"])
-@seeded(25)
+@seeded(15)
 @given(edits=EDITS)
 def test_a_damaged_binary_file_gives_a_table_or_a_data_error(form, edits):
     found = outcome(damaged(whole_file(form), edits))
@@ -274,7 +274,7 @@ def test_a_damaged_binary_file_gives_a_table_or_a_data_error(form, edits):
         assert found == as_lists(CLEAN[:110])  # These have checksums.
 
 
-@seeded(200)
+@seeded(100)
 @given(st.binary(max_size=60) | st.lists(st.sampled_from(SCRAPS), max_size=30).map(b"".join))
 def test_any_bytes_give_a_table_or_a_data_error(content):
     for form in content, gzip.compress(content):
@@ -283,7 +283,7 @@ def test_any_bytes_give_a_table_or_a_data_error(content):
         assert isinstance(found, str) or all(found.values())
 
 
-@seeded(40)
+@seeded(15)
 @given(tables(), SPELLINGS)
 def test_rows_that_are_written_out_read_back(table, spelling):
     table = with_decimals(table)

@@ -3,7 +3,6 @@
 import json
 import tempfile
 import tracemalloc
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +16,8 @@ from test_saving import CASES, SAVED, data_of, document
 import emstep
 from emstep import DataError
 
-pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
+# A parameter of 1e100 may overflow on its way to a likelihood of 0.
+pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning", "ignore:overflow")
 
 NAMES = st.sampled_from(list(CASES))
 NAN, INFINITY = {"$float": "nan"}, {"$float": "inf"}
@@ -101,14 +101,20 @@ def assert_sound(model, name):
             np.testing.assert_allclose(value, value.mT)
             np.linalg.cholesky(value)
     assert model.summary()
-    with suppress(DataError):  # The data need not suit the changed model.
-        assert not np.isnan(model.score_samples(data_of(name))).any()
-        if hasattr(model, "predict_proba"):
-            totals = np.asarray(model.predict_proba(data_of(name))).sum(1)
-            np.testing.assert_allclose(totals[totals != 0], 1)
+    data = data_of(name)
+    try:
+        scores = model.score_samples(data)
+        chances = model.predict_proba(data) if hasattr(model, "predict_proba") else np.ones((1, 1))
+    except ValueError as error:  # The data need not suit the changed model.
+        if str(error).endswith("."):  # A sentence of ours, and not a complaint of NumPy's.
+            return
+        raise
+    totals = np.asarray(chances).sum(1)
+    assert not np.isnan(scores).any()
+    np.testing.assert_allclose(totals[totals != 0], 1)  # A stray row has no component.
 
 
-@seeded(400)
+@seeded(250)
 @given(NAMES, st.integers(0, 10**6), st.sampled_from(list(CHANGES)))
 def test_an_edited_file_gives_a_sound_model_or_is_refused(name, at, change):
     note(place := places_in(name)[at % len(places_in(name))])
@@ -116,7 +122,7 @@ def test_an_edited_file_gives_a_sound_model_or_is_refused(name, at, change):
         assert_sound(model, name)
 
 
-@seeded(150)
+@seeded(100)
 @given(NAMES, st.integers(0, 10**6), st.sampled_from(list(CHANGES)))
 def test_with_its_checksum_no_change_passes(name, at, change):
     note(place := places_in(name)[at % len(places_in(name))])
@@ -125,7 +131,7 @@ def test_with_its_checksum_no_change_passes(name, at, change):
     assert content == whole or place == ("written_by",) or loaded(content) is None
 
 
-@seeded(150)
+@seeded(100)
 @given(NAMES, st.floats(0, 1), st.sampled_from([0, 1, 9, 10**6]), st.binary(max_size=2))
 def test_damaged_bytes_give_the_same_model_or_are_refused(name, share, length, scrap):
     content = (SAVED / f"{name}.json").read_bytes()

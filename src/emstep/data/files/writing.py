@@ -70,7 +70,9 @@ def workbook(table: pa.Table) -> bytes:
 def parquet(table: pa.Table) -> bytes:
     import pyarrow.parquet
 
-    pyarrow.parquet.write_table(table, content := io.BytesIO())
+    # Measurements seldom repeat, so a dictionary of them would be built only to be thrown away.
+    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pyarrow.parquet.write_table(table, content := io.BytesIO(), use_dictionary=repeating)
     return content.getvalue()
 
 

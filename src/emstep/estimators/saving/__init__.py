@@ -46,9 +46,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         OSError: The file cannot be opened.
     """
     try:
-        _check_size(os.stat(path).st_size)
+        _check_size(size := os.stat(path).st_size)
         with open(path, "rb") as file:
-            return _read(file.read(MAX_BYTES + 1))
+            return _read(file.read((size or MAX_BYTES) + 1))  # A pipe has no size.
     except ValueError as error:
         reason = str(error).rstrip(".")
         raise DataError(f"{os.fspath(path)} cannot be loaded: {reason:.400}.") from error

@@ -59,6 +59,7 @@ def read(file: schema.File) -> Any:
     if file.options.get("checkpoint") is not None:
         raise ValueError("it names a checkpoint file")
     msgspec.convert(estimator.get_params(deep=False), schema.OptionsInUse)
+    _check_codes(estimator.missing)
     _read_data(estimator, file.data)
     _read_result(estimator, file, KINDS[name][1](estimator, file.fit))
     if name == "FactorAnalysis":
@@ -74,6 +75,13 @@ def read(file: schema.File) -> Any:
     if file.identifiability:
         estimator._identifiability_ = Identifiability(**asdict(file.identifiability))
     return estimator
+
+
+def _check_codes(missing: Any) -> None:
+    for codes in missing.values() if isinstance(missing, dict) else [missing]:
+        for code in codes if pd.api.types.is_list_like(codes) else [codes]:
+            if not pd.api.types.is_scalar(code) or (type(code) is int and abs(code) >= 2**63):
+                raise ValueError(f"{code!r:.60} cannot be a missing code")
 
 
 def _write_result(estimator: Any, outcome: Outcome) -> schema.Result:
