@@ -29,7 +29,7 @@ def size(n, d, q):
 
 def matching_tolerance(X, q):
     target = FactorAnalysis(q).fit(X).log_likelihood_ - 2e-3
-    path = np.array(Peer(q, tol=1e-6, svd_method="lapack").fit(X).loglike_)
+    path = np.array(Peer(q, tol=1e-4, svd_method="lapack").fit(X).loglike_)
     enough = max(np.argmax(path >= target) if path[-1] >= target else len(path) - 1, 1)
     return 1.01 * max(path[enough] - path[enough - 1], 1e-6)
 
@@ -40,7 +40,7 @@ def no_worse(ours, peer):
     return f"{max(gain, 0):.3f} lower"
 
 
-def fit_job(n, d, q, solvers=("lapack", "randomized"), *, is_matched=True, larger=None):
+def fit_job(n, d, q, solvers=("lapack", "randomized"), *, is_matched=True, grows=False):
     X = simulate(n, d, q)
     options = {"tol": matching_tolerance(X, q)} if is_matched else {}
     peers = {
@@ -48,7 +48,7 @@ def fit_job(n, d, q, solvers=("lapack", "randomized"), *, is_matched=True, large
         for solver in solvers
     }
     name = "default fit" if is_matched else "default fit, peer's tolerance"
-    grown = larger and (lambda: partial(FactorAnalysis(q).fit, simulate(larger, d, q)))
+    grown = (lambda: partial(FactorAnalysis(q).fit, np.tile(X, (10, 1)))) if grows else None
     ours = partial(FactorAnalysis(q).fit, X)
     return Job(name, size(n, d, q), ours, peers, check=no_worse, larger=grown)
 
@@ -83,7 +83,7 @@ def jobs():
     yield fit_job(10_000, 25, 5)
     yield fit_job(2000, 300, 10)
     yield fit_job(100, 2000, 5)
-    yield fit_job(1_000_000, 10, 2, ["lapack"], is_matched=False, larger=10_000_000)
+    yield fit_job(1_000_000, 6, 1, ["lapack"], is_matched=False, grows=True)
     yield choice_job(2000, 25, 5, range(1, 9))
 
     X = simulate(1_000_000, 20, 4)

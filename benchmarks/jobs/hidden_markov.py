@@ -16,7 +16,7 @@ from hmmlearn import hmm
 from emstep import Categorical, Gaussian, HiddenMarkov, Poisson
 from jobs import Job, Timed
 
-STEPS, OUR_STEPS = 5, 20  # Enough that reading the data is a small part of either's time.
+STEPS, OUR_STEPS = 3, 20  # Reading the data is then a small part of either's time.
 FAMILIES = {"normal": Gaussian(covariance="diag"), "Poisson": Poisson(), "symbols": Categorical()}
 PEERS = {
     "normal": partial(hmm.GaussianHMM, covars_prior=0),

@@ -95,8 +95,8 @@ def use_jobs(*shape):
 def jobs():
     yield fit_job(100, 4, 2)
     yield fit_job(10_000, 50, 3)
-    yield fit_job(1_000_000, 1000, 2, larger=(10_000_000, 1000, 2))
-    yield fit_job(300_000, 2000, 3, as_text=True)
-    yield fit_job(100_000, 30, 20)
-    yield fit_job(500_000, 100_000, 3)
+    yield fit_job(1_000_000, 1000, 2)
+    yield fit_job(100_000, 2000, 3, as_text=True)
+    yield fit_job(100_000, 30, 20, larger=(1_000_000, 30, 20))
+    yield fit_job(300_000, 100_000, 3)
     yield from use_jobs(1_000_000, 1000, 5)
