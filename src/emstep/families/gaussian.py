@@ -230,7 +230,10 @@ class Gaussian(Family):
                 "too few values, where the likelihood has no upper bound; its variance is held at "
                 "the precision of the data"
             )
-        if (marks := covariances.spurious(covariance, stats.rows)).any():
+        marks = covariances.spurious(covariance, stats.rows)
+        for j in np.flatnonzero(marks).tolist():
+            marks[j] = not covariances.lies_apart(j, params["mean"], covariance, stats.rows)
+        if marks.any():
             return (
                 f"a component of {_rows(stats.count[marks].min())} is far flatter than the "
                 "others, as a few rows can be by chance"

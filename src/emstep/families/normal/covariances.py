@@ -13,6 +13,8 @@ from emstep.kernels.quadratic import is_clear
 
 _UNCOUPLED = ("VVV", "VVI", "EEE", "EEI")  # No entry of these constrains another entry.
 _FLAT = 30  # Times less variance, in some direction, than the other components.
+_APART = 6.0  # Standard deviations.
+_FEWEST = 8  # Rows of a flat component that may be a real cluster.
 _EMPTY = 1e-100
 _CONDITION = 1e-11  # A Cholesky factor cannot resolve a smaller part of a variance.
 
@@ -81,7 +83,7 @@ class Covariances:
             whitener = np.linalg.inv(root := np.linalg.cholesky(pooled))
             sizes, axes = np.linalg.eigh(whitener @ stack @ whitener.T)
         is_flat = sizes.min(1) < 1 / _FLAT
-        is_cluster = (counts >= 8) & (diagonal(stack) > 4 * self.floor.variances).any(1)
+        is_cluster = (counts >= _FEWEST) & (diagonal(stack) > 4 * self.floor.variances).any(1)
         if not is_flat.any() or not is_cluster[is_flat].all():
             return None
         sizes[is_flat] = np.maximum(sizes[is_flat], 1)
@@ -182,6 +184,22 @@ def spurious(covariance: Array, counts: Array) -> Array:
         excesses = (widened - other for at, other in enumerate(covariance) if at != j)
         marks[j] = not any(is_above(excess, np.zeros((1, d))) for excess in excesses)
     return marks
+
+
+def lies_apart(j: int, mean: Array, covariance: Array, counts: Array) -> bool:
+    """Say whether a component is a cluster far from all others, however flat its few rows are.
+
+    Its mean is judged by each other one's covariance, less what chance adds to the distance.
+    """
+    if counts[j] < _FEWEST or not (factors := factorise(covariance)):
+        return False
+    d, offsets, counts = mean.shape[1], mean - mean[j], np.maximum(counts, 1)
+    if covariance.ndim == 2:
+        squared, lost = (offsets * offsets / covariance).sum(1), 3
+    else:
+        squared, lost = np.einsum("ka,kab,kb->k", offsets, factors[0], offsets), d + 2
+    unbiased = squared * (1 - lost / counts) - d / counts - d / counts[j]
+    return bool((np.delete(unbiased, j) > _APART**2).all())
 
 
 def _filled(scatter: Array, counts: Array, previous: Array) -> tuple[Array, Array]:
