@@ -11,7 +11,7 @@ import emstep
 from emstep.cli import parsing
 from emstep.cli.options import Fit
 from emstep.data.table import Table
-from emstep.estimators.base import sizes_from
+from emstep.estimators.options import sizes_from
 from emstep.estimators.units import read_weights
 from emstep.families.base import Family
 from emstep.families.gaussian import Gaussian

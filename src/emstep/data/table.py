@@ -52,7 +52,9 @@ class Table:
         if series.dtype == np.float32:
             numbers = np.array(numbers, np.float32).tolist()
         if series.dtype.kind not in "biuf":
-            numbers += [*codes, *map(str, codes), *(f"{number:g}" for number in numbers)]
+            texts = [*map(str, codes), *(f"{number:g}" for number in numbers)]
+            is_text = isinstance(series.dtype, pd.StringDtype)
+            numbers = texts if is_text else [*numbers, *codes, *texts]
         return series.mask(series.isin(numbers))
 
     def check_missing(self) -> None:

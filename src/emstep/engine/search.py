@@ -1,7 +1,7 @@
 """The search for the best optimum: starts and moves on a sample, then the finalists on all rows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -54,6 +54,19 @@ class Search:
         """How much of the best objective is owed to a flaw, or None if nothing is left of it."""
         best = self._races[-1].optima[:1]
         return best[0].value - best[0].merit if best and best[0].merit is not None else None
+
+    def run(self, starts: Sequence[Any], n_starts: int | None) -> None:
+        """Fit from the given starts, or else from `n_starts` of its own, or else by a search."""
+        if len(starts) == 1 or n_starts == 1:
+            self.run_once(starts[0] if starts else next(self._starts))
+            return
+        if starts:
+            self.enter(starts)
+        elif n_starts:
+            self.try_starts(n_starts)
+        else:
+            self.explore()
+        self.finish()
 
     def run_once(self, start: Any) -> None:
         """Make one run, on the whole data."""

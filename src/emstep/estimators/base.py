@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,21 +16,16 @@ from emstep.arrays import Array, Random
 from emstep.data.table import Table, names_a_column
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings, Status
-from emstep.engine.search import Search
 from emstep.engine.selection import Selection
 from emstep.errors import DataError, FitWarning, warn
-from emstep.estimators.checkpoint import journal_at
-from emstep.estimators.layout import unclaimed
+from emstep.estimators import options
 from emstep.estimators.showing import Showing
 from emstep.estimators.uncertainty import Uncertainty
-from emstep.families.base import Family
-from emstep.families.inferred import infer_families
+from emstep.estimators.watching import watched
 from emstep.models.composite import AllParams, Composite
 from emstep.report.progress import progress_bar
 from emstep.trees import tree_map
 
-MAX_COMPONENTS = 10_000
-MAX_SIZES = 1000
 MAX_PARAMETERS = 50_000_000
 
 
@@ -133,8 +127,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         """Forget any earlier fit, and note the new data, which standard errors will need."""
         for name in [n for n in vars(self) if n.endswith("_") or n in ("_model", "_outcome")]:
             delattr(self, name)
-        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
-            raise ValueError(f"n_jobs must be a number of threads, or None, not {self.n_jobs!r}.")
+        options.check_threads(self.n_jobs)
         table.check_missing()
         self._training: tuple[Any, dict[str, Any]] | None = X, arguments
         # Of the arguments, only the names of columns outlive the data.
@@ -171,19 +164,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         warn(message, category)
 
     def _rng(self, random_state: Any = None) -> Random:
-        seed = self.random_state if random_state is None else random_state
-        is_legacy = isinstance(seed, np.random.RandomState)
-        return np.random.default_rng(seed.randint(2**31) if is_legacy else seed)
-
-    def _n_starts(self) -> int | None:
-        """Return `n_init` as a number, or None for the full search."""
-        if isinstance(self.n_init, Integral) and self.n_init >= 1:
-            return int(self.n_init)
-        if self.n_init != "auto":
-            raise ValueError(
-                f"n_init must be 'auto' or a whole number from 1, not {self.n_init!r}."
-            )
-        return None
+        return options.generator(self.random_state if random_state is None else random_state)
 
     def _progress(self) -> AbstractContextManager[Callable[[float, float], None] | None]:
         return progress_bar() if self.verbose else nullcontext()
@@ -205,24 +186,17 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         if (count := max(task.n_parameters for task in tasks)) > MAX_PARAMETERS:
             raise DataError(f"The model has {count:,} parameters; the limit is {MAX_PARAMETERS:,}.")
         settings = Settings(self.tol, self.max_iter, self.accelerate, self.verify)
-        selection, n_starts = Selection(tasks, settings, rng, criterion, n, extra), self._n_starts()
-        meter = tasks[0].whole.meter
+        selection = Selection(tasks, settings, rng, criterion, n, extra)
+        n_starts = options.count_starts(self.n_init)
         try:
-            with self._progress() as meter.listener, journal_at(self.checkpoint) as meter.journal:
+            with watched(tasks[0].whole.meter, self._progress(), self.checkpoint):
                 if len(tasks) > 1:
                     selection.run(n_starts, self._design_effect)
                 else:
-                    _search(selection.searches[0], starts, n_starts)
-        except (KeyboardInterrupt, SystemError) as error:
-            cause: BaseException | None = error
-            while isinstance(cause, SystemError):  # How Ctrl-C comes out of a compiled leaf.
-                cause = cause.__cause__
-            if not isinstance(cause, KeyboardInterrupt):
-                raise
-            meter.listener = meter.journal = None
+                    selection.searches[0].run(starts, n_starts)
+        except KeyboardInterrupt:
             self._keep(selection, interrupted=True)
-            raise cause from None
-        meter.listener = meter.journal = None
+            raise
         if not self._keep(selection, interrupted=False):
             raise DataError(self._why_impossible(tasks[0]))
         # With max_iter=0 a model is only being written down.
@@ -230,39 +204,11 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
             is_slow = self.status_ is Status.MAX_ITER
             self._warn(complaint, MaxIterWarning if is_slow else FitWarning)
 
-    def _infer_families(
-        self, table: Table, reserved: Sequence[Hashable], weights: Array | None = None
-    ) -> list[Family]:
-        families, left_out = infer_families(
-            table, unclaimed(table, [], reserved), weights, self.n_rows_
-        )
-        self.notes_.append("The families were chosen from the columns' types.")
-        for sentence in left_out:
-            self._warn(sentence)
-        return families
-
     def _caution(self, model: Composite, outcome: Outcome) -> None:
         """Pass on what the parts have to say of an optimum, before it is reordered."""
         for slot, params, stats in zip(model.slots, outcome.params, outcome.stats, strict=False):
             for sentence in slot.part.cautions(params, stats, slot.fixed):
                 self._warn(sentence)
-
-    def _check_for_saddle(self, task: Any, outcome: Outcome, rng: Random) -> Outcome:
-        """EM never parts equal components, so a user's start may end where there is no maximum."""
-        if outcome.status is not Status.CONVERGED or not (pair := task.twins(outcome.params)):
-            return outcome
-        equal = f"components {pair[0]} and {pair[1]} are equal"
-        if outcome.n_runs > 1:
-            self._warn(f"The {equal}: no sound fit was found that needs all {task.size}.")
-        elif (gain := task.gain_from_parting(outcome.params, pair, rng)) > max(self.tol, 1e-3):
-            flaw = (
-                f"{equal}, as the start left them. This is no maximum: parting them gains "
-                f"{gain:.4g} in log-likelihood"
-            )
-            return replace(outcome, status=Status.DEGENERATE, flaw=flaw)
-        else:
-            self._warn(f"The {equal}, as the start left them. Parting them gains nothing.")
-        return outcome
 
     def _keep(self, selection: Selection, interrupted: bool) -> bool:
         selection.conclude(interrupted)
@@ -285,32 +231,3 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
             rows = [self._describe(selection.tasks[i]) | selection.row(i) for i in sorted(ranking)]
             self.selection_ = pd.DataFrame(rows)
         return True
-
-
-def sizes_from(value: Any, option: str) -> list[int]:
-    """Read an option that is one size, or a range of sizes to choose from."""
-    try:
-        sizes = [value] if isinstance(value, Integral) else value[: MAX_SIZES + 1]
-        if 0 < len(sizes) <= MAX_SIZES and all(
-            isinstance(k, Integral) and 1 <= int(k) <= MAX_COMPONENTS for k in sizes
-        ):
-            return sorted({int(k) for k in sizes})
-    except TypeError:
-        pass
-    raise ValueError(
-        f"{option} must be a whole number from 1 to {MAX_COMPONENTS:,}, or a range of up to "
-        f"{MAX_SIZES:,} of them, not {value!r:.60}."
-    )
-
-
-def _search(search: Search, starts: Sequence[AllParams], n_starts: int | None) -> None:
-    if len(starts) == 1 or n_starts == 1:
-        search.run_once(starts[0] if starts else next(search.fresh_starts()))
-        return
-    if starts:
-        search.enter(starts)
-    elif n_starts:
-        search.try_starts(n_starts)
-    else:
-        search.explore()
-    search.finish()

@@ -12,6 +12,7 @@ from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.errors import DataError, warn
 from emstep.estimators.evidence import Evidence
+from emstep.estimators.options import count_starts
 from emstep.estimators.replicates import Replicates
 from emstep.estimators.three_step import ThirdStep
 from emstep.estimators.uncertainty import require_count
@@ -149,4 +150,4 @@ def _nested(
         estimator._task([Slot(slot.part, k) for slot in model.slots], k, samples)
         for k in (model.k, model.k + 1)
     ]
-    return Nested(tasks, start, settings, estimator._n_starts(), rng)
+    return Nested(tasks, start, settings, count_starts(estimator.n_init), rng)

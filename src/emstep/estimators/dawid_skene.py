@@ -18,6 +18,7 @@ from emstep.engine.run import Settings
 from emstep.errors import DataError
 from emstep.estimators import layout
 from emstep.estimators.base import Estimator
+from emstep.estimators.options import count_starts
 from emstep.estimators.units import read_groups
 from emstep.executors.threads import Workers
 from emstep.models.mixture import normalised
@@ -205,7 +206,7 @@ class DawidSkene(Estimator):
         """With many raters of few ratings, the likelihood's maximum labels worse than a vote."""
         few = self._n_ratings[self._n_ratings < _FEW_IN_A_ROW * k]
         is_sparse = len(few) >= _MANY_RATERS and few.sum() > self._n_ratings.sum() / 3
-        if not is_sparse or self.start or self._n_starts():
+        if not is_sparse or self.start or count_starts(self.n_init):
             return None
         self.notes_.append(
             f"{len(few):,} raters have under {_FEW_IN_A_ROW * k} ratings each, so a prior draws "

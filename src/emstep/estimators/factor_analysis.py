@@ -17,9 +17,10 @@ from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.errors import DataError
 from emstep.estimators import layout
-from emstep.estimators.base import Estimator, sizes_from
+from emstep.estimators.base import Estimator
 from emstep.estimators.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.feed import Feed, Piece
+from emstep.estimators.options import sizes_from
 from emstep.estimators.units import named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Columns

@@ -1,6 +1,6 @@
 """Fitting a model over families: from data and options to the engine's tasks, and back."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -12,14 +12,19 @@ from emstep.data.table import Table
 from emstep.engine.guide import Guide
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
+from emstep.engine.run import Status
 from emstep.estimators import cells
 from emstep.estimators.aside import Aside
 from emstep.estimators.base import Estimator
 from emstep.estimators.feed import Feed, Piece
+from emstep.estimators.layout import unclaimed
 from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.options import count_starts
 from emstep.estimators.units import Units, named_columns
 from emstep.executors.threads import Workers
+from emstep.families.base import Family
 from emstep.families.gaussian import Gaussian
+from emstep.families.inferred import infer_families
 from emstep.models.composite import AllParams, Slot
 from emstep.models.mixture_task import MixtureTask
 from emstep.models.rows import Rows
@@ -100,10 +105,21 @@ class FamilyFit(Estimator):
         starts = self._completed(tasks[0], start, rng) if start else []
         self._solve(tasks, n, rng, starts=starts, criterion=self.criterion, extra=extra)
 
+    def _infer_families(
+        self, table: Table, reserved: Sequence[Hashable], weights: Array | None = None
+    ) -> list[Family]:
+        families, left_out = infer_families(
+            table, unclaimed(table, [], reserved), weights, self.n_rows_
+        )
+        self.notes_.append("The families were chosen from the columns' types.")
+        for sentence in left_out:
+            self._warn(sentence)
+        return families
+
     def _completed(self, task: MixtureTask, start: Any, rng: Random) -> list[AllParams]:
         """Return one start, or if the user's leaves the components alike, several to race."""
         given = task.model.accept(start, "start")
-        count = 1 if task.tells_apart(given) else self._n_starts() or _PARTITIONS
+        count = 1 if task.tells_apart(given) else count_starts(self.n_init) or _PARTITIONS
         return [task.complete(given, rng, turn % _PARTITIONS) for turn in range(count)]
 
     def _put_aside(
@@ -113,7 +129,7 @@ class FamilyFit(Estimator):
         self._aside: Aside | None = None
         self.set_aside_: Array = np.empty(0, np.intp)
         units = feed.digest.units
-        is_wanted = self.set_aside and not start and self._n_starts() != 1
+        is_wanted = self.set_aside and not start and count_starts(self.n_init) != 1
         is_possible = (
             not design.is_unlike and units.groups is None and "weights" not in (self.fixed or ())
         )
@@ -187,6 +203,23 @@ class FamilyFit(Estimator):
             return outcome, np.arange(task.size)
         order = np.argsort(-sizes, kind="stable")
         return replace(outcome, params=task.model.reorder(outcome.params, order)), order
+
+    def _check_for_saddle(self, task: Any, outcome: Outcome, rng: Random) -> Outcome:
+        """EM never parts equal components, so a user's start may end where there is no maximum."""
+        if outcome.status is not Status.CONVERGED or not (pair := task.twins(outcome.params)):
+            return outcome
+        equal = f"components {pair[0]} and {pair[1]} are equal"
+        if outcome.n_runs > 1:
+            self._warn(f"The {equal}: no sound fit was found that needs all {task.size}.")
+        elif (gain := task.gain_from_parting(outcome.params, pair, rng)) > max(self.tol, 1e-3):
+            flaw = (
+                f"{equal}, as the start left them. This is no maximum: parting them gains "
+                f"{gain:.4g} in log-likelihood"
+            )
+            return replace(outcome, status=Status.DEGENERATE, flaw=flaw)
+        else:
+            self._warn(f"The {equal}, as the start left them. Parting them gains nothing.")
+        return outcome
 
     def _describe(self, task: MixtureTask) -> dict[str, Any]:
         pairs = zip(self._design.families, task.model.slots, strict=False)

@@ -14,10 +14,10 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.run import Settings, Status
 from emstep.errors import DataError
-from emstep.estimators.base import sizes_from
 from emstep.estimators.classes import ClassStatistics
 from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.online import OnlineMixture
+from emstep.estimators.options import sizes_from
 from emstep.estimators.units import Units
 from emstep.families.gaussian import Gaussian
 from emstep.families.normal.moments import as_matrices

@@ -11,10 +11,10 @@ from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.errors import DataError
 from emstep.estimators import layout
-from emstep.estimators.base import sizes_from
 from emstep.estimators.family_fit import FamilyFit
 from emstep.estimators.feed import Feed, Piece
 from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.options import sizes_from
 from emstep.estimators.units import Units
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel

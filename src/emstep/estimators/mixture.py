@@ -7,10 +7,10 @@ from typing import Any, Self
 from emstep.data.table import Table
 from emstep.engine.run import Settings
 from emstep.estimators import layout
-from emstep.estimators.base import sizes_from
 from emstep.estimators.classes import ClassStatistics
 from emstep.estimators.mixture_design import MixtureDesign
 from emstep.estimators.online import OnlineMixture
+from emstep.estimators.options import sizes_from
 from emstep.estimators.units import Units
 from emstep.families.base import Family
 
