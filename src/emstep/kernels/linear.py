@@ -5,6 +5,8 @@ constant of the log density; then p predictors. `lines` is (k, d, p) and `spread
 Both leaves work the law out, which is quicker than keeping its terms for a whole tile.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
@@ -28,9 +30,7 @@ def _load(rows: Array, cells: Array) -> None:
 
 
 @inner
-def _terms(
-    law: int, line: Array, spread: float, a: int, cells: Array, terms: Array, n: int
-) -> None:
+def _terms(law: int, line: Array, spread: Any, a: int, cells: Array, terms: Array, n: int) -> None:
     """Put the law's argument for column `a` in the last row of `cells`, and apply the law."""
     own, predictors, argument = cells[3 * a :], cells[len(cells) - 1 - len(line) :], cells[-1]
     for u in range(len(line)):
