@@ -3,11 +3,13 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 from sklearn import mixture
 
-from emstep import FitWarning, GaussianMixture
+import emstep
+from emstep import FitWarning, Gamma, GaussianMixture, Mixture, Poisson, Regression
 from emstep.families.normal.structures import CODES, estimate
 from emstep.models.strays import Strays
 
@@ -100,6 +102,16 @@ def test_rounding_does_not_buy_components():
     np.testing.assert_allclose(model.means_.ravel(), [20.3, 31.6], atol=0.3)
 
 
+@pytest.mark.parametrize(("spread", "rounded"), [(0.6, [0, 1]), (0.8, [0])])
+def test_slices_of_coarsely_rounded_values_do_not_win(spread, rounded):
+    for seed in range(2):
+        data = draw([900, 600], [[0.5, 0.4], [8.4, 5]], spread, seed)[0]
+        data[:, rounded] = data[:, rounded].round()
+        model = GaussianMixture(range(1, 10)).fit(data)
+        assert model.n_components_ == 2
+        assert set(model.selection_.status[model.selection_.bic < model.bic_]) == {"degenerate"}
+
+
 STRAYS = {
     "outlier": [[9999, 0.3]],
     "outlier at fifty deviations": [[50, 0.3]],
@@ -129,7 +141,43 @@ def test_stray_rows_get_an_extra_component(strays):
     assert not len(GaussianMixture(2, set_aside=False).fit(whole).set_aside_)
 
 
+@pytest.mark.parametrize("value", [1000, 5000, 9000, -2000])
+def test_an_outlier_between_or_beside_far_clusters_is_set_aside(value, tmp_path):
+    data = draw([300, 200], [[0, 0], [1e4, 2]])[0]
+    whole, clean = np.vstack([data, [value, 1]]), GaussianMixture(2).fit(data)
+    model = GaussianMixture(2).fit(whole)
+    assert model.set_aside_.tolist() == [500]
+    np.testing.assert_allclose(model.covariances_, clean.covariances_, atol=1e-4)
+    model.save(tmp_path / "model.json")
+    loaded = emstep.load(tmp_path / "model.json")
+    assert loaded.score_samples(whole).sum() == pytest.approx(model.log_likelihood_)
+    assert np.flatnonzero(loaded.predict(whole) < 0).tolist() == [500]
+
+
+def test_the_extra_component_of_a_hole_is_a_density():
+    data = np.append(draw([300, 200], [0, 1000])[0], [[400]], 0)
+    grid = np.linspace(-20, 1020, 208_001)[:, None]
+    density = np.exp(GaussianMixture(2).fit(data).score_samples(grid))
+    assert np.trapezoid(density, grid[:, 0]) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("family", [Regression("y ~ x"), Poisson("count"), Gamma("size")])
+def test_a_gross_response_or_count_is_set_aside(family):
+    rng, z = np.random.default_rng(0), np.arange(400) % 2
+    x, counts, sizes = rng.normal(size=400), rng.poisson(2 + 9 * z), rng.gamma(6, 1 + 4 * z)
+    y = (4 * z - 2) * x + rng.normal(size=400)
+    frame = pd.DataFrame({"x": x, "y": y, "count": counts, "size": sizes})
+    frame.loc[7, ["y", "count", "size"]] = 99999
+    model, clean = (Mixture(2, family).fit(rows) for rows in (frame, frame.drop(7)))
+    assert (model.set_aside_.tolist(), len(clean.set_aside_)) == ([7], 0)
+    for key in model.params_.keys() - {"weights"}:
+        np.testing.assert_allclose(model.params_[key], clean.params_[key], rtol=1e-6)
+    assert model.log_likelihood_ == pytest.approx(model.score_samples(frame).sum())
+
+
 ORDINARY = {
+    "far clusters": lambda rng, shape: rng.normal(1e4 * rng.integers(3, size=shape)),
+    "far tails": lambda rng, shape: rng.standard_t(2, shape) + 1e4 * (rng.random(shape) < 0.5),
     "cauchy": lambda rng, shape: rng.standard_cauchy(shape),
     "student": lambda rng, shape: rng.standard_t(2, shape),
     "pareto": lambda rng, shape: rng.pareto(1.1, shape),

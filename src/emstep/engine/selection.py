@@ -81,14 +81,13 @@ class Selection:
     def row(self, index: int) -> dict[str, Any]:
         """Return a candidate's line in the table of all."""
         outcome = self.outcomes[index]
-        is_outrun = outcome.status is Status.CONVERGED and outcome.distance >= self.settings.tol
         return {
             "log_likelihood": outcome.log_likelihood + self.extra[0],
             "n_parameters": self.tasks[index].n_parameters + self.extra[1],
             **self.scores[index],
             "icl": self._icl(index),
             **({"design_effect": self.effect} if self.effect > 1 else {}),
-            "status": "outrun" if is_outrun else str(outcome.status),
+            "status": self._status(index),
             "chosen": index == self.ranking[0],
         }
 
@@ -96,6 +95,14 @@ class Selection:
     def ranking(self) -> list[int]:
         """The candidates that have a fit, best first. What a flaw adds to L never counts."""
         return sorted(self.scores, key=lambda i: (self._unearned[i] is None, self._value(i)))
+
+    def _status(self, index: int) -> str:
+        outcome = self.outcomes[index]
+        if outcome.status is not Status.CONVERGED:
+            return str(outcome.status)
+        if self._stated(index) < self._stated(self.ranking[0]) and self._unearned[index]:
+            return str(Status.DEGENERATE)  # It leads only by what rounding gives it.
+        return "outrun" if outcome.distance >= self.settings.tol else str(outcome.status)
 
     def _first_starts(self) -> None:
         """Go up through the sizes, with starts from the smaller fits and from those of one size."""
@@ -163,18 +170,21 @@ class Selection:
         if not (outcome := self.searches[index].outcome(interrupted)):
             return
         deviance = -2 * (outcome.log_likelihood + self.extra[0])
-        count, n = (
-            (self.tasks[index].n_parameters + self.extra[1]) * self.effect,
-            self.n / self.effect,
-        )
+        count = (self.tasks[index].n_parameters + self.extra[1]) * self.effect
+        n = self.n / self.effect
         self.scores[index] = {name: deviance + count * of(n) for name, of in PENALTIES.items()}
-        self._unearned[index] = self.searches[index].unearned if outcome.flaw else 0.0
+        self._unearned[index] = unearned = self.searches[index].unearned if outcome.flaw else 0.0
+        if unearned is not None and len(self.tasks) > 1:
+            rounding = self.tasks[index].gain_from_rounding(outcome.params, outcome.stats)
+            self._unearned[index] = max(unearned, rounding)
         self.outcomes[index] = outcome
 
-    def _value(self, index: int) -> float:
+    def _stated(self, index: int) -> float:
         is_icl = self.criterion == "icl" and len(self.tasks) > 1
-        score = self._icl(index) if is_icl else self.scores[index][self.criterion]
-        return score + 2 * (self._unearned[index] or 0)
+        return self._icl(index) if is_icl else self.scores[index][self.criterion]
+
+    def _value(self, index: int) -> float:
+        return self._stated(index) + 2 * (self._unearned[index] or 0)
 
     def _icl(self, index: int) -> float:
         """It takes a pass, so it is worked out only on demand."""

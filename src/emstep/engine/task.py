@@ -75,3 +75,7 @@ class Candidate(Task):
     @abstractmethod
     def entropy(self, params: Any) -> float:
         """Return the entropy of the posteriors, which ICL adds to BIC."""
+
+    def gain_from_rounding(self, params: Any, stats: Any) -> float:
+        """Return how much of L is owed to densities that are too narrow for rounded data."""
+        return 0.0

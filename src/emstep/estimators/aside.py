@@ -1,7 +1,9 @@
 """Stray rows in a table: finding them, taking them out of the fit, and saying so."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,17 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.estimators.feed import Feed, Piece
+from emstep.families.base import Family
+from emstep.families.exponential import Exponential
+from emstep.families.gamma import Gamma
+from emstep.families.gaussian import Gaussian
+from emstep.families.negative_binomial import NegativeBinomial
+from emstep.families.poisson import Poisson
+from emstep.families.regression import Regression
 from emstep.models.strays import Strays
+from emstep.models.strays.fences import Fences
+
+_SKEWED = Poisson, NegativeBinomial, Gamma, Exponential
 
 
 class Found(NamedTuple):
@@ -30,17 +42,26 @@ class _Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Aside:
-    """The extra components over the Gaussian `columns`."""
+    """The extra components, and the `columns` that they cover."""
 
     columns: list[Hashable]
     strays: Strays
 
     @staticmethod
-    def find(feed: Feed, columns: list[Hashable]) -> "Aside | None":
+    def find(feed: Feed, families: Sequence[Family]) -> "Aside | None":
+        """Examine the normal columns, and those of skewed families in which a value stands out."""
         table, units = feed.digest.table, feed.digest.units
-        if not columns or not (
-            strays := Strays.find(table.numbers(columns), units.weights, not units.is_survey)
-        ):
+        find = partial(Strays.find, weights=units.weights, weights_repeat=not units.is_survey)
+        uncensored = [family for family in families if family.event is None]
+        columns = [name for family in uncensored if _is_normal(family) for name in family.columns]
+        strays = find(table.numbers(columns)) if columns else None
+        skewed = [name for f in uncensored if type(f) in _SKEWED for name in f.columns]
+        if skewed and not (strays and len(strays.points)):
+            highest = Fences.around(table.numbers(skewed), len(skewed)).bounds[1]
+            if fenced := list(compress(skewed, np.isfinite(highest))):
+                columns += fenced
+                strays = find(table.numbers(columns), n_skewed=len(fenced))
+        if not strays:
             return None
         if feed.batching:  # A digest shows which rows are stray, but not how many.
             counts = np.sum(list(feed.each(Aside(columns, strays)._counts)), 0)
@@ -84,8 +105,8 @@ class Aside:
         return piece.positions(np.flatnonzero(numbers >= 0)), float(total), examples
 
     def _examples(self, table: Table, rows: Array) -> _Examples:
-        block, (low, high) = table.numbers(self.columns)[rows[:100]], self.strays.fences
-        far = np.argwhere((block < low) | (block > high))
+        block = table.numbers(self.columns)[rows[:100]]
+        far = np.argwhere(self.strays.fences.beyond(block))
         cells = [f"{self.columns[a]!r} = {block[i, a]:g}" for i, a in far]
         return _Examples(len(rows), list(map(table.row_name, rows[:5])), cells)
 
@@ -100,3 +121,7 @@ class Aside:
         names = ", ".join([name for own in examples for name in own.names][:5]) + ", ..." * (n > 5)
         count = "1 row was" if n == 1 else f"{n:,} rows were"
         return f"{count} set aside in an extra component: {cause} ({names})."
+
+
+def _is_normal(family: Family) -> bool:
+    return type(family) is Gaussian or (type(family) is Regression and family.family == "gaussian")

@@ -23,7 +23,6 @@ from emstep.estimators.options import count_starts
 from emstep.estimators.units import Units, named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
-from emstep.families.gaussian import Gaussian
 from emstep.families.inferred import infer_families
 from emstep.models.composite import AllParams, Slot
 from emstep.models.mixture_task import MixtureTask
@@ -134,8 +133,7 @@ class FamilyFit(Estimator):
             not design.is_unlike and units.groups is None and "weights" not in (self.fixed or ())
         )
         if is_wanted and is_possible:
-            columns = [c for f in design.families if type(f) is Gaussian for c in f.columns]
-            self._aside = Aside.find(feed, columns)
+            self._aside = Aside.find(feed, design.families)
         if not (aside := self._aside):
             return feed, (0.0, 0)
         self.set_aside_, log_likelihood, sentences = aside.found_in(feed)

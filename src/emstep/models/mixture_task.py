@@ -15,13 +15,17 @@ from emstep.engine.run import Settings
 from emstep.engine.task import Candidate, Stage, Trial
 from emstep.executors.batches import Job
 from emstep.executors.threads import Workers
+from emstep.families.gaussian import Gaussian
+from emstep.families.normal.moments import diagonal
 from emstep.models.composite import AllParams, Slot
+from emstep.models.lattice import Lattice
 from emstep.models.mixture import MixtureModel, normalised
 from emstep.models.proposals import START_KINDS, MixtureProposer
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples, joined, mass_of
 
 _SOFTENING = 0.02  # Imagined rows.
+_PROBE = 1000  # Units.
 _RARE = 50  # Rows of the first stage.
 _TABLE_CELLS = 2**23  # Moves hold several tables of (k, rows).
 
@@ -91,10 +95,9 @@ class MixtureTask(Candidate):
 
     def twins(self, params: AllParams) -> tuple[int, int] | None:
         """Return two components whose densities are equal, or all but, on a sample of the rows."""
-        rows = self._ladder[0]
+        rows = self._probe
         if rows.labels is not None or not self.model.emissions.are_alike:
             return None
-        rows = rows.take(np.arange(0, rows.n_units, 1 + rows.n_units // 1000))
         table = np.maximum(self.model.log_joint(params, rows), -1e6)
         pairs = np.argwhere(np.triu(are_alike(table - table.mean(1, keepdims=True)), 1))
         return (int(pairs[0, 0]), int(pairs[0, 1])) if len(pairs) else None
@@ -147,6 +150,12 @@ class MixtureTask(Candidate):
 
     def entropy(self, params: AllParams) -> float:
         return float(sum(self.samples.each(partial(self._entropy, self.model, params))))
+
+    def gain_from_rounding(self, params: AllParams, stats: Any) -> float:
+        return sum(
+            lattice.gain(params[at]["mean"], diagonal(params[at]["covariance"]), stats[at].count)
+            for at, lattice in self._lattices.items()
+        )
 
     # Jobs on the whole data are static, so that a cluster is sent no rows with them.
 
@@ -201,6 +210,21 @@ class MixtureTask(Candidate):
     @cached_property
     def _ladder(self) -> list[Rows]:
         return self.samples.ladder(max(4 * self.n_parameters, 100 * self.model.k))
+
+    @cached_property
+    def _probe(self) -> Rows:
+        rows = self._ladder[0]
+        return rows.take(np.arange(0, rows.n_units, 1 + rows.n_units // _PROBE))
+
+    @cached_property
+    def _lattices(self) -> dict[int, Lattice]:
+        """Those of the normal families with rounded columns, by slot."""
+        lattices = {
+            at: Lattice.of(self._probe.blocks[at])
+            for at, slot in enumerate(self.model.slots)
+            if type(slot.part) is Gaussian
+        }
+        return {at: lattice for at, lattice in lattices.items() if len(lattice.columns)}
 
     def _stage(self, rows: Rows) -> Stage:
         work = rows.n_rows * self._row_effort

@@ -116,7 +116,7 @@ class Cloud:
         return np.argpartition(distances, min(count, self.n) - 1)[:count]
 
     def _whitened_by(self, offsets: Array) -> Array:
-        """Make no direction of `offsets` longer than another, unless there are too many of those."""
+        """Make no direction of `offsets` longer than another, unless there are too many."""
         if len(self.points) > min(200, self.n / 4):
             return self.points
         spreads, axes = np.linalg.eigh(offsets @ offsets.T)

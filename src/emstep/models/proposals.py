@@ -16,6 +16,7 @@ START_KINDS = (
     *("kmeans", "whitened kmeans", "handfuls", "shells", "k-means++", "random"),
     *("whitened cells", "handfuls", "random_from_data", "kmeans", "random", "whitened cells"),
 )
+_MANY_ITEMS = 25  # With fewer discrete columns, a rival may part the rows as sharply by others.
 _OVERHEAD = 1e5  # Nanoseconds of a pass for which a component is worth handling by itself.
 
 
@@ -73,7 +74,8 @@ class MixtureProposer:
         model, weights = self.model, self.cloud.weights
         is_plain = model.has_weights and model.emissions.are_alike and self.rows.labels is None
         is_plain &= not any(slot.fixed or slot.prior is not None for slot in model.slots)
-        if not (is_plain and all(slot.part.is_continuous for slot in model.emissions.slots)):
+        is_discrete = not all(slot.part.is_continuous for slot in model.emissions.slots)
+        if not is_plain or (is_discrete and len(self.cloud.points) < _MANY_ITEMS):
             return False
         table = model.log_joint(params, self.rows)
         resp, size = normalised(table)[0], model.n_parameters / model.k
@@ -81,7 +83,7 @@ class MixtureProposer:
         if counts.min() < 5 or (np.einsum("ji,ji,i->j", resp, resp, weights) < 0.99 * counts).any():
             return False
         # With few rows for its parameters, a component fits any rows too well to share them.
-        if counts.min() < 15 + size and not self.cloud.are_apart(resp):
+        if (is_discrete or counts.min() < 15 + size) and not self.cloud.are_apart(resp):
             return False
         gains = self._splits(table, resp, rng)[0]
         return bool((gains < 0.05 * counts + size + 1.5 * np.sqrt(counts)).all())
@@ -179,9 +181,8 @@ class MixtureProposer:
         if not params:
             return np.asarray(resp @ rows.unit_weights())
         split = double.log_joint(params, rows)
-        # The larger half stands in for their sum, which costs a normal cluster 0.2 a row.
-        gain = np.maximum(np.maximum(split[:k], split[k:]) - np.maximum(table, -1e9), -5)
-        return np.asarray((resp * (gain + 0.2)) @ rows.unit_weights())
+        gain = np.maximum(np.logaddexp(split[:k], split[k:]) - np.maximum(table, -1e9), -5)
+        return np.asarray((resp * gain) @ rows.unit_weights())
 
     def _any_pair(self, resp: Array, rng: Random) -> tuple[int, int]:
         """Draw a component to remove, and one to split: as often as not, a neighbour of it."""

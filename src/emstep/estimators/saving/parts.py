@@ -13,6 +13,7 @@ from emstep.families.part import Params, Part
 from emstep.families.spaces import Domain, Space, checked
 from emstep.models.composite import AllParams, Slot
 from emstep.models.strays import Strays
+from emstep.models.strays.fences import Fences, Hole
 
 
 class Assembly:
@@ -85,7 +86,8 @@ def write_aside(aside: Aside | None, rows: Array) -> schema.SetAside | None:
     return schema.SetAside(
         columns=aside.columns,
         points=strays.points.tolist(),
-        fences=strays.fences.tolist(),
+        fences=strays.fences.bounds.tolist(),
+        holes=[schema.Hole(*hole) for hole in strays.fences.holes],
         log_ranges=strays.log_ranges.tolist(),
         log_beyond=strays.log_beyond,
         shares=strays.shares.tolist(),
@@ -100,11 +102,13 @@ def read_aside(saved: schema.SetAside | None, design: MixtureDesign) -> tuple[As
     fences = np.array(saved.fences)
     shares = checked(saved.shares, "shares", Domain.PROBABILITY, m + 1)
     is_fenced = fences.shape == (2, d) and (fences[0] <= fences[1]).all()
+    holes = tuple(Hole(hole.column, hole.low, hole.high) for hole in saved.holes)
+    is_fenced &= all(hole.column < d and hole.low < hole.high for hole in holes)
     if not (is_fenced and d and set(saved.columns) <= set(design.columns) and shares.sum() < 1):
         raise ValueError("set_aside does not suit the model's columns")
     points = checked(saved.points or np.empty((0, d)), "points", Domain.REAL, m, d)
     log_ranges = checked(saved.log_ranges, "log_ranges", Domain.REAL, d)
-    strays = Strays(points, fences, log_ranges, saved.log_beyond, shares)
+    strays = Strays(points, Fences(fences, holes), log_ranges, saved.log_beyond, shares)
     return Aside(saved.columns, strays), np.array(saved.rows, np.intp)
 
 

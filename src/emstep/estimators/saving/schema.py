@@ -50,6 +50,12 @@ class Membership(Record):
     learnt: dict[str, Any]
 
 
+class Hole(Record):
+    column: Count
+    low: Finite
+    high: Finite
+
+
 class SetAside(Record):
     columns: list[Any]
     points: list[list[float]]
@@ -58,6 +64,7 @@ class SetAside(Record):
     log_beyond: Finite
     shares: list[float]
     rows: list[Count]
+    holes: list[Hole] = []
 
 
 class Data(Record):
