@@ -115,8 +115,10 @@ SAME = {
         emstep.DawidSkene("person", "rater", "verdict", **ONE),
         {},
     ),
-    "--model factors --columns g0,g1,g2,g3 --noise isotropic -k 2 --rotation varimax": (
-        emstep.FactorAnalysis(2, [*G, "g3"], noise="isotropic", rotation="varimax", **ONE),
+    "--model factors --columns g0,g1,g2,g3 --noise isotropic -k 1-2 --rotation varimax": (
+        emstep.FactorAnalysis(
+            range(1, 3), [*G, "g3"], noise="isotropic", rotation="varimax", **ONE
+        ),
         {},
     ),
 }
@@ -352,7 +354,6 @@ def test_a_saved_model_names_no_checkpoint():
         ("fit data.csv --sequence person --weights weight", "--weights does not go with"),
         ("fit data.csv --model factors --covariance diag", "--covariance does not go with"),
         ("fit data.csv --columns site --covariance diag", "has none"),
-        ("fit data.csv --model factors -k 1-3", "one number"),
         ("fit data.csv --start {", "not JSON"),
         ("fit data.csv --start absent.json", "absent.json: No such file"),
         ("""fit data.csv --start '{"gaussian.mean": [0, 1]}'""", "give one number to -k"),

@@ -35,10 +35,10 @@ def fit(given: Fit) -> None:
             if model.__sklearn_is_fitted__():
                 _conclude(model, plan, warned)
                 _show(model, plan, file, warned)
-            tell(
-                "Interrupted."
-                + " The model and report were not written." * bool(given.save or given.report)
+            unwritten = (
+                ["The model and report were not written."] if given.save or given.report else []
             )
+            tell("Interrupted.", *unwritten)
             raise
         _conclude(model, plan, warned)
         try:
@@ -97,8 +97,9 @@ def _as_text(model: Any, trace: bool, warned: list[str]) -> str:
         for own in whole.sections
     ]
     summary = Summary.of(replace(whole, sections=[own for own in sections if own.items]))
-    steps = trace and model.trace_.to_string(na_rep="", float_format="{:.9g}".format)
-    return f"{summary}" + f"\n\n{steps}" * trace
+    if not trace:
+        return str(summary)
+    return f"{summary}\n\n{model.trace_.to_string(na_rep='', float_format='{:.9g}'.format)}"
 
 
 def _as_json(model: Any, plan: Plan, file: reading.Input) -> str:

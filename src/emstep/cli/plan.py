@@ -140,8 +140,6 @@ class Plan:
             sizes_from(size := parsing.sizes(self.given.k), "-k")
         elif values := self.settings.get("start", {}) | self.settings.get("fixed", {}):
             size = self._size_of(values)
-        if self.kind == "factors" and isinstance(size, range):
-            raise ValueError("--model factors takes one number for -k. Compare fits by their BIC.")
         return {option: size}
 
     def _size_of(self, values: dict[str, Any]) -> int:

@@ -1,5 +1,6 @@
 """`emstep predict`, `emstep impute` and `emstep sample`."""
 
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -54,11 +55,10 @@ def impute(given: Impute) -> None:
         nonlocal n_filled
         filled, table = saved.model.impute(frame, **arguments), out.cells_of(contents)
         before = Table(frame, saved.model.missing)
+        n_leading = table.num_columns - frame.shape[1]  # A column of row numbers.
         for name in dict.fromkeys(saved.modelled):
             if (marks := (before.column(name).isna() & filled[name].notna()).to_numpy()).any():
-                at = (
-                    before.position(name) + table.num_columns - frame.shape[1]
-                )  # After row numbers.
+                at = n_leading + before.position(name)
                 values = as_arrow({"": filled[name]})[0]
                 if out.is_text:  # The other cells stay as they were written.
                     guesses = as_text(values, contents.decimal)
@@ -75,7 +75,7 @@ def impute(given: Impute) -> None:
 def sample(given: Sample) -> None:
     out, saved = Destination(given.output, given.given, given.model), Saved(given.model)
     _require(saved, "sample")
-    model = saved.model.set_params(**({} if given.seed is None else {"random_state": given.seed}))
+    model, draw = saved.model, partial(saved.model.sample, random_state=given.seed)
     events = [getattr(part, "event", None) for part in saved.parts]
     needed = list(dict.fromkeys(name for name in saved.inputs if name not in events))
     if given.given and (given.n is not None or not needed):
@@ -87,7 +87,7 @@ def sample(given: Sample) -> None:
         raise ValueError(f"-n must be from 1 to {most:,} for this model, not {n}.")
     rows = saved.read(given.given, given, {}, needed) if given.given else None
     contents, covariates = rows.whole() if rows else (None, None)
-    drawn, hidden = model.sample(X=covariates) if rows else model.sample(n)
+    drawn, hidden = draw(X=covariates) if rows else draw(n)
     names = [name for name in model._names if name in saved.modelled]
     cells = pd.DataFrame(drawn, columns=names).infer_objects().rename(columns=str)
     table = beside(out.cells_of(contents), cells) if contents else as_arrow(cells)

@@ -23,10 +23,6 @@ from emstep.errors import DataError
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
-def build_frame(grid: Grid, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
-    return build_contents(grid, options, notes).frame
-
-
 def build_contents(grid: Grid, options: ReadOptions, notes: list[str]) -> Contents:
     if len(grid.index) == 0:
         raise DataError("The file has column names but no rows.")

@@ -9,7 +9,7 @@ from statistics import mode
 
 from emstep.data.files.grid import Row
 from emstep.data.files.limits import check_limit
-from emstep.data.files.numbers import NO_NUMBER, looks_numeric
+from emstep.data.files.numbers import gaps_among_numbers, looks_numeric
 from emstep.data.files.options import ReadOptions
 from emstep.errors import DataError
 
@@ -60,7 +60,7 @@ class _Shape:
 
     def __init__(self, head: Sequence[Row], missing: Sequence[str]) -> None:
         self.head = head
-        self.gaps = NO_NUMBER | {"", *(code.lower() for code in missing)}
+        self.gaps = gaps_among_numbers(missing)
         body = [row.cells for row in head[len(head) // 2 :]]
         self.width = mode(len(cells) for cells in body)
         self.filled = {at for cells in body for at, cell in enumerate(cells) if cell}

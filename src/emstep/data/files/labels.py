@@ -1,5 +1,6 @@
 """Columns of text, as categories."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from emstep.data.files.options import ReadOptions
 
 _NO_ANSWER = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"}
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+", re.IGNORECASE)
 
 
 def to_labels(
@@ -54,6 +56,9 @@ def _blank_no_answer(name: str, labels: list[str], notes: list[str]) -> list[str
 
 
 def _key(label: str) -> str:
+    """Return what the spellings of one answer share."""
+    if _GENOTYPE.fullmatch(label):  # AA, Aa and aa are three answers.
+        return label
     folded = unicodedata.normalize("NFKC", label).casefold()
     return " ".join(folded.split()).removesuffix(".") or label
 

@@ -13,9 +13,8 @@ from emstep.data.files.strings import holds, matches, swap_marks
 
 Numbers = NDArray[np.float64] | NDArray[np.int64]
 
-NO_NUMBER = frozenset({"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "."})
-"""What means an empty cell among numbers, in lower case. "None" and "-" might mean zero."""
-
+# "None" and "-" are not among them, since they might mean zero.
+_NO_NUMBER = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "."}
 _PROBE = 50
 _SPACERS = " '\u2019\u00a0\u2009\u202f"
 
@@ -33,6 +32,7 @@ PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 """A whole cell that is a number, by decimal mark. Both `re` and Arrow can match them."""
 
 _PLAIN = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf)", re.IGNORECASE)
+_COMPILED = {mark: re.compile(pattern) for mark, pattern in PATTERNS.items()}
 _EITHER = re.compile("|".join(PATTERNS.values()))
 
 
@@ -40,11 +40,18 @@ def looks_numeric(cell: str) -> bool:
     return _EITHER.match(cell) is not None
 
 
+def gaps_among_numbers(codes: Sequence[str]) -> set[str]:
+    """Return what means an empty cell, in lower case."""
+    return _NO_NUMBER | {code.lower() for code in codes}
+
+
 def parse(cells: pa.ChunkedArray, mark: str, codes: Sequence[str] = ()) -> pa.ChunkedArray | None:
     """Convert cells that are all empty or numbers with this decimal mark, or give None."""
     # A cast that fails is slow, and a few cells settle most columns.
-    if len(cells) > _PROBE and parse(cells[:_PROBE], mark, codes) is None:
-        return None
+    gaps = gaps_among_numbers(codes)
+    for cell in map(str.strip, cells[:_PROBE].drop_null().to_pylist()):
+        if not _COMPILED[mark].match(cell) and cell.lower() not in gaps:
+            return None
     for tidy in _ever_tidier(cells, mark, codes):
         with suppress(pa.ArrowInvalid):
             return _cast(swap_marks(tidy) if mark == "," else tidy)
@@ -53,7 +60,7 @@ def parse(cells: pa.ChunkedArray, mark: str, codes: Sequence[str] = ()) -> pa.Ch
 
 def without_gaps(cells: pa.ChunkedArray, codes: Sequence[str]) -> pa.ChunkedArray:
     """Make null the cells that mean no number."""
-    gaps = pc.ascii_lower(pa.array(["", *NO_NUMBER, *codes]))
+    gaps = pc.ascii_lower(pa.array([*gaps_among_numbers(codes), *codes]))
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), gaps), None, cells)
 
 

@@ -1,6 +1,7 @@
 """Choosing the character between cells.
 
-General sniffers are misled by titles and decimal commas, and never report a tie.
+Python's sniffer is misled by titles. CleverCSV's splits one column at its decimal commas, and is
+slow to import and on wide files. Neither reports a tie.
 """
 
 import csv

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from emstep.data.files import ReadOptions
 from emstep.data.files.delimited import read_delimited
-from emstep.data.files.frame import build_frame
+from emstep.data.files.frame import build_contents
 from emstep.data.files.labels import to_labels
 from emstep.data.files.source import damage_reported
 from emstep.data.sources.base import Batch, Source, blamed
@@ -107,7 +107,7 @@ def _frames(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[pd.D
         if block.strip():
             grid = _grid(block, lines, options, notes)
             names = grid.names if first is None else names
-            frame = build_frame(replace(grid, names=names), options, notes)
+            frame = build_contents(replace(grid, names=names), options, notes).frame
             first = frame.iloc[:0] if first is None else first
             _check_like(frame, first, numeric, options)
             text = [*options.text, *frame.select_dtypes("category").columns]

@@ -70,7 +70,7 @@ def _read(content: bytes) -> Any:
     with suppress(RecursionError):
         if checksum == _checksum(body):
             return _build(body)
-    raise ValueError("it is damaged: its contents do not match their checksum")
+    raise ValueError("its contents do not match their checksum. If you edited it, delete that")
 
 
 def _build(body: dict[str, Any]) -> Any:
