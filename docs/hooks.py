@@ -39,7 +39,7 @@ def on_page_markdown(markdown, **_):
 
 
 def _families():
-    exported = [getattr(emstep, name) for name in sorted(emstep.__all__)]
+    exported = [getattr(emstep, name) for name in emstep.__all__]
     families = [own for own in exported if inspect.isclass(own) and issubclass(own, emstep.Family)]
     return [family for family in families if not family.__name__.endswith("Family")]
 
