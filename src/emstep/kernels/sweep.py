@@ -56,10 +56,10 @@ def sweep(
         links: Woven; 1 where a step follows the one before it, and 0 where a sequence opens.
         matrix: [i, j] weighs the move from state i to j. Its width is padded to a multiple of 4.
         guess: The posteriors before each run, k × NARROW laid flat, if they are known; else empty.
-        out: Woven arrays for each step's k posteriors, k priors and one divisor. A
-            prior is the posterior of the step before times `matrix`, or 1 where there is no link.
-            A posterior is the prior times the cell, over the divisor: the sum of those products
-            or, in logarithms, the largest.
+        out: Woven arrays for each step's k posteriors, k priors and one divisor. A prior is the
+            posterior of the step before times `matrix`, or 1 where there is no link. A posterior
+            is the prior times the cell, over the divisor: the sum of those products or, in
+            logarithms, the largest.
     """
     k, m = len(cells), len(links) - 2
     before, after = (0, m + 1) if way > 0 else (m + 1, 0)

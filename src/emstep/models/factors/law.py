@@ -19,12 +19,13 @@ class Law:
 
     def __init__(self, mean: Array, loadings: Array, uniqueness: Array) -> None:
         self.mean, self.loadings, self.uniqueness = mean, loadings, uniqueness
-        self.n_factors, self.noise = loadings.shape[1], np.sqrt(uniqueness)[:, None]
+        self.n_factors = loadings.shape[1]
+        self.noise = np.sqrt(uniqueness)[:, None]
         self._axes, self.strengths, self.turn = np.linalg.svd(loadings / self.noise, False)
         self.unexplained = 1 / (1 + self.strengths**2)  # Of each principal factor's variance.
         log_volume = np.log(uniqueness).sum() - np.log(self.unexplained).sum()
         self._log_peak = -0.5 * (len(mean) * LOG_2PI + log_volume)
-        self.regression = self._axes @ (self.turn.T * self.strengths * self.unexplained).T
+        self.regression = (self._axes * (self.strengths * self.unexplained)) @ self.turn
         self.regression /= self.noise  # From a row, less the mean, to its factors' posterior mean.
 
     @staticmethod

@@ -75,7 +75,8 @@ class FactorTask(Candidate):
             yield self._start(uniqueness, rng)
 
     def inherit(self, other: "FactorTask", params: AllParams, rng: Random) -> Iterator[AllParams]:
-        yield self._start(params[0]["uniqueness"][0], rng)
+        """A neighbour's uniquenesses are no better a start than the first of `starts`."""
+        return iter(())
 
     def entropy(self, params: AllParams) -> float:
         """There are no classes to be unsure of."""

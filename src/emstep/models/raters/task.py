@@ -23,9 +23,9 @@ class RaterTask(Task):
     """
 
     def __init__(self, model: RaterModel, samples: Samples) -> None:
-        self.model, self._rows = model, samples.whole
+        self.model, self._rows = model, samples.held
         self.size, self.n_parameters = model.k, model.n_parameters
-        self.whole = samples.problem(model, samples.whole)
+        self.whole = samples.problem(model)
 
     @cached_property
     def stages(self) -> list[Stage]:
