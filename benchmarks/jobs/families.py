@@ -42,13 +42,12 @@ def size(n, d, k):
     return f"{n:,} × {d}, k = {k}"
 
 
-def stepped(family, steps, params, **options):
+def stepped(family, steps, params):
     """Return a mixture that takes plain steps from `params`, with equal weights."""
     k = len(next(iter(params.values())))
     start = {f"{family.name}.{key}": value for key, value in params.items()}
-    if "membership" not in options:
-        start["weights"] = np.full(k, 1 / k)
-    return Mixture(k, family, start=start, accelerate=False, tol=0, max_iter=steps, **options)
+    start["weights"] = np.full(k, 1 / k)
+    return Mixture(k, family, start=start, accelerate=False, tol=0, max_iter=steps)
 
 
 def fitting(model, X):
@@ -151,11 +150,12 @@ def measured_steps(kind, n, steps=STEPS):
 def measurements():
     yield measured_steps("Poisson", 100)
     yield measured_steps("Poisson", 10_000)
-    yield measured_steps("Poisson", 1_000_000, steps=3)
-    for kind in "Poisson", "Exponential", "Gamma", "LogNormal":
-        job = measured_steps(kind, 100_000)
-        job.larger = lambda kind=kind: measured_steps(kind, 1_000_000).ours
-        yield job
+    yield measured_steps("Poisson", 1_000_000, steps=2)
+    job = measured_steps("Poisson", 100_000)
+    job.larger = lambda: measured_steps("Poisson", 1_000_000).ours
+    yield job
+    for kind in "Exponential", "Gamma", "LogNormal":
+        yield measured_steps(kind, 100_000)
 
 
 def against_scipy(name, family, X, plain, d=1, **params):
@@ -232,31 +232,23 @@ def regression(law):
 
 
 def regression_steps(law, n, **options):
-    """flexmix starts from the true partition, and we from the lines that fit it."""
+    """flexmix's first step fits the true partition, which is where we start."""
     frame, (family, arguments) = lines(law, n), regression(law)
-    known = Mixture(3, family, n_init=1).fit(frame, labels=frame["truth"] - 1).params_
-    params = {key.partition(".")[2]: value for key, value in known.items() if key != "weights"}
+    model = Mixture(3, family, n_init=1, **options).fit(frame, labels=frame["truth"] - 1)
+    model.set_params(start=model.params_, accelerate=False, tol=0, max_iter=STEPS)
     arguments += ", concomitant = FLXPmultinom(~ a + b)" * bool(options)
-    call = f"flexmix({arguments}, cluster = data$truth, control = fixed({STEPS}))"
+    call = f"flexmix({arguments}, cluster = diag(3)[data$truth, ], control = fixed({STEPS}))"
     name = f"{STEPS} steps, {law} Regression" + " with membership" * bool(options)
-    model = stepped(family, STEPS, params, **options)
-    if not options:
-        model.start["weights"] = known["weights"]
     ours = fitting(model, frame)
-    return Job(name, size(n, 4, 3), ours, {"flexmix": peers.flexmix(frame, call)}, check=near)
-
-
-def near(ours, theirs):
-    """The starts differ a little, and so do the likelihoods after equally many steps."""
-    assert ours > theirs - 0.1, (ours, theirs)
-    return f"L differs by {ours - theirs:+.3f}"
+    return Job(name, size(n, 4, 3), ours, {"flexmix": peers.flexmix(frame, call)}, check=no_lower)
 
 
 def regressions():
-    for law in "gaussian", "poisson", "binomial":
-        job = regression_steps(law, 30_000)
-        job.larger = lambda law=law: regression_steps(law, 300_000).ours
-        yield job
+    job = regression_steps("gaussian", 30_000)
+    job.larger = lambda: regression_steps("gaussian", 300_000).ours
+    yield job
+    yield regression_steps("poisson", 30_000)
+    yield regression_steps("binomial", 30_000)
     yield regression_steps("gaussian", 30_000, membership="a + b")
 
 
