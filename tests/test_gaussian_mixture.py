@@ -253,3 +253,14 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(emstep.FitWarning) as caught:
         emstep.GaussianMixture(1).fit([[1.0, 2.0], [1.0, 3.0], [1.0, 5.0]])
     assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_only_a_full_start_keeps_a_stray_row_in_the_fit():
+    data = pd.read_csv(Path(__file__).parents[1] / "examples/faithful.csv").to_numpy(copy=True)
+    clean = GaussianMixture(2).fit(np.delete(data, 7, 0))
+    data[7, 1] = 99999
+    with pytest.warns(emstep.FitWarning):
+        model = GaussianMixture(2, means_init=[[4, 80], [2, 55]]).fit(data)
+    assert model.set_aside_.tolist() == [7]
+    np.testing.assert_allclose(model.means_, clean.means_, rtol=1e-3)
+    assert not len(GaussianMixture(2, start=clean.params_, max_iter=0).fit(data).set_aside_)

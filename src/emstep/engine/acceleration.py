@@ -6,7 +6,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.engine.problem import Point, Problem
-from emstep.kernels.secant import secant_step
+from emstep.kernels.secant import secant_step, shift_up
 from emstep.trees import flatten, unflatten
 
 _MEMORY = 20
@@ -51,7 +51,7 @@ class Accelerator:
         if self._history is None:
             self._history = np.empty((2, _MEMORY if len(update) < _MANY else 5, len(update)))
         if self._count == (memory := self._history.shape[1]):
-            self._history[:, :-1] = self._history[:, 1:]
+            shift_up(self._history)
         self._count = min(self._count + 1, memory)
         updates, residuals = self._history[0, : self._count], self._history[1, : self._count]
         updates[-1], residuals[-1] = update, residual

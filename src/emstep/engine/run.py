@@ -13,6 +13,8 @@ from emstep.engine.stopping import distance_to_limit, is_at_rest
 
 
 class Status(StrEnum):
+    """How a run ended. Each member equals its value as a string."""
+
     CONVERGED = "converged"
     MAX_ITER = "max_iter"
     DEGENERATE = "degenerate"

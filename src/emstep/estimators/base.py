@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
     verbose: int
     checkpoint: str | os.PathLike[str] | None = None
 
+    _is_sequential: ClassVar[bool] = False
     _model: Any
     _outcome: Outcome
     notes_: list[str]
@@ -117,6 +118,9 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
 
     def _why_impossible(self, task: Any) -> str:
         return "The data is impossible under every start: some row has likelihood 0."
+
+    def _table(self, X: Any) -> Table:
+        return Table(X, self.missing)
 
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():

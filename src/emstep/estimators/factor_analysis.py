@@ -13,7 +13,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.engine.outcome import Outcome
-from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.errors import DataError
 from emstep.estimators import layout
@@ -33,7 +32,6 @@ from emstep.models.factors.part import Factors, holds
 from emstep.models.factors.rotation import upright, varimax
 from emstep.models.factors.task import FactorTask, independent
 from emstep.models.rows import Rows
-from emstep.models.samples import Samples
 
 
 class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -58,7 +56,6 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
     """
 
     _model: FactorModel
-    _is_sequential = False
 
     def __init__(
         self,
@@ -110,16 +107,10 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         feed = Feed.open(self, X, {"sample_weight": sample_weight})
         self._begin(feed.table, X, sample_weight=sample_weight)
         self.n_rows_, reserved, rng = feed.n_rows, named_columns(sample_weight), self._rng()
-        columns = layout.with_columns([Gaussian(self.columns)], feed.digest.table, reserved)[
-            0
-        ].columns
-        read = partial(_rows, columns)
+        (family,) = layout.with_columns([Gaussian(self.columns)], feed.digest.table, reserved)
+        feed = replace(feed, columns=(columns := family.columns))
         with Workers(self.n_jobs) as workers:
-            if batches := replace(feed, columns=columns).batches(read):
-                size = feed.n_rows, len(columns), feed.tally
-                data = Condensed(Samples.drawn_from(batches.kept(), *size, rng, workers))
-            else:
-                data = Condensed(Samples(read(feed.digest), rng, workers, Meter()))
+            data = Condensed(feed.samples(partial(_rows, columns), rng, workers))
             tasks = [FactorTask(model, data) for model in self._models(sizes, columns, data)]
             starts = [tasks[0].complete(self.start, rng)] if self.start else []
             self._solve(tasks, feed.tally.n, rng, starts=starts, criterion=self.criterion)
@@ -273,9 +264,6 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
                 f"{most}: other loadings and uniquenesses fit just as well."
             )
         return notes
-
-    def _table(self, X: Any) -> Table:
-        return Table(X, self.missing)
 
     def _aligned(self, X: Any) -> Table:
         columns = self._used

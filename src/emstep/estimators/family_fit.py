@@ -11,7 +11,6 @@ from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.engine.guide import Guide
 from emstep.engine.outcome import Outcome
-from emstep.engine.problem import Meter
 from emstep.engine.run import Status
 from emstep.estimators import cells
 from emstep.estimators.aside import Aside
@@ -24,7 +23,7 @@ from emstep.estimators.units import Units, named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.families.inferred import infer_families
-from emstep.models.composite import AllParams, Slot
+from emstep.models.composite import AllParams, Slot, public_key
 from emstep.models.mixture_task import MixtureTask
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
@@ -38,7 +37,7 @@ class FamilyFit(Estimator):
     set_aside: bool
     criterion: str
 
-    _is_sequential: ClassVar[bool] = False
+    _mixing_keys: ClassVar[tuple[str, ...]] = ("weights",)
     _noun: ClassVar[str] = "components"
 
     def _plan(
@@ -57,9 +56,6 @@ class FamilyFit(Estimator):
 
     def _task(self, slots: list[Slot], k: int, samples: Samples) -> MixtureTask:
         raise NotImplementedError
-
-    def _table(self, X: Any) -> Table:
-        return Table(X, self.missing)
 
     @property
     def _used(self) -> list[Hashable]:
@@ -87,15 +83,13 @@ class FamilyFit(Estimator):
         self._has_order = is_guided or design.is_unlike or units.labels is not None
         self._has_order |= any(isinstance(prior, Mapping) for prior in priors)
         feed = replace(feed, columns=design.columns + design.inputs)
-        feed, extra = self._put_aside(feed, design, start)
-        self._design = design = design.bind(feed.digest.table)
-        read, rng = self._reader(sizes[0]), self._rng()
-        if batches := feed.batches(read):
-            size = feed.n_rows, len(self._used), feed.tally
-            samples = Samples.drawn_from(batches.kept(), *size, rng, workers)
-        else:
-            samples = Samples(read(feed.digest).without_repeats(), rng, workers, Meter())
-        del feed, batches  # A cluster can now let go of all but the prepared rows.
+        bound = design.bind(feed.digest.table) if start else None
+        feed, extra = self._put_aside(feed, design, bool(bound and self._is_full(start, bound)))
+        self._design = design = (
+            bound if bound and not self._aside else design.bind(feed.digest.table)
+        )
+        samples = feed.samples(self._reader(sizes[0]), rng := self._rng(), workers)
+        del feed  # A cluster can now let go of all but the prepared rows.
         tasks = [self._task(slots, k, samples) for k in sizes for slots in design.slots(k)]
         if len(tasks) > 1 and start:
             raise ValueError("start needs one covariance structure, not 'auto'.")
@@ -115,6 +109,11 @@ class FamilyFit(Estimator):
             self._warn(sentence)
         return families
 
+    def _is_full(self, start: Any, design: MixtureDesign) -> bool:
+        keys = [public_key(family, key) for family in design.families for key in family.spaces]
+        given = [own for own in (start, self.fixed) if isinstance(own, Mapping)]
+        return all(any(key in own for own in given) for key in (*keys, *self._mixing_keys))
+
     def _completed(self, task: MixtureTask, start: Any, rng: Random) -> list[AllParams]:
         """Return one start, or if the user's leaves the components alike, several to race."""
         given = task.model.accept(start, "start")
@@ -122,13 +121,13 @@ class FamilyFit(Estimator):
         return [task.complete(given, rng, turn % _PARTITIONS) for turn in range(count)]
 
     def _put_aside(
-        self, feed: Feed, design: MixtureDesign, start: Any
+        self, feed: Feed, design: MixtureDesign, has_full_start: bool
     ) -> tuple[Feed, tuple[float, int]]:
         """Return the data without its strays, and what they add to L and to the parameters."""
         self._aside: Aside | None = None
         self.set_aside_: Array = np.empty(0, np.intp)
         units = feed.digest.units
-        is_wanted = self.set_aside and not start and count_starts(self.n_init) != 1
+        is_wanted = self.set_aside and not has_full_start and count_starts(self.n_init) != 1
         is_possible = (
             not design.is_unlike and units.groups is None and "weights" not in (self.fixed or ())
         )

@@ -7,17 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emstep.arrays import Array
+from emstep.arrays import Array, Random
 from emstep.data.sources import Batch, open_source
 from emstep.data.sources.base import blamed
 from emstep.data.sources.digest import Digest
 from emstep.data.table import Table
+from emstep.engine.problem import Meter
 from emstep.errors import DataError
 from emstep.estimators.batching import Arguments, Batching
 from emstep.estimators.sequences import Timeline
 from emstep.estimators.units import Units
 from emstep.executors.batches import Batches
 from emstep.executors.threads import Workers
+from emstep.models.rows import Rows
+from emstep.models.samples import Samples
 from emstep.trees import add
 
 
@@ -96,6 +99,13 @@ class Feed:
         if not (batches := self.batches(function)):
             return [function(self.digest)]
         return batches.each(lambda result, _: result)
+
+    def samples(self, read: Callable[[Piece], Rows], rng: Random, workers: Workers) -> Samples:
+        """Return the data as the search takes it, with `read` turning pieces into rows."""
+        if batches := self.batches(read):
+            size = self.n_rows, len(self.columns or self.table.names), self.tally
+            return Samples.drawn_from(batches.kept(), *size, rng, workers)
+        return Samples(read(self.digest).without_repeats(), rng, workers, Meter())
 
     def batches(self, function: Callable[[Piece], Any]) -> Batches | None:
         """Return the function of every piece, or None if the data is in memory."""

@@ -30,7 +30,7 @@ class MarkovFit(FamilyFit):
     n_states: Any
     families: Any
 
-    _is_sequential, _noun = True, "states"
+    _is_sequential, _noun, _mixing_keys = True, "states", ("initial", "transition")
     _model: MarkovModel
 
     def fit(self, X: Any, y: Any = None, *, sequence: Any = None, lengths: Any = None) -> Self:

@@ -206,7 +206,8 @@ def standardise(values: Array) -> Array:
 
 def centred_columns(values: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Return the cells less their columns' means, and 0 where empty; the means; the variances."""
-    centred, empty = np.array(values, np.float64), np.isnan(values)
+    centred = np.array(values, np.float64, order="F")  # Sums round by the order in memory.
+    empty = np.isnan(centred)
     count = np.maximum(weights @ ~empty if empty.any() else weights.sum(), 1e-300)
     centred[empty] = 0
     centred -= (mean := weights @ centred / count)

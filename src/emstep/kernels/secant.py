@@ -6,6 +6,7 @@ from emstep.arrays import Array
 from emstep.kernels.compiler import leaf
 
 _RIDGE = 1e-4
+_BLOCK = 1024  # Entries whose changes stay in cache.
 
 
 @leaf(reorder=True)
@@ -15,19 +16,24 @@ def secant_step(updates: Array, residuals: Array, scales: Array, out: Array) -> 
     Row t holds an EM update and its residual, the update less the point that it came from.
     """
     m, size = len(updates) - 1, len(scales)
-    changes, system = np.empty((m + 1, size)), np.empty((m, m + 1))
-    for t in range(m + 1):
-        for i in range(size):
-            change = residuals[t + 1, i] - residuals[t, i] if t < m else residuals[m, i]
-            changes[t, i] = change / scales[i] if scales[i] > 0.0 else 0.0
+    changes, system = np.empty((m + 1, min(size, _BLOCK))), np.zeros((m, m + 1))
+    for first in range(0, size, _BLOCK):
+        units = scales[first : first + _BLOCK]
+        for t in range(m + 1):
+            early, late = residuals[t, first:], residuals[min(t + 1, m), first:]
+            for i in range(len(units)):
+                change = late[i] - early[i] if t < m else late[i]
+                changes[t, i] = change / units[i] if units[i] > 0.0 else 0.0
+        for t in range(m):
+            for u in range(t, m + 1):
+                total = 0.0
+                for i in range(len(units)):
+                    total += changes[t, i] * changes[u, i]
+                system[t, u] += total
     for t in range(m):
+        system[t, t] = system[t, t] * (1.0 + _RIDGE) + 1e-300
         for u in range(t):
             system[t, u] = system[u, t]
-        for u in range(t, m + 1):
-            total = 0.0
-            for i in range(size):
-                total += changes[t, i] * changes[u, i]
-            system[t, u] = total * (1.0 + _RIDGE) + 1e-300 if t == u else total
     for t in range(m):
         for u in range(m):
             factor = system[u, t] / system[t, t] if u != t else 0.0
@@ -43,6 +49,17 @@ def secant_step(updates: Array, residuals: Array, scales: Array, out: Array) -> 
     agreement = 0.0
     for i in range(size):
         if scales[i] > 0.0:
-            agreement += (out[i] / scales[i] + changes[m, i]) * changes[m, i]
+            step = residuals[m, i] / scales[i]
+            agreement += (out[i] / scales[i] + step) * step
     for i in range(size if agreement < 0.0 else 0):
         out[i] = -out[i]
+
+
+@leaf()
+def shift_up(history: Array) -> None:
+    """Do `history[:, :-1] = history[:, 1:]`, for which NumPy would copy it all first."""
+    for rows in history:
+        for t in range(len(rows) - 1):
+            early, late = rows[t], rows[t + 1]
+            for i in range(len(early)):
+                early[i] = late[i]
