@@ -634,6 +634,12 @@ def test_a_bad_cell_is_named(family, value):
         Mixture(1, family).fit(frame)
 
 
+@pytest.mark.parametrize("value", [{"x": 1}, {1}, [[1]], [1, None], np.nan], ids=str)
+def test_a_point_mass_needs_plain_values(value):
+    with pytest.raises(ValueError, match="value must be"):
+        emstep.PointMass(value=value)
+
+
 def test_levels_give_the_categories_and_their_order(tmp_path):
     frame = pd.DataFrame({"x": ["low", "high", "low", "low"], "y": [2, 0, 2, 0]})
     family = emstep.Categorical(levels={"x": ["low", "mid", "high"]})

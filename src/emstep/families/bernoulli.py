@@ -74,4 +74,4 @@ class Bernoulli(Items):
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> pd.DataFrame:
         """Return the likelier value."""
-        return pd.DataFrame(np.round(resp.T @ params["p"]), copy=False)
+        return pd.DataFrame(resp.T @ params["p"] > 0.5, dtype=np.float64)

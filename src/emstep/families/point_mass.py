@@ -53,7 +53,8 @@ class PointMass(Parameterless):
 
     def __init__(self, columns: Columns = None, value: Any = 0, *, name: str | None = None) -> None:
         super().__init__(columns, name=name)
-        if np.ndim(value) > 1 or np.any(pd.isna(value)):
+        listed = value if isinstance(value, (list, tuple, np.ndarray, pd.Series)) else [value]
+        if not all(pd.api.types.is_scalar(own) and pd.notna(own) for own in listed):
             raise ValueError(f"value must be a value, or one for each column, not {value!r:.60}.")
         self.value = value
 
