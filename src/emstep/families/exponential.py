@@ -26,6 +26,8 @@ class Exponential(ExponentialFamily):
         name: The prefix of its keys in `params_`.
     """
 
+    is_skewed = True
+
     def __init__(
         self, columns: Columns = None, event: Hashable = None, *, name: str | None = None
     ) -> None:

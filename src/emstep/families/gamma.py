@@ -27,6 +27,8 @@ class Gamma(ExponentialFamily):
         name: The prefix of its keys in `params_`.
     """
 
+    is_skewed = True
+
     def declare(self) -> dict[str, Space]:
         return dict.fromkeys(("mean", "shape"), Space(Domain.POSITIVE, (len(self.columns),)))
 

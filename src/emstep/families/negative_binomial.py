@@ -27,6 +27,7 @@ class NegativeBinomial(NewtonFamily):
     """
 
     is_continuous = False
+    is_skewed = True
 
     def declare(self) -> dict[str, Space]:
         space = Space(Domain.POSITIVE, (len(self.columns),))

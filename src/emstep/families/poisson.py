@@ -24,6 +24,7 @@ class Poisson(ExponentialFamily):
     """
 
     is_continuous = False
+    is_skewed = True
 
     def declare(self) -> dict[str, Space]:
         return {"rate": Space(Domain.NON_NEGATIVE, (len(self.columns),))}

@@ -89,9 +89,10 @@ class Design:
         return not self.predictors[0].term
 
     def read(self, table: Table, counted: Marks = True) -> Array:
-        """Return z, of shape (predictors, n). Only the `counted` rows need their covariates."""
+        """Return z, (predictors, n). It is 0, and needs no covariates, unless `counted`."""
         centred = self._values(table, counted)
         centred -= self.centre[:, None]
+        centred *= counted
         return np.asarray(np.linalg.inv(self.root).T @ centred)
 
     def scales(self) -> Array:
@@ -134,7 +135,7 @@ class Design:
             return np.asarray(codes)
         values = table.numbers(names)[:, 0].astype(np.float64)
         table.refuse((empty := np.isnan(values)) & counted, names, _NEEDED)
-        values[empty] = 1
+        values[empty] = 2  # Any value that every function and power can take.
         with np.errstate(all="ignore"):
             values = _FUNCTIONS[factor.function](values) if factor.function else values
             powers: Array = values**factor.power

@@ -157,9 +157,8 @@ class Predicted(NewtonFamily):
 
     def statistics(self, work: Any, resp: Array) -> Derivatives:
         law, rows, lines, spread = work
-        return Derivatives(
-            *linear.derivatives(law, rows, lines, spread, np.ascontiguousarray(resp))
-        )
+        sums = linear.derivatives(law, rows, lines, spread, np.ascontiguousarray(resp))
+        return Derivatives(*sums)
 
     def jacobian(self, params: Params) -> Array:
         spread, p = self.prepare(params).spread, self._design.size
