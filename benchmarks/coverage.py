@@ -1,4 +1,4 @@
-"""How often 95% intervals cover the truth: `python benchmarks/coverage.py [replicates]`.
+"""The coverage of intervals and the size of the test of k: `coverage.py [data sets]`.
 
 Each simulated data set is fitted with defaults. The first component is the heavier one, and the
 states are matched by their means. An interval that is withheld counts as a miss.
@@ -8,6 +8,8 @@ import sys
 
 import numpy as np
 from common import header, row
+from joblib import Parallel, delayed
+from scipy.stats import binomtest
 
 from emstep import Bernoulli, Gaussian, HiddenMarkov, Mixture
 
@@ -41,7 +43,7 @@ def hidden_markov(rng):
     return model.estimates().query("parameter != 'initial'"), truth
 
 
-def main(replicates):
+def coverage(replicates):
     header("model, 1,000 rows", "parameters", "data sets", "coverage", "least", "most")
     for simulate in gaussian_mixture, latent_classes, hidden_markov:
         hits = []
@@ -53,5 +55,26 @@ def main(replicates):
         row(simulate.__name__.replace("_", " "), len(shares), f"{replicates:,}", *cells)
 
 
+def null_p_value(seed):
+    """With the data itself, 19 replicates make 20, so that p can be exactly 0.05."""
+    rng = np.random.default_rng(seed)
+    x = rng.random((300, 6)) < np.where(
+        np.arange(6) % 2 == rng.integers(2, size=(300, 1)), 0.8, 0.2
+    )
+    model = Mixture(2, Bernoulli(), random_state=seed + 1_000_000, n_jobs=1).fit(x)
+    return model.likelihood_ratio_test(n_boot=19).p_value
+
+
+def size(count):
+    header(f"2 classes against 3, {count:,} data sets of 2", "rejected", "95% interval")
+    p_values = np.array(Parallel(-1)(map(delayed(null_p_value), range(count))))
+    for level in 0.05, 0.1, 0.25, 0.5:
+        rejected = int((p_values <= level).sum())
+        low, high = binomtest(rejected, count).proportion_ci()
+        row(f"level {level:.0%}", f"{rejected / count:.1%}", f"{low:.1%} to {high:.1%}")
+
+
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
+    for table in coverage, size:
+        table(int(sys.argv[1]) if sys.argv[1:] else 1000)
+        print()
