@@ -496,3 +496,20 @@ def test_a_container_that_hides_its_numbers_is_reported():
     model = Boxed(UserDict, dict)
     with pytest.warns(emstep.FitWarning, match="inside UserDict"):
         em(model, X, UserDict(START))
+
+
+@pytest.mark.filterwarnings("ignore::emstep.FitWarning")
+@pytest.mark.parametrize("code", ["EEV", "VEV", "VVE", "EVV"])
+def test_nearly_collinear_columns_raise_no_false_alarm_and_hide_no_bug(code):
+    class Biased(emstep.Gaussian):
+        def m_step(self, stats, params):
+            best = super().m_step(stats, params)
+            return best | {"mean": best["mean"] + [0, 0, 0.01]}
+
+    for seed in 1, 3:
+        rng = np.random.default_rng(seed)
+        x = 3 * rng.integers(2, size=(300, 1)) + rng.normal(size=(300, 3))
+        x[:, 1] = x[:, 0] + 1e-4 * rng.normal(size=300)
+        check_model(emstep.Mixture(2, emstep.Gaussian(covariance=code)), x)
+    with pytest.raises(AscentError, match="M-step"):
+        check_model(emstep.Mixture(2, Biased(covariance=code)), x)

@@ -205,3 +205,33 @@ def test_a_picture_that_does_not_apply_is_refused_with_those_that_do():
         model.plot(kind="states")
     with pytest.raises(ValueError, match="cannot show 'height'"):
         model.plot(columns="height")
+
+
+def test_a_crowd_of_components_gets_every_ellipse_and_no_numbers():
+    means = 9.0 * np.indices((8, 8)).reshape(2, -1).T
+    x = np.random.default_rng(0).normal(means.repeat(10, 0))
+    model = Mixture(64, Gaussian(covariance="EII"), start={"gaussian.mean": means}).fit(x)
+    (axes,) = model.plot().axes
+    centres = [ring[:-1].mean(0) for ring in axes.collections[0].get_segments()]
+    np.testing.assert_allclose(centres, model.params_["gaussian.mean"], atol=1e-9)
+    assert not axes.texts
+    assert sum(len(points.get_offsets()) for points in axes.collections[1:]) == len(x)
+
+
+def test_a_regression_is_drawn_where_rows_are_empty():
+    x = np.linspace(0, 1, 50)
+    data = pd.DataFrame({"x": x, "y": 2 * x + np.cos(np.arange(50)) / 9})
+    data.iloc[3] = np.nan
+    (axes,) = Mixture(1, Regression("y ~ x")).fit(data).plot().axes
+    assert axes.lines[0].get_xdata()[[0, -1]].tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg")
+def test_show_hands_the_figure_to_pyplot():
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    figure = Mixture(1, Gaussian()).fit(np.arange(9.0)[:, None]).plot()
+    figure.show()
+    assert pyplot.gcf() is figure
+    pyplot.close(figure)

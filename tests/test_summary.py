@@ -106,7 +106,7 @@ def test_weights_are_explained_and_set_the_kind_of_error():
     data = FAITHFUL.assign(w=np.arange(272) % 3)
     assert "272, which count as 271 rows" in words(Mixture(2).fit(data, sample_weight="w"))
     survey = Mixture(2).fit(data, survey_weight="w")
-    for phrase in "including 91 with weight 0", "column 'w'", "pseudo-likelihood", "sandwich":
+    for phrase in "including 91 with weight 0", "column 'w'", "ignores the survey", "sandwich":
         assert phrase in words(survey)
     assert numbers(survey, "weight")[1] == pytest.approx(
         survey.estimates()["std_error"][0], rel=0.05

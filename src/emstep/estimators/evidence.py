@@ -18,6 +18,7 @@ from emstep.executors.threads import Workers
 from emstep.inference.classes.classification import Classification
 from emstep.inference.sample import Portion, Sample
 from emstep.inference.survey import Survey
+from emstep.models.raters.model import RaterModel
 
 _DESIGN = ("survey_weight", "cluster", "strata")
 _MOST_CELLS_TO_LOAD = 250_000_000
@@ -86,8 +87,8 @@ class Evidence:
 
     @cached_property
     def _source(self) -> Source | None:
-        """The data, if it is large and of a model that is fitted in batches."""
-        source = open_source(self.X) if hasattr(self._estimator, "_design") else None
+        """The data, if it is large. An item's ratings may lie anywhere, so they come whole."""
+        source = None if isinstance(self.model, RaterModel) else open_source(self.X)
         return source if source and source.is_large else None
 
     @cached_property

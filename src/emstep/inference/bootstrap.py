@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Point, Problem
@@ -49,6 +48,8 @@ def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:
 
     It is not where labels, fixed values or unlike families tell the components apart.
     """
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
+
     model: Composite = problem.model
     k, scales = model.slots[0].k, model.scales(target)
     if k == 1 or any(slot.k != k for slot in model.slots):

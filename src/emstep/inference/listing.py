@@ -30,15 +30,15 @@ class Listing:
     """
 
     def __init__(self, model: Composite, params: AllParams, sample: Sample | None = None) -> None:
-        self._readers: list[Callable[[AllParams], Array]] = []
+        self._readers: list[tuple[int, Callable[[Params], Array]]] = []
         rows = []
         for index, slot in sorted(enumerate(model.slots), key=lambda own: bool(own[1].part.name)):
             entries = slot.part.entries()
-            self._readers.append(_reader(slot, index, entries, params[index]))
+            self._readers.append((index, reader(slot, entries, params[index])))
             rows += [_row(slot, j, entry) for j in range(slot.k) for entry in entries]
         if isinstance(model, MixtureModel) and not model.has_weights:
             rows += [_Row(j, "weights", "", "weights", Domain.SIMPLEX) for j in range(model.k)]
-            self._readers += [_MeanWeights(sample, params)] if sample else []
+            self._readers += [(-1, _MeanWeights(sample, params[-1]))] if sample else []
         self.components = [row.component for row in rows]
         self.parameters = [row.parameter for row in rows]
         self.columns = [row.column for row in rows]
@@ -51,7 +51,7 @@ class Listing:
         return [f"{name}[{j}{'; ' * bool(column)}{column}]" for name, j, column in rows]
 
     def values(self, params: AllParams) -> Array:
-        return np.concatenate([read(params) for read in self._readers])
+        return np.concatenate([read(params[index]) for index, read in self._readers])
 
 
 def _row(slot: Slot, j: int, entry: Entry) -> _Row:
@@ -62,32 +62,34 @@ def _row(slot: Slot, j: int, entry: Entry) -> _Row:
     return _Row(slot.first + j, entry.parameter, entry.column, key, domain)
 
 
-def _reader(
-    slot: Slot, index: int, entries: list[Entry], params: Params
-) -> Callable[[AllParams], Array]:
-    """Return what lists a slot's values. It spares a diagonal the export as whole matrices."""
-    exported = slot.part.export(params)
-    is_as_stored = all(
-        own is params[key] or own.ndim > params[key].ndim for key, own in exported.items()
-    )
-    like = params if is_as_stored else exported
+def reader(slot: Slot, entries: list[Entry], params: Params) -> Callable[[Params], Array]:
+    """Return what lists a slot's values, component by component, from parameters like these."""
+    # Exported, a diagonal becomes whole matrices, for which a wide model has no room.
+    diagonals = {
+        key for key, space in slot.part.spaces.items() if params[key].ndim <= len(space.shape)
+    }
+
+    def export(own: Params) -> Params:
+        stubs = {key: own[key][:, :1] for key in diagonals}
+        return dict(slot.part.export(own | stubs)) | {key: own[key] for key in diagonals}
+
+    like = export(params)
     by_key = positions(like)
     places = [by_key[e.key][:, *e.at[: like[e.key].ndim - 1]] for e in entries]
     order = np.array(places, np.intp).T.ravel()
-    export = dict if is_as_stored else slot.part.export
-    return lambda params: flatten(export(params[index]), like)[order]
+    return lambda own: flatten(export(own), like)[order]
 
 
 class _MeanWeights:
     """They take a pass, which only new coefficients of membership need."""
 
-    def __init__(self, sample: Sample, params: AllParams) -> None:
+    def __init__(self, sample: Sample, params: Params) -> None:
         self._sample = sample
-        self._last = params[-1]["coefficient"], self._measure(params[-1])
+        self._last = params["coefficient"], self._measure(params)
 
-    def __call__(self, params: AllParams) -> Array:
-        if not np.array_equal(params[-1]["coefficient"], self._last[0]):
-            self._last = params[-1]["coefficient"], self._measure(params[-1])
+    def __call__(self, params: Params) -> Array:
+        if not np.array_equal(params["coefficient"], self._last[0]):
+            self._last = params["coefficient"], self._measure(params)
         return self._last[1]
 
     def _measure(self, params: Params) -> Array:

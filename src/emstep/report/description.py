@@ -126,8 +126,8 @@ def _likelihood(fit: Fit) -> Iterator[str]:
         f"Log-likelihood {own.log_likelihood_:.3f}, {count(own.n_parameters_, 'parameter')}, "
         f"BIC {own.bic_:.3f}."
     )
-    if "survey_weight" in fit.arguments:
-        yield "Under sampling weights this is a pseudo-likelihood, so BIC is only a rough guide."
+    if {"survey_weight", "cluster"} & fit.arguments.keys() and own.selection_ is None:
+        yield "This BIC ignores the survey's design. Choosing k from a range allows for it."
     if any(slot.prior is not None for slot in fit.model.slots):
         yield "A prior pulls the estimates away from the likelihood's own maximum."
 
@@ -177,6 +177,11 @@ def _selection(fit: Fit, most_rows: int) -> Iterator[str | Grid]:
     words = [f"Chosen by the lowest {criterion.upper()}, and marked *."]
     if np.isinf(behind).any():
         words.append("A degenerate fit never beats a sound one.")
+    if (table["status"] == "outrun").any():
+        words.append("An outrun fit was stopped once it could not win, and may be a little short.")
+    if "design_effect" in table:
+        effect = table["design_effect"].iloc[0]
+        words.append(f"The penalties allow for the survey's design effect of {effect:.3g}.")
     if close := sorted({*sizes[(behind < _CLOSE) & (sizes != chosen.iloc[0])]}):
         words.append(f"The choice is close: k = {listed(close)} does about as well.")
     if sizes.min() < chosen.iloc[0] == sizes.max():
@@ -185,7 +190,7 @@ def _selection(fit: Fit, most_rows: int) -> Iterator[str | Grid]:
     is_shown = (behind.rank(method="first") <= most_rows) | table["chosen"]
     shown = table[is_shown]
     labels = [[f"{row[0]}{' *' * row.chosen}"] for row in shown.itertuples(index=False)]
-    body = shown.drop(columns=[sizes.name, "chosen"])
+    body = shown.drop(columns=[sizes.name, "chosen", "design_effect"], errors="ignore")
     header = [name.upper() if "ic" in name else _HEADINGS.get(name, name) for name in body]
     cells = [
         [Cell(f"{value:.2f}" if isinstance(value, float) else str(value)) for value in row]

@@ -23,7 +23,7 @@ _NOUNS = {MarkovModel: "state", RaterModel: "class", FactorModel: "factor"}
 
 @dataclass(frozen=True)
 class Fit:
-    """Everything here outlives the rows. Only the public side of `estimator` is read."""
+    """Everything here outlives the rows."""
 
     estimator: Any
     model: Any
@@ -47,8 +47,10 @@ class Fit:
     @cached_property
     def shares(self) -> Array:
         """Each component's part of the rows."""
-        own = self.estimator
-        return np.asarray(own.occupancy_ if self.noun == "state" else own.params_["weights"])
+        if self.noun == "class":
+            return np.asarray(self.outcome.params[-1]["weights"])
+        own = self.estimator  # Its `params_` would spell out every covariance matrix.
+        return np.asarray(own.occupancy_ if self.noun == "state" else own._weights)
 
     @cached_property
     def components(self) -> list[str]:

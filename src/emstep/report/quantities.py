@@ -7,15 +7,11 @@ from typing import Any
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.families.bernoulli import Bernoulli
-from emstep.families.categorical import Categorical
-from emstep.families.lognormal import LogNormal
+from emstep.families.base import Family
+from emstep.families.items import Items
 from emstep.families.part import Entry
-from emstep.families.poisson import Poisson
-from emstep.families.proportions import Proportions
-from emstep.families.regression import Regression
 from emstep.families.spaces import Domain
-from emstep.inference.listing import Listing
+from emstep.inference.listing import Listing, reader
 from emstep.models.composite import Slot, public_key
 from emstep.report.document import Cell
 from emstep.report.fit import Fit
@@ -62,7 +58,7 @@ def quantities_of(fit: Fit, slot: Slot) -> list[Quantity]:
         values, errors, notes = (a[first : first + len(own)] for a in arrays)
         first += len(own)
         name, columns = _NAMES.get(parameter, parameter), [entry.column for entry in own]
-        if isinstance(slot.part, Regression) and key == "coefficient":
+        if key == "coefficient" and slot.part.columns:
             columns = [f"{slot.part.columns[0]} ~ {term}" for term in columns]
         quantity = Quantity(name, slot.part, columns, values, errors, notes)
         if name in _ROOTS:
@@ -72,7 +68,8 @@ def quantities_of(fit: Fit, slot: Slot) -> list[Quantity]:
         elif name == "covariance" and found[-1:] and found[-1].name in _ROOTS.values():
             quantity = _correlation(quantity, own, found[-1].values)
         found.append(_without_dust(quantity, slot.part.spaces[key].domain, fit.n))
-    suffix = " of log" * isinstance(slot.part, LogNormal)
+    scale = slot.part.scale_name if isinstance(slot.part, Family) else ""
+    suffix = scale and f" of {scale}"
     return [replace(quantity, name=quantity.name + suffix) for quantity in found]
 
 
@@ -88,10 +85,10 @@ def _arrays(fit: Fit, slot: Slot, entries: list[Entry]) -> list[Array]:
     shape = len(entries), max(own.first + own.k for own in fit.model.slots)
     arrays = [*np.full((2, *shape), np.nan), np.full(shape, "", object)]
     if fit.estimates is None:
-        params = slot.part.export(fit.outcome.params[[*map(id, fit.model.slots)].index(id(slot))])
+        params = fit.outcome.params[[*map(id, fit.model.slots)].index(id(slot))]
         if "weights" in params:
             params = {"weights": fit.shares}  # Less what is set aside.
-        arrays[0][:, slot.components] = [params[e.key][:, *e.at] for e in entries]
+        arrays[0][:, slot.components] = reader(slot, entries, params)(params).reshape(slot.k, -1).T
         return arrays
     keys = [public_key(slot.part, key) for key in slot.part.spaces]
     is_own = np.isin(Listing(fit.model, fit.outcome.params).keys, keys)
@@ -115,9 +112,11 @@ def _correlation(covariance: Quantity, entries: list[Entry], spreads: Array) -> 
 def _without_dust(quantity: Quantity, domain: Domain, n: float) -> Quantity:
     """EM nears a boundary without reaching it. Show such a value on the boundary."""
     is_probability = domain in (Domain.PROBABILITY, Domain.SIMPLEX)
-    if not (is_probability or isinstance(quantity.part, Poisson)):
+    is_family = isinstance(quantity.part, Family)
+    is_rate = domain is Domain.NON_NEGATIVE and is_family and not quantity.part.is_continuous
+    if not (is_probability or is_rate):
         return quantity
-    is_one_draw = isinstance(quantity.part, (Bernoulli, Categorical, Proportions, Poisson))
+    is_one_draw = is_rate or not is_family or isinstance(quantity.part, Items)
     least = min(_NO_ROW / n, 1e-4) if is_one_draw else _NO_EVENT
     values = np.where(quantity.values < least, 0, quantity.values)
     values = np.where(is_probability & (values > 1 - least), 1, values)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from emstep.families.regression import Regression
 from emstep.report.document import Cell, Grid, Section
 from emstep.report.fit import Fit
 from emstep.report.quantities import Quantity, plain, quantities_of
@@ -12,7 +11,6 @@ from emstep.report.words import count, percent
 
 _MOST_COMPONENTS = 60
 _ACROSS = 5  # About how many components fit across a page.
-_LINKS = {"poisson": "the logarithm of its mean", "binomial": "its log odds"}
 _METHODS = {
     "observed": "from the observed information",
     "sandwich": "by the sandwich formula",
@@ -50,7 +48,7 @@ def _components(fit: Fit, most_rows: int) -> Items:
 
 def _states(fit: Fit, most_rows: int) -> Items:
     initial, transition = (quantities_of(fit, slot)[0] for slot in fit.model.slots[-2:])
-    leaving = 1 - fit.estimator.params_["transition"].diagonal()
+    leaving = 1 - fit.outcome.params[-1]["transition"].diagonal()
     stays = 1 / np.where(transition.values.diagonal() < 1, leaving, np.nan)
     chain = [
         plain("share of steps", [""], fit.shares[None], is_probability=True),
@@ -110,7 +108,8 @@ def _factors(fit: Fit, most_rows: int) -> Items:
     labels = [[str(name)] for name in table.index[:d]]
     scaled = [[Cell(f"{value:z.3f}") for value in row] for row in table.to_numpy()[:d]]
     mean, loadings, uniqueness = quantities_of(fit, fit.model.slots[0])
-    mean = replace(mean, spreads=np.sqrt(fit.estimator.covariance_.diagonal())[:, None])
+    explained = np.square(loadings.values).reshape(-1, q).sum(1, keepdims=True)
+    mean = replace(mean, spreads=np.sqrt(explained + uniqueness.values))
     shown = range(q if (loadings.errors > 0).any() else 0)
     natural = [
         [
@@ -155,9 +154,9 @@ def _by_component(fit: Fit, quantities: list[Quantity], most_rows: int) -> Items
         labels = [[own.name * (at == 0), own.columns[at]] for own, at in rows]
         grid = Grid(["", ""], [f"{fit.noun} {name}" for name in names], labels, cells)
     links = [
-        f"The coefficients for {slot.part.columns[0]} act on {_LINKS[slot.part.family]}."
+        f"The coefficients for {slot.part.columns[0]} act on {slot.part.link_name}."
         for slot, _ in fit.families
-        if isinstance(slot.part, Regression) and slot.part.family in _LINKS
+        if slot.part.link_name
     ]
     return [
         grid,

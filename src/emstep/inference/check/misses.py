@@ -39,18 +39,17 @@ def score_miss(problem: Problem, point: Point) -> Miss | None:
     """Measure how far the gradients of L and of Q differ, where the E-step was taken."""
 
     def gap(chart: Chart, step: Array) -> Slope:
-        term = chart.term
+        term, centre = chart.term, chart.centre
 
         def likelihood(values: Array) -> float:
-            near = chart.at(values - chart.centre)
+            near = chart.at(values - centre)
             return objective(problem, moved(point, term.entries, near))
 
         of_l = _slope(chart, likelihood, step)
         routes = [_slope(chart, chart.ruler.height, step)] if term.q else []
         if term.gradient:
             gradient = flatten(term.gradient(term.params, term.stats), term.params)
-            tangent = chart.at(step / 8) - chart.at(-step / 8)
-            routes.append(Slope(4 * gradient @ tangent, routes[0].error if routes else 0))
+            routes.append(_slope(chart, lambda x: gradient @ (chart.at(x - centre) - centre), step))
         of_q = max(routes, key=lambda route: abs(route.value - of_l.value), default=of_l)
         return Slope(of_l.value - of_q.value, of_l.error + of_q.error)
 

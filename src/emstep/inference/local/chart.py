@@ -132,8 +132,12 @@ class Chart:
         if all(self._is_left_alone(way, units) for way in (steps.blend(), -steps.blend())):
             return steps
         kept, images, is_changed = Lines(len(centre)), Lines(len(centre)), False
+        # A floor that lifts the centre itself bends both ways alike, and so shows no corner.
+        lifted = self.term.project(centre)
+        is_lifted = abs((centre if lifted is None else lifted) - centre) > 1e-3 * units
+        units[is_lifted] = np.inf  # What happens to those entries then counts for nothing.
         for step in steps:
-            if (image := self._image(step, units)) is None:
+            if step[is_lifted].any() or (image := self._image(step, units)) is None:
                 self.held.append(step)
                 continue
             kept.append(step)

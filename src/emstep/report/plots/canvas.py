@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
@@ -23,9 +24,18 @@ _DASHES = ("-", "--", "-.", ":")
 _WIDTH = 8.0
 _MOST_POINTS = 4000
 _MOST_KEYS = 16
+MOST_NUMBERED = 40  # More components than this are drawn as a crowd, with no numbers.
 
 
 class Picture(Figure):
+    def show(self, warn: bool = True) -> None:
+        """Open a window, for which pyplot must adopt the figure."""
+        from matplotlib import pyplot
+
+        if not self.canvas.manager:
+            pyplot.figure(FigureClass=lambda **_: self)  # type: ignore[arg-type]
+        pyplot.show()
+
     def _repr_png_(self) -> bytes:
         """A notebook shows a plain figure only once pyplot has been used."""
         self.savefig(file := io.BytesIO(), format="png")
@@ -47,7 +57,10 @@ class Canvas:
         across = min(n, 2 if n == 4 else most_across)
         down = -(-n // across)
         canvas = Canvas(title, down * max(5.2 / across**0.7 - 0.9 * (n == 1), 1.9))
-        return canvas, [canvas.body.add_subplot(down, across, 1 + at) for at in range(n)]
+        panels = [canvas.body.add_subplot(down, across, 1 + at) for at in range(n)]
+        for axes in panels if n > 2 else ():
+            axes.locator_params(nbins=4)  # Ticks are most of the time that drawing takes.
+        return canvas, panels
 
     def key_components(self, fit: Fit, *, lines: bool, markers: bool) -> None:
         if fit.model.k > _MOST_KEYS:
@@ -99,6 +112,17 @@ def marker(j: int) -> str:
 
 def line(j: int) -> dict[str, Any]:
     return {"color": colour(j), "linestyle": _DASHES[(j + j // len(COLOURS)) % len(_DASHES)]}
+
+
+def curves(axes: Any, components: Sequence[int], points: Array, k: int) -> None:
+    """Draw a line for each of the `components`, through its (points, 2)."""
+    if k > MOST_NUMBERED:
+        colours = [*map(colour, components)]
+        axes.add_collection(LineCollection([*points], colors=colours, linewidths=0.7))
+        axes.autoscale_view()
+        return
+    for j, own in zip(components, points, strict=True):
+        axes.plot(*own.T, linewidth=1.5, **line(j))
 
 
 def label_of(name: Any, most: int = 30) -> str:
@@ -155,7 +179,10 @@ def scatter(canvas: Canvas, axes: Any, data: Data, rows: Array, x: Array, y: Arr
         canvas.notes.append("A point's area shows its weight.")
     if (~is_seen & (components >= 0)).any():
         canvas.notes.append("A row with an empty cell is left out of that column's panels.")
-    for j in np.unique(components[is_seen & (components >= 0)]).tolist():
-        own = is_seen & (components == j)
-        style = {"color": colour(j), "marker": marker(j), "linewidths": 0, "alpha": 0.65}
+    is_seen &= components >= 0
+    is_crowd = components.max() >= MOST_NUMBERED
+    looks = components % len(COLOURS) if is_crowd else components
+    for j in np.unique(looks[is_seen]).tolist():
+        own, shape = is_seen & (looks == j), marker(0 if is_crowd else j)
+        style = {"color": colour(j), "marker": shape, "linewidths": 0, "alpha": 0.65}
         axes.scatter(x[own], y[own], sizes[own], rasterized=len(rows) > 500, **style)

@@ -82,13 +82,14 @@ class _Along:
     def __init__(self, axes: Any, data: Data, name: Hashable) -> None:
         self.axes, self.name, column = axes, name, data.table.column(name)
         if column.dtype.kind in "iuf":
-            self.places = column.to_numpy(np.float64)
-            seen = np.unique(self.places)
+            self.places = column.to_numpy(np.float64, na_value=np.nan)
+            seen = np.unique(self.places[~np.isnan(self.places)])
             at = np.searchsorted(seen, np.linspace(seen[0], seen[-1], _GRID)).clip(0, len(seen) - 1)
             self.values: Any = seen[np.unique(at)]
             self.grid, self.has_line = self.values, len(seen) > 2
         else:
-            self.places, self.values = data.table.factorize(name)
+            codes, self.values = data.table.factorize(name)
+            self.places = np.where(codes < 0, np.nan, codes)
             self.grid, self.has_line = np.arange(len(self.values)), False
             name_ticks(axes.xaxis, self.values)
             axes.set_xlim(-0.5, len(self.values) - 0.5)

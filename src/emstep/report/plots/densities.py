@@ -9,25 +9,35 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
-from scipy.stats import t
+from scipy.special import poch
 
 from emstep.arrays import Array
 from emstep.data.table import Table
-from emstep.families.bernoulli import Bernoulli
 from emstep.families.gaussian import Gaussian
-from emstep.families.normal.moments import diagonal
+from emstep.families.items import Items
 from emstep.families.part import Params
-from emstep.families.point_mass import PointMass
-from emstep.families.regression import Regression
-from emstep.families.tallied import Tallied
+from emstep.families.spaces import Domain
 from emstep.models.composite import Slot
 from emstep.report.fit import Data, Fit
-from emstep.report.plots.canvas import GREY, Canvas, axis_name, colour, line, note_strays, span
+from emstep.report.plots.canvas import (
+    COLOURS,
+    GREY,
+    MOST_NUMBERED,
+    Canvas,
+    axis_name,
+    colour,
+    curves,
+    line,
+    note_strays,
+    span,
+)
+from emstep.report.plots.normals import Marginal
 from emstep.report.words import count, percent
 
 _MOST_PANELS = 9
 _MOST_BARS = 80
-_DRAWS = 1000
+_DRAWS, _ALL_DRAWS = 1000, 50_000
+_MOST_PEAKS = 600
 
 
 class _Seen(NamedTuple):
@@ -46,19 +56,24 @@ class _Column:
         self.atoms: list[tuple[Slot, Params]] = []
         self.owners: list[tuple[Slot, Params]] = []
         for own in found:
-            is_atom = self.is_continuous and isinstance(own[0].part, PointMass)
+            is_atom = self.is_continuous and _is_atom(own[0])
             (self.atoms if is_atom else self.owners).append(own)
-        self.events = {_event(slot) for slot, _ in self.owners}
+        self.events = {slot.part.event for slot, _ in self.owners}
         self.is_survival = None not in self.events and not self.atoms
 
     def draws(self, shares: Array) -> Array:
         """Return (components, draws) values, which tell where each component with rows lies."""
         rng, draws = np.random.default_rng(0), []
+        n = int(np.clip(_ALL_DRAWS // len(shares), 50, _DRAWS))
         for slot, params in self.owners:
-            for j in np.flatnonzero(shares[slot.components] > 1e-9):
-                rows = np.asarray(slot.part.sample(params, np.full(_DRAWS, j), None, rng))
-                draws.append(rows[:, slot.part.columns.index(self.name)].astype(np.float64))
-        return np.minimum(draws or [np.ones(1)], 1e150)
+            used = np.flatnonzero(shares[slot.components] > 1e-9)
+            if isinstance(slot.part, Gaussian):
+                mean, scale, df = (own[used] for own in Marginal.of(slot, params, [self.name]))
+                draws += [*mean + np.sqrt(scale[:, 0]) * rng.standard_t(df[:, None], (len(df), n))]
+            elif len(used):
+                rows = np.asarray(slot.part.sample(params, used.repeat(n), None, rng))
+                draws += [*rows[:, slot.part.columns.index(self.name)].reshape(-1, n)]
+        return np.minimum(np.array(draws or [np.ones(1)], np.float64), 1e150)
 
     def seen(self, data: Data) -> _Seen | None:
         """Return the values to draw, unless they are all the same or a histogram would mislead."""
@@ -81,10 +96,11 @@ def subjects(fit: Fit, data: Data | None) -> list[Hashable]:
     drawn, barred = set(), set()
     for slot, _ in fit.families:
         part = slot.part
-        is_conditional = isinstance(part, Regression) or {*part.inputs} - {_event(slot)}
-        if is_conditional or isinstance(part, (Tallied, Bernoulli)):
+        is_conditional = part.formula or {*part.inputs} - {part.event}
+        is_tally = any(space.domain is Domain.SIMPLEX for space in part.spaces.values())
+        if is_conditional or is_tally or isinstance(part, Items):
             barred.update(part.columns)
-        elif not isinstance(part, PointMass):
+        elif not _is_atom(slot):
             drawn.update(part.columns)
     return [name for name in fit.columns if name in drawn and name not in barred]
 
@@ -114,7 +130,8 @@ def _panel(canvas: Canvas, axes: Any, fit: Fit, data: Data | None, name: Hashabl
     if data and (seen := column.seen(data)):
         low, high = _draw_data(canvas, axes, column, seen, centres)
     if column.is_continuous:  # Draws put points of the grid on a narrow peak.
-        peaks = np.quantile(draws, np.linspace(0, 1, 21), 1).ravel()
+        peaks = np.sort(np.quantile(draws, np.linspace(0, 1, 21), 1), axis=None)
+        peaks = peaks[:: -(-len(peaks) // _MOST_PEAKS)]
         grid = np.union1d(np.linspace(low, high, 300), peaks[(low < peaks) & (peaks < high)])
     else:
         grid = np.unique(np.linspace(low, high, 600).round())
@@ -151,35 +168,37 @@ def _draw_data(
 
 
 def _curves(axes: Any, column: _Column, grid: Array, shares: Array) -> None:
-    curves = np.zeros((len(shares), len(grid)))
+    heights = np.zeros((k := len(shares), len(grid)))
     for slot, params in column.owners:
-        curves[slot.components] = _marginals(slot, params, column.name, grid, column.is_survival)
-    curves *= shares[:, None]
+        heights[slot.components] = _marginals(slot, params, column.name, grid, column.is_survival)
+    heights *= shares[:, None]
     has_dots = not column.is_continuous and len(grid) <= _MOST_BARS
     marks = {"marker": "o", "markersize": 3} if has_dots else {}
-    axes.plot(grid, curves.sum(0), color="#333333", linewidth=2, **marks)
-    for j in np.flatnonzero(curves.any(1)).tolist():
-        axes.plot(grid, curves[j], linewidth=1.5, **line(j))
-        if len(shares) > 8:
-            peak = grid[curves[j].argmax()], curves[j].max()
-            axes.annotate(j, peak, (0, 3), textcoords="offset points", color=colour(j), size=8)
+    axes.plot(grid, heights.sum(0), color="#333333", lw=1 if k > MOST_NUMBERED else 2, **marks)
+    drawn = np.flatnonzero(heights.any(1)).tolist()
+    curves(axes, drawn, np.stack(np.broadcast_arrays(grid, heights[drawn]), 2), k)
+    for j in drawn if len(COLOURS) < k <= MOST_NUMBERED else ():
+        peak = grid[heights[j].argmax()], heights[j].max()
+        axes.annotate(j, peak, (0, 3), textcoords="offset points", color=colour(j), size=8)
 
 
 def _marginals(slot: Slot, params: Params, name: Hashable, grid: Array, survival: bool) -> Array:
     """Return (k, grid) densities. A row whose other cells are empty has just that likelihood."""
     part = slot.part
     if isinstance(part, Gaussian):  # In closed form, since it may have hundreds of other columns.
-        a, own = part.columns.index(name), part.export(params)
-        scale, df = diagonal(own["covariance"])[:, [a]] ** 0.5, own.get("df", np.array([np.inf]))
-        return np.asarray(t.pdf(grid, df[:, None], own["mean"][:, [a]], scale))
+        mean, scale, df = Marginal.of(slot, params, [name])
+        squares, df = (grid - mean) ** 2 / scale[:, 0], df[:, None]
+        peak = poch(df / 2, 0.5) / np.sqrt(np.pi * df * scale[:, 0])
+        with np.errstate(under="ignore"):
+            return np.asarray(peak * np.exp(-(df + 1) / 2 * np.log1p(squares / df)))
     cells = dict.fromkeys(part.columns, np.nan) | dict.fromkeys(part.inputs, int(not survival))
     rows = part.read(Table(pd.DataFrame(cells | {name: grid})))
     with np.errstate(under="ignore"):
         return np.asarray(np.exp(part.evaluate(rows, part.prepare(params))[0]))
 
 
-def _event(slot: Slot) -> Hashable:
-    return getattr(slot.part, "event", None)
+def _is_atom(slot: Slot) -> bool:
+    return not slot.part.spaces and not slot.part.is_continuous
 
 
 def _histogram(

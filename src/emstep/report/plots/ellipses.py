@@ -12,7 +12,16 @@ from emstep.arrays import Array
 from emstep.families.gaussian import Gaussian
 from emstep.families.normal.moments import diagonal
 from emstep.report.fit import Data, Fit
-from emstep.report.plots.canvas import Canvas, axis_name, line, scatter, some_rows, span
+from emstep.report.plots.canvas import (
+    MOST_NUMBERED,
+    Canvas,
+    axis_name,
+    curves,
+    scatter,
+    some_rows,
+    span,
+)
+from emstep.report.plots.normals import Marginal
 
 _MOST_COLUMNS = 4
 _OUTSIDE = 0.05
@@ -61,20 +70,19 @@ def draw(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
 def _ellipses(axes: Any, fit: Fit, x: Hashable, y: Hashable) -> Array:
     """Draw them, and return their points, (components, 2, points)."""
     angles, outlines = np.linspace(0, 2 * np.pi, 90), []
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    style = {"ha": "center", "va": "center", "weight": "bold", "path_effects": halo}
     for slot, params in fit.families:
         if not (isinstance(slot.part, Gaussian) and {x, y} <= {*slot.part.columns}):
             continue
-        own, at = slot.part.export(params), [slot.part.columns.index(name) for name in (x, y)]
-        df = own.get("df", np.full(slot.k, 1e12))
+        means, scales, df = Marginal.of(slot, params, [x, y])
         radii = np.sqrt(df * np.expm1(-2 * np.log(_OUTSIDE) / df))  # From the F distribution.
-        for j, mean in enumerate(own["mean"][:, at]):
-            root = np.linalg.cholesky(own["covariance"][j][np.ix_(at, at)])
-            outlines.append(mean[:, None] + radii[j] * root @ [np.cos(angles), np.sin(angles)])
-            axes.plot(*outlines[-1], linewidth=1.5, **line(slot.first + j))
-            halo = [withStroke(linewidth=2.5, foreground="white")]
-            style = {"ha": "center", "va": "center", "weight": "bold", "path_effects": halo}
-            axes.text(*mean, slot.first + j, size=9, clip_on=True, **style)
-    return np.array(outlines)
+        rings = np.linalg.cholesky(scales) @ [np.cos(angles), np.sin(angles)]
+        outlines.append(means[:, :, None] + radii[:, None, None] * rings)
+        curves(axes, range(slot.first, slot.first + slot.k), outlines[-1].mT, fit.model.k)
+        for j, mean in enumerate(means if fit.model.k <= MOST_NUMBERED else (), slot.first):
+            axes.text(*mean, j, size=9, clip_on=True, **style)
+    return np.concatenate(outlines)
 
 
 def _leave_tails_out(canvas: Canvas, set_limits: Any, values: Array, outlines: Array) -> None:

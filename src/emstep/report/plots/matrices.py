@@ -66,7 +66,7 @@ def transitions(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figur
     k = fit.model.k
     canvas = Canvas("The chance of each step between states", min(1.2 + 0.35 * k, 6))
     axes = canvas.body.subplots()
-    image = heat_map(axes, fit.estimator.params_["transition"], range(k), range(k), True, digits=3)
+    image = heat_map(axes, fit.outcome.params[-1]["transition"], range(k), range(k), True, digits=3)
     axes.set(xlabel="to state", ylabel="from state")
     canvas.body.colorbar(image, ax=axes, label="probability")
     return canvas.finish(fit)

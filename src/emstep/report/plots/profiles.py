@@ -10,7 +10,6 @@ from matplotlib.ticker import MaxNLocator
 
 from emstep.arrays import Array
 from emstep.families.categorical import Categorical
-from emstep.families.regression import Regression
 from emstep.report.fit import Data, Fit
 from emstep.report.plots import densities
 from emstep.report.plots.canvas import Canvas, colour, label_of, name_ticks
@@ -35,7 +34,7 @@ def subjects(fit: Fit, data: Data | None) -> list[Hashable]:
 def adds_to_others(fit: Fit) -> bool:
     """Say whether it shows more than the densities and the lines of regressions do."""
     names, drawn = subjects(fit, None), densities.subjects(fit, None)
-    drawn += [slot.part.columns[0] for slot, _ in fit.families if isinstance(slot.part, Regression)]
+    drawn += [slot.part.columns[0] for slot, _ in fit.families if slot.part.formula]
     return len(names) > 4 or bool({*names} - {*drawn})
 
 
