@@ -190,6 +190,7 @@ LONG = "a,b\n" + 200 * "1,2\n"
         ("x\n" + "".join(f"{n} kg\n" for n in range(20)), {}, "line 2: '0 kg' is a number with"),
         ("a;b\n1,5;1\n2,5;1\n3.5;1\n", {}, "line 4: '3.5' is not a number with the decimal mark"),
         ("a,b\n1,2\n3,4,5\n6,7\n", {}, "Line 3 has 3 cell(s)"),
+        ("price, €;n\n1,5\n2,5;1\n3,5;2\n", {}, "Line 2 has 1 cell(s)"),
         (LONG + "3\n", {}, "Line 202 has 1 cell(s)"),
         (LONG + '3,"x\n4,5\n', {}, "Line 202 opens a quote"),
         ("1,5\n2,5\n", {}, "--decimal , for one number, or --separator ,"),

@@ -19,6 +19,8 @@ ONE_COLUMN = "\x1f"
 """Stands in as the separator of a file that has none."""
 
 _HOLDS_SOMETHING = re.compile(r'[^\s"]')
+_LOOSE_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
+_EVEN = 0.7
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -37,6 +39,8 @@ def find_separator(text: Iterable[str], options: ReadOptions) -> str:
         evenness = {mark: _evenness(lines, mark) for mark in "\t;|,"}
     except csv.Error as error:
         raise DataError(f"A quote is not closed, or a cell is too long: {error}.") from error
+    if any(evenness[mark] > _EVEN and _outweighs_commas(mark, lines) for mark in "\t;|"):
+        del evenness[","]  # Or else one odd line would let it win.
     best = max(evenness, key=evenness.__getitem__)
     if not evenness[best]:
         return " " if _is_aligned_numbers(lines) else ONE_COLUMN
@@ -55,6 +59,12 @@ def _evenness(lines: Sequence[str], mark: str) -> float:
     if 2 * sum(width > 1 for width in later) <= len(later) and split[widths[0]] < 2:
         return 0
     return max(split.values()) / len(widths)
+
+
+def _outweighs_commas(mark: str, lines: Sequence[str]) -> bool:
+    """Whether the names have as many of this mark as commas, or all commas are within numbers."""
+    in_names = lines[0].count(mark) >= max(lines[0].count(","), 1)
+    return in_names or not any(map(_LOOSE_COMMA.search, lines[len(lines) // 2 :]))
 
 
 def _is_aligned_numbers(lines: Sequence[str]) -> bool:
