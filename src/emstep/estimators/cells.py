@@ -88,7 +88,7 @@ def fill(
     best = _combined(slots, guesses, resp)
     return table.to_frame(
         {
-            name: _filled(columns[name], marks, best[name][marks[rows]])
+            name: _filled(columns[name], marks, best[name].take(np.flatnonzero(marks[rows])))
             for name, marks in empty.items()
             if marks.any()
         }
@@ -146,7 +146,7 @@ def _combined(slots: Sequence[Slot], guesses: list[Any], resp: Array) -> dict[Ha
 def _filled(column: Any, empty: Array, values: Any) -> Any:
     if column.dtype.kind in "iuf" and values.dtype.kind in "iuf":
         numbers = column.to_numpy(np.float64, copy=True, na_value=np.nan)
-        numbers[empty] = values
+        numbers[np.flatnonzero(empty)] = values
         return numbers
     if pd.api.types.infer_dtype(column, skipna=True) == "boolean":
         values = values.astype(bool)

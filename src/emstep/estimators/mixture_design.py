@@ -48,7 +48,7 @@ class MixtureDesign:
         for kind in (kind for kind in tying if self.is_unlike and tying.count(kind) > 1):
             raise ValueError(
                 f"Each of the components has a {kind.__name__} of its own, so they cannot share "
-                "parameters. Use a structure such as 'full' or 'diag', or n_components."
+                "parameters. Use n_components, or a form that shares none, such as 'full'."
             )
         return design
 

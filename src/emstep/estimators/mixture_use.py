@@ -1,6 +1,7 @@
 """Using a fitted mixture: predicting, scoring, sampling and imputing."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -117,7 +118,8 @@ class MixtureUse(MixtureFit):
         def keep(at: slice, resp: Array, scores: Array) -> None:
             out[at], is_possible[at] = take(resp, scores), scores > -np.inf
 
-        with Workers(self.n_jobs) as workers:
+        # Holding BLAS to one thread would be a quarter of the time for one row.
+        with Workers(self.n_jobs) if rows.n_rows > 8 else nullcontext(Workers(1)) as workers:
             self._model.posterior(self._outcome.params, rows, workers, keep)
         if take is not _scores and not is_possible.all():
             refuse_impossible(self._design, table, units, is_possible)

@@ -29,6 +29,7 @@ class Family(Part):
     """
 
     is_continuous = True  # False if `evaluate` gives probabilities rather than densities.
+    is_skewed = False  # True for values from 0 with a long upper tail, which are no strays.
     event: Hashable = None  # The column that is 0 where a time is censored.
     formula: str | None = None  # Of a family whose parameters are coefficients.
     link_name = ""  # What those predict, such as "the log odds", unless it is the mean.
@@ -52,7 +53,7 @@ class Family(Part):
     @property
     def inputs(self) -> list[Hashable]:
         """The columns that it reads but does not model, such as covariates and trials."""
-        return []
+        return [] if self.event is None else [self.event]
 
     @property
     def ties_components(self) -> bool:
@@ -154,9 +155,12 @@ class ExponentialFamily(Family):
     Its statistics are the sums of the features, of shape (k, features).
     """
 
-    @abstractmethod
     def features(self, rows: Array) -> Array:
-        """Return an array of shape (features, n). An empty cell must add nothing to it."""
+        """Return an array of shape (features, n). An empty cell must add nothing to it.
+
+        By default they are the block itself, for a family whose `read` works them out.
+        """
+        return rows.T
 
     @abstractmethod
     def coefficients(self, params: Params) -> Array:

@@ -45,9 +45,6 @@ class Binomial(ExponentialFamily):
         seen[:], features[-1] = read_failures(table, self.columns, self.trials, successes, seen)
         return features.T
 
-    def features(self, rows: Array) -> Array:
-        return rows.T
-
     def coefficients(self, params: Params) -> Array:
         p = params["p"]
         return np.concatenate([safe_log(p), safe_log(1 - p), np.ones((len(p), 1))], 1)

@@ -34,10 +34,6 @@ class Exponential(ExponentialFamily):
         super().__init__(columns, name=name)
         self.event = event
 
-    @property
-    def inputs(self) -> list[Hashable]:
-        return [] if self.event is None else [self.event]
-
     def learn(self, table: Table) -> None:
         times = table.numbers(self.columns)
         shortest = np.array([own.min(where=own > 0, initial=np.inf) for own in times.T], float)
@@ -60,9 +56,6 @@ class Exponential(ExponentialFamily):
         features, _, seen = laid_out(times)
         seen[:] = read_events(table, self.event, seen)
         return features.T
-
-    def features(self, rows: Array) -> Array:
-        return rows.T
 
     def coefficients(self, params: Params) -> Array:
         return np.concatenate([-params["rate"], safe_log(params["rate"])], 1)

@@ -42,9 +42,6 @@ class Gamma(ExponentialFamily):
         np.log(logs, out=logs)
         return features.T
 
-    def features(self, rows: Array) -> Array:
-        return rows.T
-
     def coefficients(self, params: Params) -> Array:
         shape, rate = params["shape"], params["shape"] / params["mean"]
         return np.concatenate([-rate, shape * np.log(rate) - gammaln(shape), shape - 1], 1)

@@ -35,9 +35,6 @@ class Poisson(ExponentialFamily):
         features[-1] = sum_log_factorials(counts)
         return features.T
 
-    def features(self, rows: Array) -> Array:
-        return rows.T
-
     def coefficients(self, params: Params) -> Array:
         rate = params["rate"]
         return np.concatenate([safe_log(rate), -rate, -np.ones((len(rate), 1))], 1)
