@@ -1,6 +1,5 @@
 """The program. Heavy imports wait until a command runs."""
 
-import dataclasses
 import io
 import os
 import sys
@@ -27,7 +26,7 @@ def app() -> None:
 
 
 def _add(name: str, module: str, kind: Any) -> None:
-    """Make a command whose options are the fields of `kind`, with those for reading last."""
+    """Make a command whose options are the fields of `kind`."""
 
     def command(**given: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -44,10 +43,7 @@ def _add(name: str, module: str, kind: Any) -> None:
             tell(f"emstep: {_reason(error)}")
             sys.exit(2)
 
-    fields: list[Any] = list(dataclasses.fields(kind))
-    fields.sort(key=lambda field: hasattr(options.Reading, field.name))
-    parameters = [field.type.__metadata__[0](field.name) for field in fields]
-    app.command(name, params=parameters, help=kind.__doc__)(command)
+    app.command(name, params=options.parameters(kind), help=kind.__doc__)(command)
 
 
 def _reason(error: Exception) -> str:

@@ -1,62 +1,38 @@
-"""Each command's help and options."""
+"""Each command's help and options. A field is Annotated[type, metavar, help, *flags]."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import MISSING, dataclass, fields
+from typing import Annotated, Any, get_args
 
 import click
 
-# What `main` makes of a field's annotation: given the field's name, a parameter for Click.
-Maker = Callable[[str], click.Parameter]
-
-
-def _argument(metavar: str) -> Maker:
-    return lambda name: click.Argument([name], metavar=metavar)
-
-
-def _option(metavar: str, help: str, *flags: str, **settings: Any) -> Maker:
-    def make(name: str) -> click.Parameter:
-        spellings = flags or ["--" + name.replace("_", "-")]
-        return click.Option([*spellings, name], metavar=metavar, help=help, **settings)
-
-    return make
-
-
-def _flag(help: str) -> Maker:
-    return _option("", help, is_flag=True)
-
-
 Text = str | None
 Texts = tuple[str, ...]
-Data = Annotated[str, _argument("DATA")]
-Saved = Annotated[str, _argument("MODEL")]
-Output = Annotated[
-    Text, _option("FILE", "A .csv, .tsv, .xlsx or .parquet file to write.", "-o", "--output")
-]
-Group = Annotated[Text, _option("COLUMN", "Rows with the same value share a component.")]
-Sequence = Annotated[Text, _option("COLUMN", "Rows with the same value form one series.")]
-Seed = Annotated[
-    int | None, _option("N", "The seed of the random numbers.", type=click.IntRange(0))
-]
+_SETTINGS: dict[Any, dict[str, Any]] = {
+    Text: {},
+    Texts: {"multiple": True},
+    bool: {"is_flag": True},
+    int | None: {"type": int},
+    float | None: {"type": float},
+}
+
+Output = Annotated[Text, "FILE", "A .csv, .tsv, .xlsx or .parquet file to write.", "-o", "--output"]
+Group = Annotated[Text, "COLUMN", "Rows with the same value share a component."]
+Sequence = Annotated[Text, "COLUMN", "Rows with the same value form one series."]
+Seed = Annotated[int | None, "N", "The seed of the random numbers."]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     missing: Annotated[
-        Texts,
-        _option(
-            "CODES", "Codes for an empty cell: -9,99 or, for one column, age=99.", multiple=True
-        ),
+        Texts, "CODES", "Codes for an empty cell: -9,99 or, for one column, age=99."
     ] = ()
-    text: Annotated[Text, _option("A,B", "Columns to read as categories.")] = None
-    exact: Annotated[Text, _option("A,B", "Text columns in which letter case matters.")] = None
-    sheet: Annotated[Text, _option("NAME", "The worksheet, by name or from 1.")] = None
-    header: Annotated[
-        int | None, _option("LINE", "The line of names, or 0 for none.", type=int)
-    ] = None
-    separator: Annotated[Text, _option("CHAR", "One character, tab or space.")] = None
-    decimal: Annotated[Text, _option("MARK", "The decimal mark, . or ,")] = None
-    encoding: Annotated[Text, _option("NAME", "The text's encoding, such as cp1251.")] = None
+    text: Annotated[Text, "A,B", "Columns to read as categories."] = None
+    exact: Annotated[Text, "A,B", "Text columns in which letter case matters."] = None
+    sheet: Annotated[Text, "NAME", "The worksheet, by name or from 1."] = None
+    header: Annotated[int | None, "LINE", "The line of names, or 0 for none."] = None
+    separator: Annotated[Text, "CHAR", "One character, tab or space."] = None
+    decimal: Annotated[Text, "MARK", "The decimal mark, . or ,"] = None
+    encoding: Annotated[Text, "NAME", "The text's encoding, such as cp1251."] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,78 +56,56 @@ class Fit(Reading):
     weibull, pointmass or uniform. Without --family, the columns' types decide.
     """
 
-    data: Data
+    data: Annotated[str, "DATA"]
     k: Annotated[
         Text,
-        _option(
-            "N|N-M",
-            "Components, states or factors, or a range to choose from. The default is 1-9 "
-            "components, 1-5 states or 1 factor.",
-            "-k",
-        ),
+        "N|N-M",
+        "Components, states or factors, or a range to choose from. The default is 1-9 "
+        "components, 1-5 states or 1 factor.",
+        "-k",
     ] = None
-    columns: Annotated[Text, _option("A,B", "The columns to model.")] = None
-    report: Annotated[Text, _option("FILE", "Write a report as one HTML file.")] = None
-    save: Annotated[Text, _option("FILE", "Save the model as JSON.")] = None
-    json: Annotated[bool, _flag("Print one JSON object.")] = False
-    trace: Annotated[bool, _flag("Show the ascent step by step.")] = False
-    model: Annotated[Text, _option("KIND", "mixture (the default), markov, raters or factors.")] = (
-        None
-    )
-    family: Annotated[
-        Texts, _option("FAMILY", "A distribution for columns. Repeatable.", multiple=True)
-    ] = ()
+    columns: Annotated[Text, "A,B", "The columns to model."] = None
+    report: Annotated[Text, "FILE", "Write a report as one HTML file."] = None
+    save: Annotated[Text, "FILE", "Save the model as JSON."] = None
+    json: Annotated[bool, "", "Print one JSON object."] = False
+    trace: Annotated[bool, "", "Show the ascent step by step."] = False
+    model: Annotated[Text, "KIND", "mixture (the default), markov, raters or factors."] = None
+    family: Annotated[Texts, "FAMILY", "A distribution for columns. Repeatable."] = ()
     regression: Annotated[
-        Texts,
-        _option("FORMULA", 'Such as "y ~ x" or "y ~ x:family=poisson". Repeatable.', multiple=True),
+        Texts, "FORMULA", 'Such as "y ~ x" or "y ~ x:family=poisson". Repeatable.'
     ] = ()
     unlike: Annotated[
-        Texts,
-        _option(
-            "FAMILY",
-            "A component with families of its own, joined by &. Repeatable.",
-            multiple=True,
-        ),
+        Texts, "FAMILY", "A component with families of its own, joined by &. Repeatable."
     ] = ()
-    covariance: Annotated[
-        Text, _option("FORM", "full, tied, diag, spherical, an mclust code, or auto.")
-    ] = None
-    membership: Annotated[Text, _option("FORMULA", "Covariates of the weights.")] = None
-    criterion: Annotated[Text, _option("NAME", "bic (the default), aic, caic, sabic or icl.")] = (
+    covariance: Annotated[Text, "FORM", "full, tied, diag, spherical, an mclust code or auto."] = (
         None
     )
-    weights: Annotated[Text, _option("COLUMN", "How many times each row counts.")] = None
-    survey_weights: Annotated[Text, _option("COLUMN", "Sampling weights.")] = None
-    cluster: Annotated[Text, _option("COLUMN", "A survey's primary sampling units.")] = None
-    strata: Annotated[Text, _option("COLUMN", "A survey's strata.")] = None
-    labels: Annotated[Text, _option("COLUMN", "A row's component, where it is known.")] = None
+    membership: Annotated[Text, "FORMULA", "Covariates of the weights."] = None
+    criterion: Annotated[Text, "NAME", "bic (the default), aic, caic, sabic or icl."] = None
+    weights: Annotated[Text, "COLUMN", "How many times each row counts."] = None
+    survey_weights: Annotated[Text, "COLUMN", "Sampling weights."] = None
+    cluster: Annotated[Text, "COLUMN", "A survey's primary sampling units."] = None
+    strata: Annotated[Text, "COLUMN", "A survey's strata."] = None
+    labels: Annotated[Text, "COLUMN", "A row's component, where it is known."] = None
     group: Group = None
     sequence: Sequence = None
-    item: Annotated[Text, _option("COLUMN", "Raters: what was rated.")] = None
-    rater: Annotated[Text, _option("COLUMN", "Raters: who rated it.")] = None
-    rating: Annotated[Text, _option("COLUMN", "Raters: the label that they gave.")] = None
-    rotation: Annotated[Text, _option("NAME", "Factors: varimax.")] = None
-    noise: Annotated[Text, _option("FORM", "Factors: diagonal, or isotropic for PCA.")] = None
-    start: Annotated[Text, _option("JSON", "Start values, as JSON or a file of it.")] = None
-    fixed: Annotated[Text, _option("JSON", "Values to hold, with null where free.")] = None
-    prior: Annotated[
-        float | None, _option("ROWS", "Imagined rows in each component.", type=float)
-    ] = None
-    n_init: Annotated[
-        int | None, _option("N", "This many starts, in place of the search.", type=int)
-    ] = None
-    tol: Annotated[
-        float | None, _option("X", "Stop this near the limit, in log-likelihood.", type=float)
-    ] = None
-    max_iter: Annotated[int | None, _option("N", "The most steps of one run.", type=int)] = None
-    plain: Annotated[bool, _flag("Take only textbook EM steps.")] = False
-    keep_strays: Annotated[bool, _flag("Set no outlying rows aside.")] = False
-    verify: Annotated[bool, _flag("Test the proof of ascent on each step.")] = False
-    checkpoint: Annotated[Text, _option("FILE", "Note progress there, and resume from it.")] = None
+    item: Annotated[Text, "COLUMN", "Raters: what was rated."] = None
+    rater: Annotated[Text, "COLUMN", "Raters: who rated it."] = None
+    rating: Annotated[Text, "COLUMN", "Raters: the label that they gave."] = None
+    rotation: Annotated[Text, "NAME", "Factors: varimax."] = None
+    noise: Annotated[Text, "FORM", "Factors: diagonal, or isotropic for PCA."] = None
+    start: Annotated[Text, "JSON", "Start values, as JSON or a file of it."] = None
+    fixed: Annotated[Text, "JSON", "Values to hold, with null where free."] = None
+    prior: Annotated[float | None, "ROWS", "Imagined rows in each component."] = None
+    n_init: Annotated[int | None, "N", "This many starts, in place of the search."] = None
+    tol: Annotated[float | None, "X", "Stop this near the limit, in log-likelihood."] = None
+    max_iter: Annotated[int | None, "N", "The most steps of one run."] = None
+    plain: Annotated[bool, "", "Take only textbook EM steps."] = False
+    keep_strays: Annotated[bool, "", "Set no outlying rows aside."] = False
+    verify: Annotated[bool, "", "Test the proof of ascent on each step."] = False
+    checkpoint: Annotated[Text, "FILE", "Note progress there, and resume from it."] = None
     seed: Seed = None
-    jobs: Annotated[int | None, _option("N", "Threads. The default is one a core.", type=int)] = (
-        None
-    )
+    jobs: Annotated[int | None, "N", "Threads. The default is one a core."] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,8 +121,8 @@ class Predict(Reading):
       cat new.csv | emstep predict model.json - | head
     """
 
-    model: Saved
-    data: Data
+    model: Annotated[str, "MODEL"]
+    data: Annotated[str, "DATA"]
     output: Output = None
     group: Group = None
     sequence: Sequence = None
@@ -196,10 +150,23 @@ class Sample(Reading):
       emstep sample regression.json --given covariates.csv
     """
 
-    model: Saved
-    n: Annotated[int | None, _option("N", "How many rows. The default is 100.", "-n", type=int)] = (
-        None
-    )
-    given: Annotated[Text, _option("DATA", "Covariates: draw a row for each of these.")] = None
+    model: Annotated[str, "MODEL"]
+    n: Annotated[int | None, "N", "How many rows. The default is 100.", "-n"] = None
+    given: Annotated[Text, "DATA", "Covariates: draw a row for each of these."] = None
     output: Output = None
     seed: Seed = None
+
+
+def parameters(command: Any) -> list[click.Parameter]:
+    """Return a command's fields as Click takes them, with those for reading last."""
+    return list(map(_parameter, sorted(fields(command), key=lambda f: hasattr(Reading, f.name))))
+
+
+def _parameter(field: Any) -> click.Parameter:
+    kind, metavar, *rest = get_args(field.type)
+    if field.default is MISSING:
+        return click.Argument([field.name], metavar=metavar)
+    help, *flags = rest
+    flags = flags or ["--" + field.name.replace("_", "-")]
+    settings = {"type": click.IntRange(0)} if field.type is Seed else _SETTINGS[kind]
+    return click.Option([*flags, field.name], metavar=metavar, help=help, **settings)
