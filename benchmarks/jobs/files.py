@@ -81,9 +81,9 @@ def answers(n, d):
 
 
 def same_table(ours, theirs):
-    pd.testing.assert_frame_equal(
-        ours.reset_index(drop=True), theirs, check_dtype=False, check_categorical=False
-    )
+    assert list(ours) == list(theirs)
+    for name, cells in ours.reset_index(drop=True).items():
+        assert cells.equals(theirs[name].astype(cells.dtype)) or (cells == theirs[name]).all()
 
 
 def read_with_arrow(path, separator=",", decimal="."):
@@ -104,9 +104,9 @@ def reading(folder):
         return partial(read_table, folder / "larger")
 
     arrow = "PyArrow", partial(read_with_arrow, path)
-    for n in 100, 10_000, 100_000, 1_000_000:
+    for n in SIZES:
         numbers(n, 10).write_csv(path)
-        yield job("CSV", n, 10, arrow, partial(larger, 10 * n) if n == 100_000 else None)
+        yield job("CSV", n, 10, arrow, partial(larger, 10 * n) if n == 10_000 else None)
     yield job("CSV", n, 10, ("Polars", lambda: polars.read_csv(path).to_pandas()))
     with_gaps(n, 10).write_csv(path, null_value="NA")
     yield job("CSV with NA", n, 10, arrow)
