@@ -5,25 +5,34 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 from sklearn import mixture
+from sklearn.metrics import adjusted_rand_score
 
 import emstep
 from emstep import FitWarning, Gamma, GaussianMixture, Mixture, Poisson, Regression
+from emstep.engine import quasi_newton
 from emstep.families.normal.structures import CODES, estimate
+from emstep.kernels.bfgs import newton_step
+from emstep.kernels.kmeans import lloyd, seeds
 from emstep.models.strays import Strays
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def draw(sizes, means, spreads=1.0, seed=0):
-    """Return rows, and the likelihood that scikit-learn's EM reaches from their true means."""
     rng, means = np.random.default_rng(seed), np.array(means, float).reshape(len(sizes), -1)
-    spreads = np.broadcast_to(spreads, means.shape)
     z = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
-    data = means[z] + spreads[z] * rng.normal(size=means[z].shape)
-    start = {"means_init": means, "precisions_init": [np.diag(s**-2.0) for s in spreads]}
-    start |= {"weights_init": np.array(sizes) / len(z), "init_params": "random_from_data"}
+    return means[z] + np.broadcast_to(spreads, means.shape)[z] * rng.normal(size=means[z].shape)
+
+
+def solved(sizes, means, spreads=1.0, seed=0):
+    """Return rows, and the likelihood that scikit-learn's EM reaches from their true means."""
+    data, means = draw(sizes, means, spreads, seed), np.reshape(means, (len(sizes), -1))
+    precisions = [np.diag(s**-2.0) for s in np.broadcast_to(spreads, means.shape)]
+    start = {"means_init": means, "precisions_init": precisions}
+    start |= {"weights_init": np.array(sizes) / len(data), "init_params": "random_from_data"}
     oracle = mixture.GaussianMixture(len(sizes), tol=1e-11, reg_covar=0, max_iter=9999, **start)
     return data, oracle.fit(data).score(data) * len(data)
 
@@ -43,16 +52,82 @@ HARD = {
 
 @pytest.mark.parametrize("name", HARD)
 def test_the_default_fit_reaches_the_optimum(name):
-    data, optimum = draw(*HARD[name])
+    data, optimum = solved(*HARD[name])
     for seed in range(3):
         model = GaussianMixture(len(HARD[name][0]), random_state=seed).fit(data)
         assert model.log_likelihood_ > optimum - 0.01
         assert (model.status_, len(model.set_aside_)) == ("converged", 0)
 
 
+@pytest.mark.parametrize("seed", [9, 12])
+def test_half_of_a_large_cluster_is_given_up_for_a_rare_one(seed):
+    data, optimum = solved(*HARD["several rare"], seed=seed)
+    assert GaussianMixture(5, random_state=seed).fit(data).log_likelihood_ > optimum - 0.01
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_cluster_of_hardly_more_rows_than_columns_is_found(seed):
+    rng, z = np.random.default_rng(seed), np.repeat([0, 1], [45, 14])
+    model = GaussianMixture(2).fit(data := rng.normal(3.0 * z[:, None], size=(59, 10)))
+    np.testing.assert_array_equal(model.predict(data), z)
+    assert model.status_ == "converged"
+
+
+@pytest.mark.parametrize(("d", "k", "kind"), [(100, 3, "full"), (12, 120, "diag")])
+def test_clear_clusters_take_few_passes_however_wide_or_many(d, k, kind):
+    rng, z = np.random.default_rng(0), np.arange(3600) % k
+    data = rng.normal(rng.normal(0, 8, (k, d))[z])
+    model = GaussianMixture(k, covariance_type=kind).fit(data)
+    assert adjusted_rand_score(z, model.predict(data)) == 1
+    assert model.n_passes_ < 10
+
+
+def test_a_round_of_k_means_is_that_of_numpy():
+    rng = np.random.default_rng(0)
+    points, weights, labels = rng.normal(size=(3, 700)), rng.random(700), np.zeros(700, np.intp)
+    centres = seeds(points, weights, rng.random((5, 3)))
+    distances = cdist(centres, points.T)
+    assert len(set(distances.argmin(1))) == 5
+    assert not distances.min(1).any()
+    masses = lloyd(points, weights, centres, labels)
+    np.testing.assert_array_equal(labels, distances.argmin(0))
+    np.testing.assert_allclose(masses, np.bincount(labels, weights))
+    means = [np.average(points, 1, weights * (labels == j)) for j in range(5)]
+    np.testing.assert_allclose(centres, means)
+
+
+def test_bfgs_gives_newtons_step_after_conjugate_steps_on_a_quadratic():
+    rng = np.random.default_rng(0)
+    hessian, em, gradient = np.cov(rng.normal(size=(5, 9))), rng.random(5), rng.normal(size=5)
+    steps = np.linalg.eigh(hessian)[1].T
+    history = np.stack([steps, steps @ hessian, steps @ hessian * em], 1)
+    way = newton_step(history, gradient, em * gradient, 3.0)
+    np.testing.assert_allclose(way, np.linalg.solve(hessian, gradient))
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_quasi_newton_jumps_end_where_andersons_do_but_sooner(kind, monkeypatch):
+    means = [[0, 0], [1.5, 0.5], [0.5, 1.8], [2.5, 2]]
+    data = draw([1500, 1200, 900, 600], means, [[1, 1.2], [0.8, 1], [1, 0.8], [1.2, 0.9]])
+    near = GaussianMixture(4, covariance_type=kind, means_init=means, max_iter=10).fit(data)
+    quick = GaussianMixture(4, covariance_type=kind, start=near.params_).fit(data)
+    monkeypatch.setattr(quasi_newton, "_CRAWL", 10**9)
+    slow = GaussianMixture(4, covariance_type=kind, start=near.params_).fit(data)
+    assert quick.n_passes_ < 0.8 * slow.n_passes_
+    assert quick.log_likelihood_ == pytest.approx(slow.log_likelihood_, abs=2e-3)
+
+
+def test_losing_candidates_take_few_passes_over_large_data():
+    data = draw([50_000, 30_000, 20_000], [[0, 0], [9, 0], [0, 9]])
+    model = GaussianMixture(range(1, 8)).fit(data)
+    assert (model.n_components_, model.status_) == (3, "converged")
+    assert "outrun" in set(model.selection_.status)
+    assert model.n_passes_ < 400
+
+
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])
 def test_units_offsets_and_row_order_change_nothing(kind):
-    data = draw([200, 150, 100], [[0, 0, 0], [3, 1, 0], [0, 4, 2]])[0]
+    data = draw([200, 150, 100], [[0, 0, 0], [3, 1, 0], [0, 4, 2]])
     scale, offset = np.array([1e-9, 1, 1e12]), np.array([0, 1.7e9, -1e15])
     plain = GaussianMixture(3, covariance_type=kind).fit(data)
     moved = GaussianMixture(3, covariance_type=kind).fit(data[::-1] * scale + offset)
@@ -62,13 +137,13 @@ def test_units_offsets_and_row_order_change_nothing(kind):
 
 
 def test_float32_input_is_fitted_in_float64():
-    data = (draw([300, 200], [[0, 0], [3, 3]])[0] + 1e4).astype(np.float32)
+    data = (draw([300, 200], [[0, 0], [3, 3]]) + 1e4).astype(np.float32)
     single, double = GaussianMixture(2).fit(data), GaussianMixture(2).fit(data.astype(float))
     assert single.log_likelihood_ == pytest.approx(double.log_likelihood_, abs=1e-6)
 
 
 def test_the_summary_counts_the_runs_and_a_seed_repeats_them():
-    data = draw([60, 50, 40], [0, 2, 5])[0]
+    data = draw([60, 50, 40], [0, 2, 5])
     first, again = (GaussianMixture(4, random_state=7).fit(data) for _ in range(2))
     assert "runs reached the best value" in first.summary()
     assert "Other optima" in first.summary()
@@ -77,7 +152,7 @@ def test_the_summary_counts_the_runs_and_a_seed_repeats_them():
 
 @pytest.mark.parametrize(("extra", "cause"), [([0, 0], "constant"), ([2, -1], "linear function")])
 def test_a_redundant_column_is_named_and_leaves_the_clusters_alone(extra, cause):
-    data = draw([300, 200], [[0, 0], [3, 2]])[0]
+    data = draw([300, 200], [[0, 0], [3, 2]])
     with pytest.warns(FitWarning, match=f"Column 2 is .*{cause}"):
         model = GaussianMixture(2).fit(np.column_stack([data, data @ extra + 7]))
     assert model.status_ == "converged"
@@ -96,7 +171,7 @@ def test_tied_values_and_few_rows_never_break_the_proof(code):
 
 
 def test_rounding_does_not_buy_components():
-    data = draw([600, 400], [20.3, 31.6], [[1.5], [2]])[0].round()
+    data = draw([600, 400], [20.3, 31.6], [[1.5], [2]]).round()
     model = GaussianMixture(range(1, 7)).fit(data)
     assert model.n_components_ == 2
     np.testing.assert_allclose(model.means_.ravel(), [20.3, 31.6], atol=0.3)
@@ -105,7 +180,7 @@ def test_rounding_does_not_buy_components():
 @pytest.mark.parametrize(("spread", "rounded"), [(0.6, [0, 1]), (0.8, [0])])
 def test_slices_of_coarsely_rounded_values_do_not_win(spread, rounded):
     for seed in range(2):
-        data = draw([900, 600], [[0.5, 0.4], [8.4, 5]], spread, seed)[0]
+        data = draw([900, 600], [[0.5, 0.4], [8.4, 5]], spread, seed)
         data[:, rounded] = data[:, rounded].round()
         model = GaussianMixture(range(1, 10)).fit(data)
         assert model.n_components_ == 2
@@ -125,7 +200,7 @@ STRAYS = {
 
 @pytest.mark.parametrize("strays", STRAYS.values(), ids=STRAYS)
 def test_stray_rows_get_an_extra_component(strays):
-    data = draw([300, 200], [[0, 0], [7, 2]])[0]
+    data = draw([300, 200], [[0, 0], [7, 2]])
     whole, clean = np.vstack([data, strays]), GaussianMixture(2).fit(data)
     with pytest.warns(FitWarning, match="set aside"):
         model = GaussianMixture(2).fit(whole)
@@ -143,7 +218,7 @@ def test_stray_rows_get_an_extra_component(strays):
 
 @pytest.mark.parametrize("value", [1000, 5000, 9000, -2000])
 def test_an_outlier_between_or_beside_far_clusters_is_set_aside(value, tmp_path):
-    data = draw([300, 200], [[0, 0], [1e4, 2]])[0]
+    data = draw([300, 200], [[0, 0], [1e4, 2]])
     whole, clean = np.vstack([data, [value, 1]]), GaussianMixture(2).fit(data)
     model = GaussianMixture(2).fit(whole)
     assert model.set_aside_.tolist() == [500]
@@ -155,7 +230,7 @@ def test_an_outlier_between_or_beside_far_clusters_is_set_aside(value, tmp_path)
 
 
 def test_the_extra_component_of_a_hole_is_a_density():
-    data = np.append(draw([300, 200], [0, 1000])[0], [[400]], 0)
+    data = np.append(draw([300, 200], [0, 1000]), [[400]], 0)
     grid = np.linspace(-20, 1020, 208_001)[:, None]
     density = np.exp(GaussianMixture(2).fit(data).score_samples(grid))
     assert np.trapezoid(density, grid[:, 0]) == pytest.approx(1, abs=1e-5)
@@ -201,7 +276,7 @@ def test_skewed_and_heavy_tailed_data_has_no_strays(name):
 
 
 def test_the_table_of_k_follows_the_formulas():
-    data = draw([150, 100, 80], [[0, 0], [6, 0], [0, 6]])[0]
+    data = draw([150, 100, 80], [[0, 0], [6, 0], [0, 6]])
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         model = GaussianMixture(range(1, 6)).fit(data)
@@ -222,7 +297,7 @@ def test_the_table_of_k_follows_the_formulas():
 
 
 def test_icl_merges_what_bic_keeps_apart():
-    data = draw([1500, 1500], [0, 2.6])[0]
+    data = draw([1500, 1500], [0, 2.6])
     chosen = [GaussianMixture([1, 2], criterion=c).fit(data).n_components_ for c in ("bic", "icl")]
     assert chosen == [2, 1]
 
@@ -230,7 +305,7 @@ def test_icl_merges_what_bic_keeps_apart():
 @pytest.mark.parametrize("code", ["EEV", "VEV", "EVE", "VVE"])
 def test_axes_in_wildly_different_units_never_break_the_proof(code):
     rng = np.random.default_rng(1)
-    data = draw([80, 70], [[0] * 5, [3] * 5])[0] * [1e-9, 1e-4, 1, 1e5, 1e10]
+    data = draw([80, 70], [[0] * 5, [3] * 5]) * [1e-9, 1e-4, 1, 1e5, 1e10]
     holed = np.where(rng.random(data.shape) < 0.1, np.nan, data)
     for rows in data, np.column_stack([holed, holed.sum(1)]):
         model = GaussianMixture(3, covariance_type=code, n_init=3, max_iter=100).fit(rows)

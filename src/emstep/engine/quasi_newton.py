@@ -21,7 +21,7 @@ from emstep.trees import flatten, unflatten
 # From parameters and their statistics, the objective's gradient in the shape of the parameters.
 Gradient: TypeAlias = Callable[[Any, Any], Any]
 
-_CRAWL = 16  # Steps. A run that ends sooner is better off with Anderson's cheaper jumps.
+_CRAWL = 24  # Steps. A run that ends sooner is better off with Anderson's cheaper jumps.
 _MEMORY = 100
 _MOST_CELLS = 2**20  # Of the memory's steps times the parameters.
 _TRIES = 5

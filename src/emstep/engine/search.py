@@ -18,10 +18,11 @@ _PATIENCE_PER_RIVAL = 5
 _ENOUGH_HITS = 6  # Past this many, each further hit on the best shortens the search.
 # The budget is a sum of terms: so many steps, or half as many where a pass takes so many ns.
 _BUDGET = (1500, 4e5), (600, 2e6)
-_HEAVY = 1e7  # Nanoseconds of a pass at which the budget is firm.
+_HEAVY = 1e7  # Nanoseconds of a pass at which the budget is firm, and runs are rough.
 _FINALISTS = 4
-_SAMPLE_TOL = 0.02  # A sample's optimum is not worth knowing any better,
-_ROUGH_TOL = 3.0  # and starts that end further than this from their limits cannot be compared.
+_SAMPLE_TOL = 0.02  # A sample's optimum is not worth knowing any better.
+_ROUGH_TOL = 3.0  # A search that asks for no more than this is not after the last rival.
+_ROUGHEST_TOL = 20.0  # Starts that end further than this from their limits cannot be compared.
 _TRIAL_STEPS = 28
 _TRIAL_GAIN = 2.0
 
@@ -58,7 +59,8 @@ class Search:
     def run(self, starts: Sequence[Any], n_starts: int | None) -> None:
         """Fit from the given starts, or else from `n_starts` of its own, or else by a search."""
         if len(starts) == 1 or n_starts == 1:
-            self.run_once(starts[0] if starts else next(self._starts))
+            self._races = [Race(self.task.whole, self.settings, self.tol, self.task.gradient)]
+            self._races[0].enter(starts[0] if starts else next(self._starts))
             return
         if starts:
             self.enter(starts)
@@ -68,57 +70,29 @@ class Search:
             self.explore()
         self.finish()
 
-    def run_once(self, start: Any) -> None:
-        """Make one run, on the whole data."""
-        self._races = [Race(self.task.whole, self.settings, self.tol, self.task.gradient)]
-        self._races[0].enter(start)
-
     def enter(self, starts: Iterable[Any]) -> bool:
         """Race given starts on the first stage. Say whether one beat the best."""
         return sum(map(self._race(0).enter, starts)) > 0
 
     def try_starts(self, count: int) -> bool:
-        return self.enter(islice(self.fresh_starts(), count))
-
-    def fresh_starts(self) -> Iterator[Any]:
-        return self._starts
+        return self.enter(islice(self._starts, count))
 
     def explore(self, effort: float = 1.0) -> None:
         """Try starts and moves until neither helps. The more optima rival the best, the longer.
 
         An `effort` under 1 gives up sooner, and at 0 makes only the most promising attempts.
         """
+        self._has_explored, tol = True, self.tol
+        if self._is_heavy:
+            self.tol = max(tol, _ROUGH_TOL)
         race = self._race(0)
-        self._has_explored = True
-        if self._is_clear():
-            return
-        work = self.task.stages[0].work
-        is_heavy = work > _HEAVY
-        for _ in range((1 if is_heavy else 3) - race.n_runs):
-            if self.try_starts(1) and self._is_clear():
-                return
-        if len(self.task.stages) > 2:  # Rivals on a small sample mostly differ by chance.
-            effort /= 3
-        budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)
-        moves, failures, spent = None, 0, race.n_steps
-        while failures < self._patience(effort):
-            if failures % 2 == 0 and race.optima:
-                moves = moves or self.task.moves(self.leader, self.rng)
-                start = next(moves, None)
-            else:
-                start = next(self._starts, None)
-            before = race.best.value if race.optima else -math.inf
-            if race.enter(start):
-                if self._is_clear():
-                    return
-                if race.best.value - before > self._margin:
-                    budget += race.n_steps - spent  # Real progress is never cut short.
-                moves, failures, spent = None, 0, race.n_steps
-            else:
-                failures += 1
-            has_tried = failures >= _PATIENCE / 2 or (is_heavy and race.n_runs > 3)
-            if has_tried and race.n_steps > budget:
-                return
+        is_clear = self._is_clear()
+        for _ in range((1 if self._is_heavy else 3) - race.n_runs):
+            is_clear = is_clear or (self.try_starts(1) and self._is_clear())
+        if not is_clear:
+            # Rivals on a small sample of large data mostly differ by chance.
+            self._climb(race, effort / 3 if len(self.task.stages) > 2 else effort)
+        self.tol = tol
 
     def finish(self) -> None:
         """Take the best optima up through the stages, to the whole data."""
@@ -152,6 +126,10 @@ class Search:
         return self.task.starts(self.rng)
 
     @property
+    def _is_heavy(self) -> bool:
+        return self.task.stages[0].work > _HEAVY
+
+    @property
     def _margin(self) -> float:
         """About how far chance alone can move one optimum against another."""
         return 10 + self.task.n_parameters / 2
@@ -162,11 +140,35 @@ class Search:
         if problem is not self.task.whole:
             tol = max(tol, _SAMPLE_TOL)
         if index == 0:
-            tol = min(tol, max(_ROUGH_TOL, self.settings.tol))
+            tol = min(tol, max(_ROUGHEST_TOL, self.settings.tol))
         if index == len(self._races):
             self._races.append(Race(problem, self.settings, tol, self.task.gradient))
         self._races[index].tighten(tol)
         return self._races[index]
+
+    def _climb(self, race: Race, effort: float) -> None:
+        """Alternate moves from the best optimum with fresh starts."""
+        work = self.task.stages[0].work
+        budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)
+        moves, failures, spent = None, 0, race.n_steps
+        while failures < self._patience(effort):
+            if failures % 2 == 0 and race.optima:
+                moves = moves or self.task.moves(self.leader, self.rng)
+                start = next(moves, None)
+            else:
+                start = next(self._starts, None)
+            before = race.best.value if race.optima else -math.inf
+            if race.enter(start):
+                if self._is_clear():
+                    return
+                if race.best.value - before > self._margin:
+                    budget += race.n_steps - spent  # Real progress is never cut short.
+                moves, failures, spent = None, 0, race.n_steps
+            else:
+                failures += 1
+            has_tried = failures >= _PATIENCE / 2 or (self._is_heavy and race.n_runs > 2)
+            if has_tried and race.n_steps > budget:
+                return
 
     def _is_clear(self) -> bool:
         optima = self._races[0].optima

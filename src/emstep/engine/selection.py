@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from emstep.arrays import Random
@@ -21,7 +22,10 @@ PENALTIES: dict[str, Callable[[float], float]] = {
 # These are in log-likelihood, which is half of a criterion.
 _ROUGH_TOL = 1e4  # Before anything is known of who is behind.
 _IN_REACH = 10.0  # How far behind a search might still make up.
+_TABLE_TOL = 0.05  # A candidate that is this near to its limit counts as converged in the table.
 _NEAR = 3.0  # A candidate that is this much further behind gets 1/e of the effort.
+_STEP_WORK = 1e5  # What a step costs in Python, in the nanoseconds of `Stage.work`.
+_CHEAP = 1.5e6  # If a step of every candidate takes less than this, the losers are fitted well too.
 
 
 class Selection:
@@ -102,15 +106,22 @@ class Selection:
             return str(outcome.status)
         if self._stated(index) < self._stated(self.ranking[0]) and self._unearned[index]:
             return str(Status.DEGENERATE)  # It leads only by what rounding gives it.
-        return "outrun" if outcome.distance >= self.settings.tol else str(outcome.status)
+        is_there = outcome.distance < max(self.settings.tol, _TABLE_TOL)
+        return str(outcome.status) if is_there else "outrun"
+
+    @cached_property
+    def _is_cheap(self) -> bool:
+        return sum(task.stages[-1].work + _STEP_WORK for task in self.tasks) < _CHEAP
 
     def _first_starts(self) -> None:
         """Go up through the sizes, with starts from the smaller fits and from those of one size."""
         for search in self.searches:
-            search.tol = max(self.settings.tol, _ROUGH_TOL)
+            search.tol = max(self.settings.tol, _TABLE_TOL if self._is_cheap else _ROUGH_TOL)
             if not self._inherit(search, 0):
-                search.try_starts(1)
+                search.try_starts(min(search.task.size, 3) if self._is_cheap else 1)
                 self._inherit(search, -1)
+        for search in reversed(self.searches) if self._is_cheap else ():
+            self._inherit(search, 1)
 
     def _refine(self) -> None:
         """Search the contenders, and take every candidate on until it cannot catch the winner."""
@@ -123,14 +134,21 @@ class Selection:
                 index = loose[0]
                 self.searches[index].tol = tols[index]
             elif waiting := [i for i in wanted if wanted[i] > 2 * efforts.get(i, -1)]:
-                search = self.searches[index := waiting[0]]
-                for change in 0, -1, 1:
-                    self._inherit(search, change)
+                index = waiting[0]
                 efforts[index] = wanted[index]
-                search.explore(wanted[index])
+                self._explore(index, wanted[index])
             else:
                 return
             self._finish(index)
+
+    def _explore(self, index: int, effort: float) -> None:
+        """A smaller model that is far behind needs only the starts that its neighbours give."""
+        search, best = self.searches[index], self.ranking[0]
+        for change in 0, -1, 1:
+            self._inherit(search, change)
+        is_far = self._value(index) > self._value(best) + 20 * _IN_REACH
+        if not (is_far and search.task.size < self.tasks[best].size):
+            search.explore(effort)
 
     def _gaps(self) -> dict[int, float]:
         """Return how far each candidate is behind, in order. A void fit is out of reach."""

@@ -25,6 +25,7 @@ from emstep.models.rows import Rows
 from emstep.models.samples import Samples, joined, mass_of
 
 _SOFTENING = 0.02  # Imagined rows.
+_LINEAR = "VVV", "EEE", "VVI", "EEI", "VII", "EII"  # These covariances form linear spaces.
 _PROBE = 1000  # Units.
 _RARE = 50  # Rows of the first stage.
 _TABLE_CELLS = 2**23  # Moves hold several tables of (k, rows).
@@ -244,11 +245,10 @@ def are_alike(table: Array) -> Array:
 
 
 def _has_gradient(model: MixtureModel) -> bool:
-    """Say whether L has a known gradient. Discrete families' optima often lie on a boundary."""
-    if model.may_overshoot or any(slot.prior is not None for slot in model.slots):
-        return False
+    """Say whether BFGS suits the model. On a curved space, or at its boundary, it does badly."""
     families = [slot.part for slot in model.emissions.slots]
-    return all(f.is_continuous and "gradient" in vars(type(f)) for f in families)
+    is_flat = all(type(family) is Gaussian and family.code in _LINEAR for family in families)
+    return is_flat and all(slot.prior is None for slot in model.slots) and model.has_weights
 
 
 def _gradient(model: MixtureModel, params: AllParams, stats: Sequence[Any]) -> AllParams:

@@ -146,8 +146,10 @@ class MixtureProposer:
         return cloud.noise(k, rng)
 
     def by_need(self, resp: Array) -> Array:
-        """Order the components by the likelihood that their loss would cost."""
-        return np.argsort(-np.log(np.maximum(1 - resp, 1e-15)) @ self.cloud.weights)
+        """Order the components by the likelihood that is lost if the others take their weight."""
+        weights, others = self.cloud.weights, np.maximum(1 - resp, 1e-15)
+        regained = weights.sum() * np.log(others @ weights / weights.sum())
+        return np.argsort(regained - np.log(others, out=others) @ weights)
 
     def _by_gain_of_split(self, table: Array, rng: Random) -> tuple[Array, Array]:
         """Cut every component in two. Return them, best gain first, and the cuts."""

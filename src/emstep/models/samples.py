@@ -51,12 +51,6 @@ class Samples:
         samples.mass, samples.is_cut = sum(masses), any(cuts)
         return samples
 
-    @property
-    def whole(self) -> Rows:
-        """All rows, for a model that takes no batches."""
-        assert self.batches is None
-        return self.held
-
     def ladder(self, least: int) -> list[Rows]:
         """Return samples of at least `least` rows that grow up to the rows that are held."""
         size = _SAMPLE
