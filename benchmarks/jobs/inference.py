@@ -127,7 +127,7 @@ def agree(parameter, tolerance):
         assert len(ours) == len(theirs)
         gap = abs(np.linalg.norm(ours) / np.linalg.norm(theirs) - 1)
         assert gap < tolerance, gap
-        return f"errors within {gap:.1%}"
+        return f"errors differ by {gap:.1%}"
 
     return check
 
@@ -158,6 +158,10 @@ def information_jobs():
     yield job("estimates, chain", "10,000 steps", chain(10_000), larger=lambda: chain(100_000))
     yield job("estimates, raters", "100,000 ratings", raters(100_000, 100))
     yield job("estimates, factors", "1,000,000 × 10", factors(1_000_000, 10))
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(clusters(5_000_000, 4, 2, 8)[0]).add_prefix("x").to_parquet(Path(folder, "a"))
+        model = Mixture(2, Gaussian(covariance="diag")).fit(Path(folder, "a"))
+        yield job("estimates, Parquet in batches", "5,000,000 × 4", model)
     model = wide()
     size = f"2,000 × 300, {model.n_parameters_:,} parameters"
     yield Job("estimates, refused", size, refused(model.estimates), baseline=the_fit(model))
@@ -182,7 +186,7 @@ def wide():
 
 
 def bootstrap_jobs():
-    careful = "fit$control <- emControl(tol = 1e-9); fit$z <- do.call(me, fit)$z"
+    careful = "fit$control <- emControl(tol = 1e-8); fit$z <- do.call(me, fit)$z"
     for n, d, k, count, is_careful in (
         (100, 2, 2, 200, 1),
         (10_000, 4, 3, 20, 1),
@@ -193,7 +197,7 @@ def bootstrap_jobs():
         before = mclust_fit(k) + careful * is_careful
         peer = in_r(model._training[0], before, call, "summary(drawn)$mean")
         ours = anew(model, "estimates", method="bootstrap", n_boot=count)
-        name = "mclust, tol=1e-9" if is_careful else "mclust, defaults"
+        name = "mclust, tol=1e-8" if is_careful else "mclust, defaults"
         size, check = f"{n:,} × {d}, {count} refits", agree("mean", 0.4 if is_careful else np.inf)
         yield Job("bootstrap, normal", size, ours, {name: peer}, check=check)
     model, X = classes(2000), answers(2000)[ITEMS]
@@ -214,11 +218,12 @@ def ratio_test_jobs():
         small, large = stepmix(k), stepmix(k + 1)
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             blrt(small, large, X, n_repetitions=N_BOOT)
-        return 2 * len(X) * (large.score(X) - small.score(X))
+        return len(X) * np.array([small.score(X), large.score(X)])
 
-    def check(test, statistic):
-        assert test.statistic > statistic - 0.01
-        return f"one start; our 2ΔL is {test.statistic - statistic:z.2f} higher"
+    def check(test, theirs):
+        gains = test.log_likelihoods - theirs
+        assert gains.min() > -0.01, gains
+        return "one start; our log-likelihoods are {:z.2f} and {:z.2f} higher".format(*gains)
 
     for n, k in (100, 2), (1000, 3):
         model, X = classes(n, k=k), answers(n)[ITEMS]
@@ -338,7 +343,8 @@ def jobs():
     yield from bootstrap_jobs()
     yield from ratio_test_jobs()
     yield three_step_job(10_000, "ml", "covariate", "beta", larger=100_000, covariates="z")
-    yield three_step_job(10_000, "bch", "gaussian_diag", "means", larger=100_000, outcomes="z")
+    for n in 10_000, 300_000:
+        yield three_step_job(n, "bch", "gaussian_diag", "means", outcomes="z")
     with tempfile.TemporaryDirectory() as folder:
         yield from showing_jobs(Path(folder))
     yield from map(own_job, (100, 10_000, 1_000_000))

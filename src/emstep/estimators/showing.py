@@ -42,7 +42,7 @@ class Showing:
         columns: Sequence[Hashable] | str | None = None,
         **arguments: Any,
     ) -> "Figure":
-        """Return a Matplotlib figure, which pyplot knows nothing of.
+        """Return a Matplotlib figure. Call its `savefig` or `show`, or leave it to a notebook.
 
         Args:
             data: The rows to draw. The default is those of the fit, or none for a loaded model.
@@ -71,7 +71,11 @@ class Showing:
     ) -> None:
         """Write the summary and every picture that suits the model as one HTML file.
 
-        `data` and `arguments` give a loaded or unpickled model the data of its fit again.
+        Args:
+            path: The file. It is written atomically, and never over the data.
+            data: The data of the fit, which a loaded or unpickled model no longer has.
+            title: The page's heading. By default it names the model.
+            **arguments: With `data`, those arguments of `fit` that were arrays.
         """
         from emstep.report.page import page
         from emstep.report.plots import gallery

@@ -21,15 +21,13 @@ from emstep.inference.differences import unit_scores
 from emstep.inference.identifiability import Identifiability
 from emstep.inference.information import Information
 from emstep.inference.intervals import intervals, quantile
-from emstep.inference.limits import n_rotations, require_measurable
+from emstep.inference.limits import is_quick, n_rotations, require_measurable
 from emstep.inference.listing import Listing
 from emstep.inference.local.summit import Summit
 from emstep.inference.sample import Sample
 from emstep.inference.sandwich import spread
 
 _METHODS = ("observed", "sandwich", "bootstrap")
-_CHEAP_PARAMETERS = 120
-_CHEAP_WORK = 1e9  # Rows times parameters times passes.
 
 
 class Uncertainty:
@@ -94,11 +92,11 @@ class Uncertainty:
 
     def _identifiability_if_cheap(self: Any) -> Identifiability | None:
         """Return it if it is known, or if a converged fit's data is at hand and the work small."""
-        p = self._fitted().n_parameters
-        passes = 2 * p + 100 + 5 * len(self._outcome.steps)  # A slow fit is slow to polish.
-        is_cheap = p <= _CHEAP_PARAMETERS and self.n_rows_ * p * passes <= _CHEAP_WORK
-        is_possible = self._training and self.status_ == "converged"
-        if is_cheap and is_possible and "_estimates_" not in vars(self):
+        model, fit = self._fitted(), self._outcome
+        is_wanted = (
+            self._training and self.status_ == "converged" and "_estimates_" not in vars(self)
+        )
+        if is_wanted and is_quick(model, fit.params, self.n_rows_, len(fit.steps)):
             gone = suppress(AscentError, OSError, ValueError)  # The data may have changed since.
             with gone, warnings.catch_warnings(action="ignore", category=FitWarning):
                 self.estimates()  # The same information matrix gives the standard errors.

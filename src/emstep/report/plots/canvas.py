@@ -172,10 +172,10 @@ def note_strays(canvas: Canvas, data: Data) -> None:
 def scatter(canvas: Canvas, axes: Any, data: Data, rows: Array, x: Array, y: Array) -> None:
     """Draw `rows`, whose coordinates are `x` and `y`, each as its likeliest component."""
     components, is_seen = data.components[rows], ~np.isnan(x + y)
-    sizes = np.full(len(rows), np.clip(4000 / len(rows), 4, 26))
+    size, sizes = np.clip(4000 / len(rows), 4, 26), None  # One size is far quicker to draw.
     if data.weights is not None:
         weights = data.weights[rows]
-        sizes *= weights / max(weights.mean(), weights.max() / 25)
+        sizes = size * weights / max(weights.mean(), weights.max() / 25)
         canvas.notes.append("A point's area shows its weight.")
     if (~is_seen & (components >= 0)).any():
         canvas.notes.append("A row with an empty cell is left out of that column's panels.")
@@ -185,4 +185,5 @@ def scatter(canvas: Canvas, axes: Any, data: Data, rows: Array, x: Array, y: Arr
     for j in np.unique(looks[is_seen]).tolist():
         own, shape = is_seen & (looks == j), marker(0 if is_crowd else j)
         style = {"color": colour(j), "marker": shape, "linewidths": 0, "alpha": 0.65}
-        axes.scatter(x[own], y[own], sizes[own], rasterized=len(rows) > 500, **style)
+        areas = size if sizes is None else sizes[own]
+        axes.scatter(x[own], y[own], areas, rasterized=len(rows) > 500, **style)
