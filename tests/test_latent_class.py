@@ -182,7 +182,7 @@ def test_the_bootstrap_test_rejects_too_few_classes_only(data, model):
 
 
 def test_the_short_search_gives_the_p_value_of_the_full_one(monkeypatch):
-    model = Mixture(1, Bernoulli(ITEMS), n_jobs=1).fit(survey(sharpness=0.57))
+    model = Mixture(1, Bernoulli(ITEMS), n_jobs=1).fit(survey(sharpness=0.56))
     short = model.likelihood_ratio_test(n_boot=30)
 
     def in_full(self, observed):
