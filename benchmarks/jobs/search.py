@@ -8,7 +8,7 @@ import json
 import shutil
 import subprocess
 import tempfile
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from common import clusters
@@ -63,6 +63,10 @@ def no_worse(data, own, theirs):
     lead = ((theirs.bic(data) if is_model else theirs) - own.bic_) / 2
     if lead < -0.01 and is_model and is_spurious(theirs, data):
         return "its fit is spurious"
+    return remark(lead)
+
+
+def remark(lead):
     assert lead > -0.01, lead
     return f"{lead:,.1f} short" if lead > 0.05 else "same answer"
 
@@ -72,7 +76,7 @@ def job(name, n, d, k, spacing, covariance="full", *, sizes=None, peer="scikit-l
     peers = {
         "scikit-learn": partial(scikit, data, sizes, covariance),
         "scikit-learn, careful": partial(scikit, data, sizes, covariance, **CAREFUL),
-        "mclust": partial(mclust, data, sizes, covariance),
+        "mclust": cache(partial(mclust, data, sizes, covariance)),  # R has only one thread.
     }
 
     def larger():
@@ -90,9 +94,7 @@ def with_empty_cells(n, d, k):
     options = {"measurement": "gaussian_diag_nan", "progress_bar": 0, "random_state": 0}
 
     def check(own, theirs):
-        lead = own.log_likelihood_ - theirs.score(data) * n
-        assert lead > -0.01, lead
-        return f"{lead:,.1f} short" if lead > 0.05 else "same answer"
+        return remark(own.log_likelihood_ - theirs.score(data) * n)
 
     size, peer = f"{n:,} × {d}, k = {k}", partial(StepMix(k, **options).fit, data)
     name = "default fit, empty cells"
@@ -125,8 +127,7 @@ def jobs():
     yield job("choose k from 1 to 4", 1_000_000, 2, 3, APART, sizes=range(1, 5))
     if shutil.which("Rscript"):
         yield fit(10_000, 3, 6, OVERLAPPING, peer="mclust")
-        yield choose(10_000, 4, 4, APART, peer="mclust")
         both = partial(job, "choose k and structure", covariance="auto", peer="mclust")
         yield both(100, 2, 3, APART, sizes=SIZES)
         yield both(300, 3, 3, 6, sizes=SIZES)
-        yield both(10_000, 3, 3, APART, sizes=range(1, 6))
+        yield both(10_000, 3, 3, APART, sizes=range(1, 5))

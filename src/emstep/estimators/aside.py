@@ -12,16 +12,10 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.estimators.feed import Feed, Piece
 from emstep.families.base import Family
-from emstep.families.exponential import Exponential
-from emstep.families.gamma import Gamma
 from emstep.families.gaussian import Gaussian
-from emstep.families.negative_binomial import NegativeBinomial
-from emstep.families.poisson import Poisson
 from emstep.families.regression import Regression
 from emstep.models.strays import Strays
 from emstep.models.strays.fences import Fences
-
-_SKEWED = Poisson, NegativeBinomial, Gamma, Exponential
 
 
 class Found(NamedTuple):
@@ -55,7 +49,7 @@ class Aside:
         uncensored = [family for family in families if family.event is None]
         columns = [name for family in uncensored if _is_normal(family) for name in family.columns]
         strays = find(table.numbers(columns)) if columns else None
-        skewed = [name for f in uncensored if type(f) in _SKEWED for name in f.columns]
+        skewed = [name for f in uncensored if f.is_skewed for name in f.columns]
         if skewed and not (strays and len(strays.points)):
             highest = Fences.around(table.numbers(skewed), len(skewed)).bounds[1]
             if fenced := list(compress(skewed, np.isfinite(highest))):
