@@ -64,9 +64,10 @@ def anew(model, name, /, *arguments, **options):
 
 def the_fit(model):
     X, arguments = model._training
-    return "the fit", lambda: clone(model).fit(X, **arguments)
+    return "the fit", cache(lambda: Timed(*timed(lambda: clone(model).fit(X, **arguments), 2)))
 
 
+@cache
 def normals(n, d, k, covariance="full", spacing=5):
     return Mixture(k, Gaussian(covariance=covariance)).fit(clusters(n, d, k, spacing)[0])
 
@@ -88,6 +89,7 @@ def answers(n, d=9, k=3):
     return pd.DataFrame(items * 1.0).add_prefix("item").assign(z=rng.normal(0.5 * z))
 
 
+@cache
 def classes(n, d=9, k=3):
     return Mixture(k, Bernoulli([f"item{a}" for a in range(d)])).fit(answers(n, d))
 
@@ -148,7 +150,7 @@ def information_jobs():
         return Job(name, size, anew(model, call, **options), baseline=the_fit(model), larger=grown)
 
     yield job("estimates, normal", "100 × 2", normals(100, 2, 2))
-    model, million = normals(100_000, 4, 3), cache(lambda: normals(1_000_000, 4, 3))
+    model, million = normals(100_000, 4, 3), lambda: normals(1_000_000, 4, 3)
     yield job("estimates, normal", "100,000 × 4", model, larger=million)
     yield job("sandwich, normal", "100,000 × 4", model, larger=million, method="sandwich")
     yield job("estimates, normal, diagonal", "2,000 × 300", normals(2000, 300, 2, "diag", 8))
@@ -273,7 +275,7 @@ def bare_scatter(x, y):
         (figure := Figure((8, 5))).subplots().scatter(x[:4000], y[:4000], 4)
         return figure
 
-    return "a bare scatter of up to 4,000 rows", to_png(draw)
+    return "a bare scatter of up to 4,000 rows", cache(lambda: Timed(*timed(to_png(draw), 5)))
 
 
 def showing_jobs(folder):
@@ -343,7 +345,7 @@ def jobs():
     yield from bootstrap_jobs()
     yield from ratio_test_jobs()
     yield three_step_job(10_000, "ml", "covariate", "beta", larger=100_000, covariates="z")
-    for n in 10_000, 300_000:
+    for n in 10_000, 100_000:
         yield three_step_job(n, "bch", "gaussian_diag", "means", outcomes="z")
     with tempfile.TemporaryDirectory() as folder:
         yield from showing_jobs(Path(folder))

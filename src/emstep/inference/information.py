@@ -15,7 +15,14 @@ from scipy.sparse import block_diag, csr_array, diags_array
 from emstep.arrays import Array
 from emstep.inference.differences import slope_changes
 from emstep.inference.local.chart import Chart
-from emstep.inference.local.lines import Lines, Sparse, block_eigh, correlation_spectrum
+from emstep.inference.local.lines import (
+    Lines,
+    Sparse,
+    block_eigh,
+    compact,
+    correlation_spectrum,
+    dense,
+)
 from emstep.inference.local.probe import Probe
 from emstep.inference.local.summit import Summit
 from emstep.inference.sample import Sample
@@ -52,13 +59,13 @@ class Information:
     ) -> None:
         self.summit, self._report, self._sample = summit, report, sample
         self._n_values = len(report(summit.point.params))
-        self._whitener = block_diag([*map(_whitener, summit.charts)], "csr")
+        self._whitener = compact(block_diag([*map(_whitener, summit.charts)], "csr"))
         shares, lines, errors = self._spectrum()
         known = shares > np.maximum(_LEAST_SHARE, 2 * errors)
         self._shares, self._n_unknown = np.sort(shares), np.count_nonzero(~known)
         self._root = lines[:, known] / np.sqrt(shares[known])  # Of the inverse.
-        self.jacobian = self._changes(summit.sides())
-        self.complete_errors = _norms((self.jacobian @ self._whitener).toarray())
+        self.jacobian = compact(self._changes(summit.sides()))
+        self.complete_errors = _norms(dense(self.jacobian @ self._whitener))
         loose = np.hstack([self._flat_changes(), self.jacobian @ lines[:, ~known]])
         loose[abs(loose) <= _INVOLVED * self.complete_errors[:, None]] = 0
         limits = [summit.is_limit(chart, line) for chart in summit.charts for line in chart.flat]

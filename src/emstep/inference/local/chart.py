@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from emstep.arrays import Array
-from emstep.inference.local.lines import Lines, Sparse, correlation_spectrum
+from emstep.inference.local.lines import Lines, Sparse, compact, correlation_spectrum, dense
 from emstep.inference.local.ruler import NEGLIGIBLE, Reading
 from emstep.inference.local.terms import Term
 from emstep.trees import flatten, unflatten
@@ -176,14 +176,14 @@ class Chart:
             if values.min(initial=1) > 0.01:
                 return
             lengths = np.sqrt(np.maximum(abs(values), 1e-6))
-            blends = self._turn(axes, vectors.T @ blends / lengths[:, None])
+            blends = self._turn(axes, compact(vectors).T @ blends / lengths[:, None])
             self.curvature = self._measure_curvature()
             _, values, vectors = correlation_spectrum(self.curvature)
 
     def _turn(self, axes: Lines, blends: Array) -> Array:
         """Step along these blends of the axes. Return those that are not flat, at their length."""
         reaches, kept = np.array([self.ruler.reach(axis) for axis in axes]), []
-        self.steps, columns = Lines(len(self.centre)), axes.matrix().T
+        self.steps, columns = Lines(len(self.centre)), compact(axes.matrix()).T
         for blend in blends:
             # Entries that move together may pass their scales, and go as many errors as an axis.
             reach = np.linalg.norm(blend) / (abs(blend) / reaches).max(initial=1e-100)
@@ -218,7 +218,8 @@ class Chart:
         if term.q and self.is_analytic:
             return self._curvature_by_gradient(term.stats)
         if term.information is not None and not self.is_curved:
-            return np.asarray((steps.matrix() @ term.information @ steps.matrix().T).toarray())
+            lines = compact(steps.matrix())
+            return dense(lines @ compact(term.information) @ lines.T)
         matrix = np.diag(bends := [self.ruler.read(step).bend for step in steps])
         if term.is_complete or not term.gradient:
             for i, j in combinations(range(len(bends)), 2):
@@ -234,8 +235,8 @@ class Chart:
             return flatten(gradient(unflatten(self.centre + step, params), stats), params)
 
         changes = Lines(len(self.centre), (slopes(-step) - slopes(step) for step in self.steps))
-        matrix = self.steps.matrix() @ changes.matrix().T
-        return np.asarray(((matrix + matrix.T) / 4).toarray())
+        matrix = dense(compact(self.steps.matrix()) @ compact(changes.matrix()).T)
+        return np.asarray((matrix + matrix.T) / 4)
 
 
 def _independent(lines: Lines, units: Array) -> Lines:

@@ -1,5 +1,6 @@
 """Many long vectors with few entries each, and matrices that fall into blocks."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from emstep.arrays import Array
 
 Sparse: TypeAlias = Any
+_FULL = 0.03
 
 
 class Lines:
@@ -55,6 +57,15 @@ class Lines:
 
     def _all_places(self) -> Array:
         return np.concatenate([np.empty(0, np.intp), *self.places])
+
+
+def compact(matrix: Sparse) -> Sparse | Array:
+    """Return a sparse matrix as an array, if it is so full that BLAS multiplies it more quickly."""
+    return matrix.toarray() if matrix.nnz > _FULL * math.prod(matrix.shape) else matrix
+
+
+def dense(matrix: Sparse | Array) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
 
 
 def block_eigh(matrix: Array) -> tuple[Array, Array]:
