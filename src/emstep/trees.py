@@ -45,7 +45,7 @@ def attributes_of(tree: Any) -> list[str]:
 
 def is_labelled(leaf: Any) -> bool:
     """Say whether this is a Series or a DataFrame, without importing pandas."""
-    return hasattr(leaf, "reindex_like")
+    return hasattr(leaf, "iloc")
 
 
 def add(left: Any, right: Any) -> Any:

@@ -98,9 +98,8 @@ class _MeanWeights:
         def job(portion: Portion, _: Any) -> Array:
             rows = portion.rows
             repeats = rows.to_rows(rows.unit_weights())
-            return np.asarray(
-                rows.total * membership.mean_weights(params, rows.blocks[-1], repeats)
-            )
+            means = membership.mean_weights(params, rows.blocks[-1], repeats)
+            return np.asarray(rows.total * means)
 
         totals = self._sample.total(job)
         return np.asarray(totals / totals.sum())

@@ -21,10 +21,8 @@ def progress_bar() -> Iterator[Callable[[float, float], None]]:
             nonlocal due
             if (now := time.monotonic()) < due:
                 return
-            bar, text = (
-                started(),
-                f"Fitting: pass {passes:,.0f}, log-likelihood {log_likelihood:,.2f}",
-            )
+            bar = started()
+            text = f"Fitting: pass {passes:,.0f}, log-likelihood {log_likelihood:,.2f}"
             due = now + (0.1 if bar.console.is_terminal else _SECONDS_BETWEEN_LINES)
             if bar.console.is_terminal:
                 bar.update(bar.task_ids[0], description=text, refresh=True)

@@ -23,8 +23,8 @@ def pairs(questions: Questions) -> pd.DataFrame:
             "Bivariate residuals need two or more Categorical or Bernoulli columns, with at "
             f"most {_MOST_CATEGORIES:,} categories in all."
         )
-    pairs = combinations(zip(questions.names, questions.sizes, strict=True), 2)
-    listed = [(first, second, (a - 1) * (b - 1)) for (first, a), (second, b) in pairs]
+    both = combinations(zip(questions.names, questions.sizes, strict=True), 2)
+    listed = [(first, second, (a - 1) * (b - 1)) for (first, a), (second, b) in both]
     return pd.DataFrame(listed, columns=["first", "second", "df"])
 
 
@@ -34,11 +34,8 @@ def pair_statistics(questions: Questions, params: AllParams, rows: Rows) -> Arra
     Observed less expected is taken as the covariance within the classes. For complete data
     that is the same at the maximum, and it stays centred where cells are missing at random.
     """
-    chances, owners = (
-        questions.chances(params),
-        np.repeat(np.arange(len(questions.sizes)), questions.sizes),
-    )
-    firsts = np.cumsum(questions.sizes) - questions.sizes
+    chances, sizes = questions.chances(params), questions.sizes
+    owners, firsts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
     categories = np.arange(len(owners)) - firsts[owners]
     excess, expected = np.zeros((2, len(owners), len(owners)))
     for tile in rows.pieces(_TILE):
