@@ -1,6 +1,7 @@
 """Default fits of awkward data: the best optimum, in any units, and sound where L is unbounded."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -327,3 +328,11 @@ def test_a_covariance_that_is_singular_to_rounding_error_has_a_volume():
     data = np.random.default_rng(0).normal(size=(40, 2))
     scatter, flat = np.array([data.T @ data, 4 * data.T @ data]), np.ones((2, 2, 2))
     np.testing.assert_allclose(estimate("VEV", scatter, np.ones(2), flat), scatter)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_old_faithful_gets_the_published_choice_of_mclust(seed):
+    data = pd.read_csv(Path(__file__).parents[1] / "examples/faithful.csv")
+    model = GaussianMixture(range(1, 6), covariance_type="auto", random_state=seed).fit(data)
+    assert (model.covariance_type_, model.n_components_) == ("EEE", 3)
+    assert model.bic_ == pytest.approx(2314.3, abs=0.02)

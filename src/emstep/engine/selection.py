@@ -160,10 +160,18 @@ class Selection:
         return gaps
 
     def _contenders(self, gaps: dict[int, float]) -> list[int]:
-        """Return those within reach, and the best of each size next to the winner's."""
-        size = self.tasks[next(iter(gaps))].size
+        """Return those within reach, and of each size next to the winner's, the best and the one
+        with the winner's structure.
+        """
+        size = self.tasks[best := next(iter(gaps))].size
+        width = sum(task.size == size for task in self.tasks)
         best_of_size = {self.tasks[index].size: index for index in reversed(gaps)}
-        neighbours = best_of_size.get(size - 1), best_of_size.get(size + 1)
+        neighbours = (
+            best_of_size.get(size - 1),
+            best_of_size.get(size + 1),
+            best - width,
+            best + width,
+        )
         return [index for index, gap in gaps.items() if gap < _IN_REACH or index in neighbours]
 
     def _is_loose(self, index: int, tol: float) -> bool:

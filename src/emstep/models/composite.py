@@ -8,6 +8,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.families.part import Params, Part
+from emstep.models.rows import Rows
 from emstep.trees import add
 
 AllParams: TypeAlias = list[Params]  # One entry for each slot.
@@ -49,6 +50,14 @@ class Composite:
     def __init__(self, slots: Sequence[Slot]) -> None:
         self.slots = list(slots)
         self.may_overshoot = any(slot.part.may_overshoot for slot in slots)
+
+    def chunks(self, rows: Rows) -> list[Rows]:
+        """Cut rows, between their units, into the threads' units of work."""
+        raise NotImplementedError
+
+    def shares(self, rows: Rows) -> Sequence[Any]:
+        """Like `chunks`, for `e_step` alone. A model may cut within a unit here."""
+        return self.chunks(rows)
 
     def prepare(self, params: AllParams | Prepared) -> Prepared | None:
         if isinstance(params, Prepared):

@@ -69,7 +69,7 @@ class Samples:
         if rows is None and self.batches:
             return Problem(model, InBatches(self.batches, model.chunks), self.meter)
         rows = rows or self.held
-        executor = InMemory(getattr(model, "shares", model.chunks)(rows), self.workers)
+        executor = InMemory(model.shares(rows), self.workers)
         return Problem(model, executor, self.meter, rows.n_rows / self.n_rows)
 
     def each(self, job: Job) -> Iterable[Any]:
