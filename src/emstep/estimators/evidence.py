@@ -46,9 +46,8 @@ class Evidence:
 
         `by_design` keeps a survey's units apart, each with its cluster. If not, repeats are merged.
         """
-        survey, clusters = (
-            self._survey if by_design and is_survey(self._estimator) else (None, None)
-        )
+        has_design = by_design and is_survey(self._estimator)
+        survey, clusters = self._survey if has_design else (None, None)
         if self._source and not whole:
             return Sample(self.model, self._batches(self._source, clusters), workers, survey)
         portion = _portion(self._estimator, self.loaded, self.arguments, clusters)

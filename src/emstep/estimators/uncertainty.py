@@ -93,9 +93,8 @@ class Uncertainty:
     def _identifiability_if_cheap(self: Any) -> Identifiability | None:
         """Return it if it is known, or if a converged fit's data is at hand and the work small."""
         model, fit = self._fitted(), self._outcome
-        is_wanted = (
-            self._training and self.status_ == "converged" and "_estimates_" not in vars(self)
-        )
+        is_possible = self._training and self.status_ == "converged"
+        is_wanted = is_possible and "_estimates_" not in vars(self)
         if is_wanted and is_quick(model, fit.params, self.n_rows_, len(fit.steps)):
             gone = suppress(AscentError, OSError, ValueError)  # The data may have changed since.
             with gone, warnings.catch_warnings(action="ignore", category=FitWarning):
@@ -175,10 +174,8 @@ def _estimates(
     elif method == "bootstrap":
         sample = evidence.sample(workers, by_design=True, whole=True)
         drawn = np.where(np.isnan(errors), np.nan, _refits(estimator, sample, listing, n_boot))
-        errors, limits = (
-            drawn.std(0, ddof=1),
-            np.quantile(drawn, [0.5 - level / 2, 0.5 + level / 2], 0),
-        )
+        errors = drawn.std(0, ddof=1)
+        limits = np.quantile(drawn, [0.5 - level / 2, 0.5 + level / 2], 0)
     if aside := getattr(estimator, "_aside", None):
         # The weights are shares of what the strays leave, which is a binomial estimate itself.
         kept = 1 - aside.strays.share * (np.array(listing.keys) == "weights")
