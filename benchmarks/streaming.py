@@ -23,7 +23,7 @@ from common import clusters, header, row, timed
 
 from emstep import GaussianMixture
 from emstep.data.sources import open_source
-from emstep.estimators.feed import Feed
+from emstep.estimators.inputs.feed import Feed
 from emstep.executors.batches import InBatches, Streamed
 
 FILE_ROWS, COLUMNS, K = 1_000_000, 6, 5

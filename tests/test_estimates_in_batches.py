@@ -6,7 +6,7 @@ import pytest
 
 from emstep import DataError, Gaussian, HiddenMarkov, Mixture, Poisson, StudentT
 from emstep.data.sources import base
-from emstep.estimators import evidence
+from emstep.estimators.common import evidence
 
 CASES = {
     "plain": (Mixture(2, [Gaussian("x"), Poisson("count")]), {}),

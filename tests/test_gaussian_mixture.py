@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import emstep
 from emstep import DataError, GaussianMixture
-from emstep.models.mixture import MixtureModel
+from emstep.models.mixture.model import MixtureModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FAITHFUL = pd.read_csv(Path(__file__).parents[1] / "examples/faithful.csv")

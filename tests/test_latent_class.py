@@ -24,8 +24,8 @@ from emstep import (
     Poisson,
     Regression,
 )
-from emstep.estimators import replicates
-from emstep.estimators.evidence import Evidence
+from emstep.estimators.common.evidence import Evidence
+from emstep.estimators.mixtures import replicates
 from emstep.inference.classes import likelihood_ratio
 
 ITEMS = list("abcde")

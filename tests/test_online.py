@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from emstep import DataError, GaussianMixture, Mixture, StudentT
-from emstep.models.mixture import MixtureModel
+from emstep.models.mixture.model import MixtureModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
 RNG = np.random.default_rng(0)
@@ -56,7 +56,7 @@ def fit_counting(monkeypatch, model, table, most=None):
 
     with monkeypatch.context() as patch:
         patch.setattr(MixtureModel, "e_step", counted)
-        patch.setattr("emstep.estimators.checkpoint._PATIENCE", 0)
+        patch.setattr("emstep.estimators.common.checkpoint._PATIENCE", 0)
         model.set_params(n_jobs=1).fit(table)
     return seen[0]
 

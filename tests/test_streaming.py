@@ -29,7 +29,7 @@ from emstep import (
 from emstep.data.files import ReadOptions, read_table
 from emstep.data.sources import base, large_source, text
 from emstep.engine.guide import Guide
-from emstep.estimators.batchwise import frames_of
+from emstep.estimators.inputs.batchwise import frames_of
 from emstep.executors.batches import Streamed
 
 FAMILIES = [Gaussian(["x", "y"]), Categorical("kind"), Poisson("count")]

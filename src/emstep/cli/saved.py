@@ -14,7 +14,7 @@ from emstep.cli.options import Reading
 from emstep.data.files import Contents
 from emstep.data.files.contents import as_arrow
 from emstep.data.table import Table
-from emstep.estimators.batchwise import frames_of
+from emstep.estimators.inputs.batchwise import frames_of
 
 
 @dataclass(frozen=True)

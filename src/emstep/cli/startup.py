@@ -18,7 +18,7 @@ def imported(name: str) -> ModuleType:
     gc.disable()
     try:
         with _put_off("scipy.stats"):  # scikit-learn imports it, for functions that we never call.
-            import_module("emstep.estimators.base")
+            import_module("emstep.estimators.common.base")
         return import_module(name)
     finally:
         gc.freeze()

@@ -49,7 +49,7 @@ def _first_step(estimator: Any, data: Any, start: Any, arguments: dict[str, Any]
     # A user's own model needs neither scikit-learn nor pandas.
     from sklearn.base import clone
 
-    from emstep.estimators.evidence import Evidence
+    from emstep.estimators.common.evidence import Evidence
 
     if data is None:
         evidence = Evidence(estimator, None, arguments)

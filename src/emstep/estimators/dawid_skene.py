@@ -16,12 +16,12 @@ from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.errors import DataError
-from emstep.estimators import layout
-from emstep.estimators.base import Estimator
-from emstep.estimators.options import count_starts
-from emstep.estimators.units import read_groups
+from emstep.estimators.columns import layout
+from emstep.estimators.common.base import Estimator
+from emstep.estimators.common.options import count_starts
+from emstep.estimators.inputs.units import read_groups
 from emstep.executors.threads import Workers
-from emstep.models.mixture import normalised
+from emstep.models.mixture.model import normalised
 from emstep.models.raters.model import Confusions, RaterModel, by_item
 from emstep.models.raters.task import RaterTask, average_rater
 from emstep.models.rows import Rows

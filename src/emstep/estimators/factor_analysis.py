@@ -15,12 +15,12 @@ from emstep.data.table import Table, like
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings
 from emstep.errors import DataError
-from emstep.estimators import layout
-from emstep.estimators.base import Estimator
-from emstep.estimators.batchwise import added_over_batches, joined_over_batches
-from emstep.estimators.feed import Feed, Piece
-from emstep.estimators.options import sizes_from
-from emstep.estimators.units import named_columns
+from emstep.estimators.columns import layout
+from emstep.estimators.common.base import Estimator
+from emstep.estimators.common.options import sizes_from
+from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
+from emstep.estimators.inputs.feed import Feed, Piece
+from emstep.estimators.inputs.units import named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Columns
 from emstep.families.gaussian import Gaussian

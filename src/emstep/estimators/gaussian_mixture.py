@@ -14,14 +14,14 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.run import Settings, Status
 from emstep.errors import DataError
-from emstep.estimators.classes import ClassStatistics
-from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.online import OnlineMixture
-from emstep.estimators.options import sizes_from
-from emstep.estimators.units import Units
+from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.common.options import sizes_from
+from emstep.estimators.inputs.units import Units
+from emstep.estimators.mixtures.classes import ClassStatistics
+from emstep.estimators.mixtures.online import OnlineMixture
 from emstep.families.gaussian import Gaussian
 from emstep.families.normal.moments import as_matrices
-from emstep.models.proposals import START_KINDS
+from emstep.models.mixture.proposals import START_KINDS
 
 _INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
 

@@ -11,10 +11,10 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.engine.run import Settings
-from emstep.estimators.batchwise import added_over_batches, joined_over_batches
+from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
+from emstep.estimators.inputs.sequences import Timeline, bounds_from
+from emstep.estimators.inputs.units import Units
 from emstep.estimators.markov_fit import MarkovFit, refuse_lengths
-from emstep.estimators.sequences import Timeline, bounds_from
-from emstep.estimators.units import Units
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.kernels.markov import walk

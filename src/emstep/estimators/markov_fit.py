@@ -10,12 +10,12 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.errors import DataError
-from emstep.estimators import layout
-from emstep.estimators.family_fit import FamilyFit
-from emstep.estimators.feed import Feed, Piece
-from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.options import sizes_from
-from emstep.estimators.units import Units
+from emstep.estimators.columns import layout
+from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.columns.fit import FamilyFit
+from emstep.estimators.common.options import sizes_from
+from emstep.estimators.inputs.feed import Feed, Piece
+from emstep.estimators.inputs.units import Units
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel
 from emstep.models.markov.sequences import OneWaySequences, Sequences

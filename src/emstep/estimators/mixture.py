@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from emstep.data.table import Table
 from emstep.engine.run import Settings
-from emstep.estimators import layout
-from emstep.estimators.classes import ClassStatistics
-from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.online import OnlineMixture
-from emstep.estimators.options import sizes_from
-from emstep.estimators.units import Units
+from emstep.estimators.columns import layout
+from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.common.options import sizes_from
+from emstep.estimators.inputs.units import Units
+from emstep.estimators.mixtures.classes import ClassStatistics
+from emstep.estimators.mixtures.online import OnlineMixture
 from emstep.families.base import Family
 
 

@@ -15,7 +15,7 @@ from emstep.arrays import Array
 from emstep.executors.threads import Workers
 from emstep.inference.local.probe import Probe
 from emstep.inference.sample import problem_of
-from emstep.models.mixture import MixtureModel, normalised
+from emstep.models.mixture.model import MixtureModel, normalised
 from emstep.models.rows import Rows
 from emstep.trees import flatten
 

@@ -11,7 +11,7 @@ from emstep.families.spaces import Domain
 from emstep.inference.local.constraints import positions
 from emstep.inference.sample import Portion, Sample
 from emstep.models.composite import AllParams, Composite, Slot, public_key
-from emstep.models.mixture import MixtureModel
+from emstep.models.mixture.model import MixtureModel
 from emstep.trees import flatten
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.columns.design import MixtureDesign
 from emstep.estimators.saving import parts, schema
 from emstep.families.proportions import Proportions
 from emstep.families.spaces import Domain, checked
@@ -34,7 +34,7 @@ def _write_mixture(estimator: Any) -> schema.Mixture:
 
 def _read_mixture(estimator: Any, saved: schema.Mixture) -> AllParams:
     from emstep.families.membership import Membership
-    from emstep.models.mixture import MixtureModel
+    from emstep.models.mixture.model import MixtureModel
 
     k, built = saved.k, parts.Assembly()
     design = built.add_families(saved.families, k)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.estimators.aside import Aside
-from emstep.estimators.mixture_design import MixtureDesign
+from emstep.estimators.columns.aside import Aside
+from emstep.estimators.columns.design import MixtureDesign
 from emstep.estimators.saving import schema
 from emstep.families.part import Params, Part
 from emstep.families.spaces import Domain, Space, checked

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, astuple
 from emstep.engine.ascent import Step
 from emstep.engine.outcome import Outcome, Seen
 from emstep.engine.run import Status
-from emstep.estimators.base import Estimator
+from emstep.estimators.common.base import Estimator
 from emstep.estimators.saving import parts, schema
 from emstep.estimators.saving.models import KINDS
 from emstep.estimators.saving.values import built_in, require_built_in

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from emstep.estimators.options import MAX_COMPONENTS
+from emstep.estimators.common.options import MAX_COMPONENTS
 from emstep.families.base import Family
 
 VERSION = 1

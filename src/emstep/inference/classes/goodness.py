@@ -16,7 +16,7 @@ from emstep.executors.threads import InMemory, Workers
 from emstep.families.spaces import safe_log
 from emstep.inference.classes.questions import Questions
 from emstep.models.composite import AllParams
-from emstep.models.mixture import normalised
+from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 
 _MOST_COMPLETIONS = 2_000_000

@@ -10,7 +10,7 @@ from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings
 from emstep.engine.search import Search
 from emstep.models.composite import AllParams
-from emstep.models.mixture_task import MixtureTask
+from emstep.models.mixture.task import MixtureTask
 
 _ROUGH_TOL = 0.02  # A much larger one shortens the search, and so lowers the replicates.
 _REACH = 15.0  # The most that a full search is taken to move the statistic,

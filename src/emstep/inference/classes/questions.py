@@ -7,7 +7,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.families.items import Items
 from emstep.models.composite import AllParams
-from emstep.models.mixture import MixtureModel
+from emstep.models.mixture.model import MixtureModel
 from emstep.models.rows import Rows
 
 

@@ -9,7 +9,7 @@ from emstep.arrays import Array
 from emstep.families.spaces import ratio
 from emstep.inference.classes.questions import Questions
 from emstep.models.composite import AllParams
-from emstep.models.mixture import normalised
+from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 
 _MOST_CATEGORIES = 2000

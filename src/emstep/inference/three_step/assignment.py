@@ -12,7 +12,7 @@ from emstep.inference.classes.classification import Classification
 from emstep.inference.differences import unit_scores
 from emstep.inference.information import Information
 from emstep.models.composite import AllParams
-from emstep.models.mixture import MixtureModel, normalised
+from emstep.models.mixture.model import MixtureModel, normalised
 from emstep.models.rows import Rows
 
 USE_ML = "BCH's negative weights outweigh the others in some class. Use method='ml'."

@@ -25,7 +25,7 @@ from emstep.inference.sample import problem_of
 from emstep.inference.three_step.assignment import USE_ML, Assignment, error_rates
 from emstep.inference.three_step.relation import Relation
 from emstep.models.composite import AllParams, Composite, Prepared, Slot
-from emstep.models.mixture import MixtureModel
+from emstep.models.mixture.model import MixtureModel
 from emstep.models.rows import Rows
 
 _NUDGE = 1e-4

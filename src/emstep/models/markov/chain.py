@@ -11,7 +11,7 @@ from emstep.kernels import markov
 from emstep.kernels.lanes import aligned
 from emstep.kernels.sweep import LEAST_SCALED, LOGS, NEVER, SCALED
 from emstep.models.markov.sequences import Tile
-from emstep.models.mixture import normalised
+from emstep.models.mixture.model import normalised
 
 _LEAST = 1e10 * LEAST_SCALED
 NOTHING = np.empty(0)  # In place of a message.

@@ -13,7 +13,7 @@ from emstep.models.emissions import Emissions
 from emstep.models.markov.chain import Chain, Chances
 from emstep.models.markov.passes import Decoded, Filtered, Pass, Smoothed, Span
 from emstep.models.markov.sequences import Tile, stretches
-from emstep.models.mixture import normalised
+from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 from emstep.trees import add
 

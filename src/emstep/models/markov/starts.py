@@ -13,9 +13,9 @@ from emstep.families.proportions import Proportions
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel
 from emstep.models.markov.sequences import bounds_of
-from emstep.models.mixture import MixtureModel, normalised
-from emstep.models.partitions import Cloud, one_hot
-from emstep.models.proposals import MixtureProposer
+from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.partitions import Cloud, one_hot
+from emstep.models.mixture.proposals import MixtureProposer
 from emstep.models.rows import Rows
 
 _KINDS = (

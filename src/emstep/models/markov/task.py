@@ -14,8 +14,8 @@ from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel
 from emstep.models.markov.sequences import Sequences, bounds_of
 from emstep.models.markov.starts import MarkovProposer, StepMixture
-from emstep.models.mixture import normalised
-from emstep.models.mixture_task import MixtureTask, are_alike, merged
+from emstep.models.mixture.model import normalised
+from emstep.models.mixture.task import MixtureTask, are_alike, merged
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 

@@ -17,7 +17,7 @@ from emstep.families.spaces import safe_log
 from emstep.kernels.ragged import blank_table, count_runs, gather_runs, sum_runs
 from emstep.kernels.softmax import NO_WEIGHTS, softmax
 from emstep.models.composite import AllParams, Composite, Prepared, Slot
-from emstep.models.mixture import normalised
+from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 
 _TILE = 2**17  # Ratings.

@@ -9,9 +9,9 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.estimators.evidence import Evidence
-from emstep.estimators.uncertainty import information_of, require_level
-from emstep.estimators.units import require_constant
+from emstep.estimators.common.evidence import Evidence
+from emstep.estimators.common.uncertainty import information_of, require_level
+from emstep.estimators.inputs.units import require_constant
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.families.categorical import Categorical

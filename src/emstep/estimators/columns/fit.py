@@ -12,19 +12,19 @@ from emstep.data.table import Table
 from emstep.engine.guide import Guide
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Status
-from emstep.estimators import cells
-from emstep.estimators.aside import Aside
-from emstep.estimators.base import Estimator
-from emstep.estimators.feed import Feed, Piece
-from emstep.estimators.layout import unclaimed
-from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.options import count_starts
-from emstep.estimators.units import Units, named_columns
+from emstep.estimators.columns import cells
+from emstep.estimators.columns.aside import Aside
+from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.columns.layout import unclaimed
+from emstep.estimators.common.base import Estimator
+from emstep.estimators.common.options import count_starts
+from emstep.estimators.inputs.feed import Feed, Piece
+from emstep.estimators.inputs.units import Units, named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.families.inferred import infer_families
 from emstep.models.composite import AllParams, Slot, public_key
-from emstep.models.mixture_task import MixtureTask
+from emstep.models.mixture.task import MixtureTask
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 

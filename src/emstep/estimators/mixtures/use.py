@@ -8,13 +8,13 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.data.table import Table, like
-from emstep.estimators.batchwise import added_over_batches, joined_over_batches
-from emstep.estimators.mixture_fit import MixtureFit, refuse_impossible
-from emstep.estimators.units import Units
+from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
+from emstep.estimators.inputs.units import Units
+from emstep.estimators.mixtures.fit import MixtureFit, refuse_impossible
 from emstep.executors.threads import Workers
 from emstep.kernels.draws import pick
 from emstep.kernels.largest import largest_rows
-from emstep.models.mixture import normalised
+from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 
 

@@ -18,9 +18,9 @@ from emstep.executors.threads import Workers
 from emstep.families.gaussian import Gaussian
 from emstep.families.normal.moments import diagonal
 from emstep.models.composite import AllParams, Slot
-from emstep.models.lattice import Lattice
-from emstep.models.mixture import MixtureModel, normalised
-from emstep.models.proposals import START_KINDS, MixtureProposer
+from emstep.models.mixture.lattice import Lattice
+from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.proposals import START_KINDS, MixtureProposer
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples, joined, mass_of
 

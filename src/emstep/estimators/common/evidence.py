@@ -11,8 +11,8 @@ from emstep.data.sources import Batch, Source, open_source
 from emstep.data.sources.base import blamed
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.estimators.batching import Batching
-from emstep.estimators.units import Units, named_columns
+from emstep.estimators.inputs.batching import Batching
+from emstep.estimators.inputs.units import Units, named_columns
 from emstep.executors.batches import Batches
 from emstep.executors.threads import Workers
 from emstep.inference.classes.classification import Classification

@@ -9,7 +9,7 @@ from emstep.engine.online import RunningStatistics
 from emstep.engine.problem import Meter, Point, Problem
 from emstep.engine.run import Status
 from emstep.errors import DataError
-from emstep.estimators.mixture_use import MixtureUse
+from emstep.estimators.mixtures.use import MixtureUse
 from emstep.executors.threads import InMemory, Workers
 from emstep.models.rows import Rows
 

@@ -12,8 +12,8 @@ from emstep.data.sources import Batch, Source, open_source
 from emstep.data.sources.base import blamed
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.estimators.batching import Batching
-from emstep.estimators.feed import Piece
+from emstep.estimators.inputs.batching import Batching
+from emstep.estimators.inputs.feed import Piece
 from emstep.executors.threads import Workers
 
 Method = TypeVar("Method", bound=Callable[..., Any])

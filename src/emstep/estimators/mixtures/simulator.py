@@ -8,12 +8,12 @@ import pandas as pd
 from emstep.arrays import Random
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.estimators import cells
-from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.units import Units
+from emstep.estimators.columns import cells
+from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.inputs.units import Units
 from emstep.families.multinomial import Multinomial
 from emstep.models.composite import AllParams
-from emstep.models.mixture import MixtureModel, normalised
+from emstep.models.mixture.model import MixtureModel, normalised
 from emstep.models.rows import Rows
 
 _MOST_ROWS = 50_000_000

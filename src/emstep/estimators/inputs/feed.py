@@ -14,9 +14,9 @@ from emstep.data.sources.digest import Digest
 from emstep.data.table import Table
 from emstep.engine.problem import Meter
 from emstep.errors import DataError
-from emstep.estimators.batching import Arguments, Batching
-from emstep.estimators.sequences import Timeline
-from emstep.estimators.units import Units
+from emstep.estimators.inputs.batching import Arguments, Batching
+from emstep.estimators.inputs.sequences import Timeline
+from emstep.estimators.inputs.units import Units
 from emstep.executors.batches import Batches
 from emstep.executors.threads import Workers
 from emstep.models.rows import Rows

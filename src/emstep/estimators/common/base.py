@@ -18,10 +18,10 @@ from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings, Status
 from emstep.engine.selection import Selection
 from emstep.errors import DataError, FitWarning, warn
-from emstep.estimators import options
-from emstep.estimators.showing import Showing
-from emstep.estimators.uncertainty import Uncertainty
-from emstep.estimators.watching import watched
+from emstep.estimators.common import options
+from emstep.estimators.common.showing import Showing
+from emstep.estimators.common.uncertainty import Uncertainty
+from emstep.estimators.common.watching import watched
 from emstep.models.composite import AllParams, Composite
 from emstep.report.progress import progress_bar
 from emstep.trees import tree_map

@@ -13,7 +13,7 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.engine.outcome import Outcome
 from emstep.errors import AscentError, DataError, FitWarning, warn
-from emstep.estimators.evidence import Evidence, is_survey
+from emstep.estimators.common.evidence import Evidence, is_survey
 from emstep.executors.threads import Workers
 from emstep.inference.bootstrap import refits
 from emstep.inference.design_effect import design_effect

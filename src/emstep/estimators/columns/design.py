@@ -9,8 +9,8 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.data.table import Table
-from emstep.estimators import layout
-from emstep.estimators.units import Units, require_constant
+from emstep.estimators.columns import layout
+from emstep.estimators.inputs.units import Units, require_constant
 from emstep.families.base import Family
 from emstep.families.proportions import Proportions
 from emstep.models.composite import Slot

@@ -8,15 +8,15 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.errors import DataError
-from emstep.estimators import layout
-from emstep.estimators.family_fit import FamilyFit
-from emstep.estimators.feed import Feed, Piece
-from emstep.estimators.mixture_design import MixtureDesign
-from emstep.estimators.units import Units
+from emstep.estimators.columns import layout
+from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.columns.fit import FamilyFit
+from emstep.estimators.inputs.feed import Feed, Piece
+from emstep.estimators.inputs.units import Units
 from emstep.models.composite import AllParams, Slot
-from emstep.models.mixture import MixtureModel
-from emstep.models.mixture_task import MixtureTask
-from emstep.models.proposals import START_KINDS
+from emstep.models.mixture.model import MixtureModel
+from emstep.models.mixture.proposals import START_KINDS
+from emstep.models.mixture.task import MixtureTask
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 

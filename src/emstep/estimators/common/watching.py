@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from emstep.engine.problem import Meter
-from emstep.estimators.checkpoint import journal_at
+from emstep.estimators.common.checkpoint import journal_at
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.data.table import Table
-from emstep.estimators.feed import Feed, Piece
+from emstep.estimators.inputs.feed import Feed, Piece
 from emstep.families.base import Family
 from emstep.families.gaussian import Gaussian
 from emstep.families.regression import Regression

@@ -11,11 +11,11 @@ from emstep.arrays import Random
 from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.errors import DataError, warn
-from emstep.estimators.evidence import Evidence
-from emstep.estimators.options import count_starts
-from emstep.estimators.replicates import Replicates
-from emstep.estimators.three_step import ThirdStep
-from emstep.estimators.uncertainty import require_count
+from emstep.estimators.common.evidence import Evidence
+from emstep.estimators.common.options import count_starts
+from emstep.estimators.common.uncertainty import require_count
+from emstep.estimators.mixtures.replicates import Replicates
+from emstep.estimators.mixtures.three_step import ThirdStep
 from emstep.executors.threads import Workers
 from emstep.inference.classes.goodness import GoodnessOfFit, goodness
 from emstep.inference.classes.likelihood_ratio import LikelihoodRatioTest, Nested, p_value, p_values

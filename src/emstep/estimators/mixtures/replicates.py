@@ -9,8 +9,8 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.engine.run import Run, Settings
 from emstep.errors import warn
-from emstep.estimators.evidence import Evidence, is_survey
-from emstep.estimators.simulator import Simulator
+from emstep.estimators.common.evidence import Evidence, is_survey
+from emstep.estimators.mixtures.simulator import Simulator
 from emstep.executors.threads import Workers, count_threads
 from emstep.inference.local.summit import require_same_data
 from emstep.inference.sample import problem_of

@@ -8,7 +8,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.estimators.units import read_groups
+from emstep.estimators.inputs.units import read_groups
 from emstep.models.rows import Rows
 
 

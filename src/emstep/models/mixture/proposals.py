@@ -8,8 +8,8 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.models.composite import AllParams
-from emstep.models.mixture import MixtureModel, normalised
-from emstep.models.partitions import Cloud
+from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.partitions import Cloud
 from emstep.models.rows import Rows
 
 START_KINDS = (

@@ -13,9 +13,9 @@ import pandas as pd
 from emstep.data.output import write_atomically
 from emstep.data.table import Table, names_a_column
 from emstep.errors import DataError, warn
-from emstep.estimators.evidence import Evidence
+from emstep.estimators.common.evidence import Evidence
 from emstep.models.markov.model import MarkovModel
-from emstep.models.mixture import MixtureModel
+from emstep.models.mixture.model import MixtureModel
 from emstep.report.description import describe
 from emstep.report.document import Summary
 from emstep.report.fit import Data, Fit

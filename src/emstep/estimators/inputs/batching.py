@@ -12,8 +12,8 @@ from emstep.data.sources import Batch, Source, base
 from emstep.data.sources.base import blamed
 from emstep.data.table import Table, names_a_column
 from emstep.errors import DataError
-from emstep.estimators.sequences import bounds_from
-from emstep.estimators.units import read_groups
+from emstep.estimators.inputs.sequences import bounds_from
+from emstep.estimators.inputs.units import read_groups
 from emstep.executors.batches import Batches, Plan
 
 

@@ -1,0 +1,1 @@
+"""What the estimators over families of columns share."""

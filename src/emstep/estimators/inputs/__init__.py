@@ -1,0 +1,1 @@
+"""The data and the arguments of a call, whole or in batches."""

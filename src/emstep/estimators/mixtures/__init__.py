@@ -1,0 +1,1 @@
+"""What `Mixture` and `GaussianMixture` share."""

@@ -1,0 +1,1 @@
+"""The finite mixture, with its starts and moves."""
