@@ -22,7 +22,7 @@ def on_files(files, config):
         files.append(File.generated(config, f"examples/{script.stem}.md", content=page))
         subject = ast.get_docstring(ast.parse(source)).splitlines()[0]
         index.append(f"| [{script.name}]({script.stem}.md) | {subject} |")
-    index += ["", "The data that they and the manual read:", ""]
+    index += ["", "The data, whose sources are in the README:", ""]
     for data in sorted(EXAMPLES.glob("*.csv")):
         files.append(File.generated(config, f"examples/{data.name}", abs_src_path=str(data)))
         index.append(f"- [{data.name}]({data.name})")
