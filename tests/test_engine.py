@@ -1,6 +1,7 @@
 """The loop, the proof and the stopping rule, through `em` on models written by hand."""
 
 import math
+import tracemalloc
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import logsumexp
 from scipy.stats import poisson
 
 import emstep
+from emstep.executors.threads import InMemory, Workers
 from emstep.trees import add, flatten, unflatten
 
 COUNTS = np.array([125, 18, 20, 34])
@@ -213,3 +215,13 @@ def test_a_start_with_equal_components_is_not_called_a_maximum():
     with pytest.warns(emstep.FitWarning, match="parameters are equal"):
         fit = emstep.em(TwoPoissons(), DEATHS, start=Rates(np.full(2, 0.5), np.full(2, 2.0)))
     assert fit.status == "degenerate"
+
+
+def test_a_pass_holds_few_chunks_results_at_once():
+    tracemalloc.start()
+    with Workers(1) as workers:
+        total = InMemory(range(64), workers).total(lambda chunk: np.full(100_000, float(chunk)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (total == 63 * 64 / 2).all()
+    assert peak < 5 * total.nbytes

@@ -12,6 +12,7 @@ from emstep import (
     Categorical,
     DataError,
     Exponential,
+    FitWarning,
     Gamma,
     Gaussian,
     Mixture,
@@ -227,6 +228,19 @@ def test_imputing_many_tiles_under_a_repeated_index_equals_imputing_each():
     model = Mixture(2, FAMILIES, n_init=1).fit(GAPS)
     many = pd.concat([GAPS] * 100)
     pd.testing.assert_frame_equal(model.impute(many), pd.concat([model.impute(GAPS)] * 100))
+
+
+def test_a_wild_value_in_a_group_counts_as_an_empty_cell():
+    data = pd.DataFrame({"y": np.random.default_rng(0).normal(size=600), "id": np.arange(600) // 3})
+    data["y"] += 3 * (data["id"] < 70)
+    wild, gap = (data.assign(y=data["y"].mask(data.index == 7, y)) for y in (99999, np.nan))
+    with pytest.warns(FitWarning, match="row 7"):
+        model = Mixture(2).fit(wild, group="id")
+    expected = Mixture(2).fit(gap, group="id").params_["gaussian.mean"]
+    np.testing.assert_allclose(model.params_["gaussian.mean"], expected, atol=1e-3)
+    assert model.predict(wild)[6:9].tolist() == [1, -1, 1]
+    assert model.bic(wild) == pytest.approx(model.bic_)
+    assert model.estimates()["std_error"].notna().all()
 
 
 def test_labels_give_the_number_of_components():

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -97,4 +97,17 @@ class InMemory:
     def total(self, function: Callable[[Any], Any]) -> Any:
         if len(self.chunks) == 1:
             return function(self.chunks[0])
-        return reduce(add, self.workers.map(function, self.chunks))
+        # Results are added as soon as their turn comes: for a wide model each is many megabytes.
+        lock, early, added = threading.Lock(), dict[int, Any](), 0
+        total: Any = None
+
+        def work(index: int) -> None:
+            nonlocal total, added
+            early[index] = function(self.chunks[index])
+            with lock:
+                while added in early:
+                    total = add(total, early.pop(added)) if added else early.pop(added)
+                    added += 1
+
+        self.workers.map(work, range(len(self.chunks)))
+        return total

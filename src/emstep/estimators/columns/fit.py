@@ -128,9 +128,7 @@ class FamilyFit(Estimator):
         self.set_aside_: Array = np.empty(0, np.intp)
         units = feed.digest.units
         is_wanted = self.set_aside and not has_full_start and count_starts(self.n_init) != 1
-        is_possible = (
-            not design.is_unlike and units.groups is None and "weights" not in (self.fixed or ())
-        )
+        is_possible = not design.is_unlike and "weights" not in (self.fixed or ())
         if is_wanted and is_possible:
             self._aside = Aside.find(feed, design.families)
         if not (aside := self._aside):
@@ -138,9 +136,9 @@ class FamilyFit(Estimator):
         self.set_aside_, log_likelihood, sentences = aside.found_in(feed)
         for sentence in sentences:
             self._warn(sentence)
-        # A stray row stays for its other cells, for its label, or as a step of the chain.
+        # A stray row stays for its other cells, its label or its group, or as a step of the chain.
         stays = len(aside.columns) < len(design.columns) or units.labels is not None
-        stays |= self._is_sequential
+        stays |= units.groups is not None or self._is_sequential
 
         def ordinary(piece: Piece) -> Piece | None:
             if stays:

@@ -6,6 +6,7 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
+from emstep.kernels.draws import standard_normals
 from emstep.models.composite import AllParams, Composite, Prepared
 from emstep.models.factors.data import Spread, chunks_of, has_gaps, tiles_of
 from emstep.models.factors.law import Law
@@ -79,7 +80,7 @@ class FactorModel(Composite):
     def sample(self, params: AllParams, n: int, rng: Random) -> tuple[Array, Array]:
         """Return n random rows, and their factors."""
         law, noise = self.law(params), np.sqrt(params[0]["uniqueness"])
-        factors, rows = (rng.standard_normal((n, size)) for size in law.loadings.shape[::-1])
+        factors, rows = (standard_normals(rng, n, size) for size in law.loadings.shape[::-1])
         for at in _slices(rows):
             rows[at] = rows[at] * noise + (factors[at] @ law.loadings.T + law.mean)
         return rows, factors
