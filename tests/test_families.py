@@ -535,6 +535,20 @@ def test_t_density_in_any_dimension(d, df):
     np.testing.assert_allclose(scores, stats.multivariate_t.logpdf(rows, np.zeros(d), df=df))
 
 
+def test_a_t_step_counts_the_square_of_a_row_whose_weight_is_tiny():
+    d = k = 14
+    rng, means, df = np.random.default_rng(0), 300 * np.eye(d), np.array([5.0] + [30.0] * (k - 1))
+    rows = rng.normal(size=(60 * k, d)) + np.repeat(means, 60, 0)
+    rows[5] *= 1e13
+    start = {"studentt.mean": means, "studentt.covariance": 1, "weights": np.full(k, 1 / k)}
+    model = Mixture(k, emstep.StudentT(), start=start, fixed={"studentt.df": df}, max_iter=1)
+    with pytest.warns(FitWarning, match="max_iter"):
+        found = model.fit(rows).params_["studentt.covariance"][0]
+    weights = (5 + d) / (5 + np.square(rows[:60] - means[0]).sum(1))
+    centred = rows[:60] - np.average(rows[:60], 0, weights)
+    np.testing.assert_allclose(found, centred.T * weights @ centred / 60, atol=1e-8)
+
+
 @pytest.mark.parametrize("df", [0.5, 1, 4, 30])
 def test_t_reaches_scipys_fit_in_few_steps_and_keeps_its_tails(df):
     x = quantiles(stats.t(df, 5, 2), 1000)

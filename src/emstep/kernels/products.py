@@ -59,10 +59,12 @@ _sweep, _sweep_one = _sweeper(_MOST), _sweeper(1)
 
 
 @leaf()
-def sum_products(panels: Array, weights: Array, pairs: Array) -> Array:
+def sum_products(panels: Array, weights: Array, shares: Array, pairs: Array) -> Array:
     """Return the (len(pairs), k) sums over rows of weight times the product of a pair of columns.
 
-    `weights` is (k, n), and the number of `pairs` is a multiple of three.
+    `weights` is (k, n), and the number of `pairs` is a multiple of three. A row may be left out
+    where its entry in `shares` is negligible. A small weight is not enough: under a heavy tail it
+    goes with a large square.
     """
     (k, n), height = weights.shape, panels.shape[1]
     sums = np.zeros((len(pairs), k))
@@ -70,11 +72,10 @@ def sum_products(panels: Array, weights: Array, pairs: Array) -> Array:
     packed = aligned((batch * WIDE * _MOST,))
     if len(pairs) >= max(_SPARSE_FROM, 4 * height) and k > 2:
         least = np.empty(k)
-        n_kept = _find_least(weights, least)
+        n_kept = _find_least(shares, least)
         if n_kept * (3.5 + 30 * height / len(pairs)) + k * 2 * WIDE < k * n:
-            _sum_sparsely(
-                panels, weights, least, pairs, packed, aligned((batch, height, WIDE)), sums
-            )
+            own = aligned((batch, height, WIDE))
+            _sum_sparsely(panels, weights, shares, least, pairs, packed, own, sums)
             return sums
     groups = -(-k // _MOST)
     for p in range(0, len(panels), batch):
@@ -118,6 +119,7 @@ def _find_least(weights: Array, least: Array) -> int:
 def _sum_sparsely(
     panels: Array,
     weights: Array,
+    shares: Array,
     least: Array,
     pairs: Array,
     packed: Array,
@@ -129,7 +131,7 @@ def _sum_sparsely(
     for j in range(k):
         size = 0
         for i in range(n):
-            if not abs(weights[j, i]) <= least[j]:
+            if not abs(shares[j, i]) <= least[j]:
                 for a in range(height):
                     own[size // WIDE, a, size % WIDE] = panels[i // WIDE, a, i % WIDE]
                 packed[size], size = weights[j, i], size + 1

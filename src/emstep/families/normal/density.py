@@ -59,16 +59,19 @@ class Normals:
             work.gaps = kind(rows, self.mean, self.precision, self.origins, table)
         return table, work
 
-    def sums(self, work: Work, weights: Array, spread_weights: Array | None = None) -> Array:
+    def sums(self, work: Work, weights: Array, shares: Array | None = None) -> Array:
         """Return the expected sums of 1, x and the products of x, for (k, n) weights.
 
-        The conditional covariance of empty cells is weighted by `spread_weights`, if they differ.
+        `shares` are the responsibilities, if they differ from the weights. They weight the
+        conditional covariance of empty cells.
         """
         weights = np.ascontiguousarray(weights)
+        shares = weights if shares is None else np.ascontiguousarray(shares)
         groups = zip(work.panels, self._groups, strict=True)
-        sums = self._in_order([self._sums(packed, weights[own]) for packed, own in groups])
+        parts = [self._sums(packed, weights[own], shares[own]) for packed, own in groups]
+        sums = self._in_order(parts)
         if work.gaps:
-            work.gaps.add_sums(sums, weights, weights if spread_weights is None else spread_weights)
+            work.gaps.add_sums(sums, weights, shares)
         return sums
 
     def moments(self, sums: Array) -> Moments:
@@ -82,9 +85,9 @@ class Normals:
     def _densities(self, rows: Array, own: Any) -> tuple[Array, Array, bool]:
         return panels.log_densities(rows, self.origins[own][0], self._maps[own], self.log_peak[own])
 
-    def _sums(self, packed: Array, weights: Array) -> Array:
+    def _sums(self, packed: Array, weights: Array, shares: Array) -> Array:
         pairs, count = self._pairs
-        return sum_products(packed, weights, pairs)[:count].T
+        return sum_products(packed, weights, shares, pairs)[:count].T
 
     def _in_order(self, parts: list[Array]) -> Array:
         if len(parts) == 1:
@@ -125,7 +128,7 @@ class TiedNormals(Normals):
             has_gaps,
         )
 
-    def _sums(self, packed: Array, weights: Array) -> Array:
+    def _sums(self, packed: Array, weights: Array, shares: Array) -> Array:
         """The first component gets the products of all."""
         (pairs, count), height = self._pairs, packed.shape[1]
         rows = packed.swapaxes(0, 1).reshape(height, -1)[:, : weights.shape[1]]
