@@ -251,6 +251,18 @@ def test_a_gross_response_or_count_is_set_aside(family):
     assert model.log_likelihood_ == pytest.approx(model.score_samples(frame).sum())
 
 
+@pytest.mark.filterwarnings("ignore::emstep.FitWarning")
+@pytest.mark.parametrize(("times", "is_stray"), [(1, True), (3000, False)])
+def test_a_far_count_in_a_table_of_frequencies_is_stray_only_if_rare(times, is_stray):
+    values = np.append(np.arange(60), 3000)
+    repeats = np.append(600 * np.exp(-values[:-1] / 14), times).astype(int)
+    tallied = Mixture(2, Poisson()).fit(values, sample_weight=repeats)
+    repeated = Mixture(2, Poisson()).fit(np.repeat(values, repeats))
+    assert len(tallied.set_aside_) == is_stray
+    for key, expected in repeated.params_.items():
+        np.testing.assert_allclose(tallied.params_[key], expected, rtol=1e-4)
+
+
 ORDINARY = {
     "far clusters": lambda rng, shape: rng.normal(1e4 * rng.integers(3, size=shape)),
     "far tails": lambda rng, shape: rng.standard_t(2, shape) + 1e4 * (rng.random(shape) < 0.5),

@@ -31,8 +31,9 @@ class Strays:
         rows, points = Rows((block,), weights), block[:0].astype(np.float64)
         if not n_skewed:
             points = repeated_points(rows if weights_repeat else Rows((block,)))
-        rest = block[_match(block, points) < 0] if len(points) else block
-        fences = Fences.around(rest, n_skewed)
+        others = _match(block, points) < 0 if len(points) else slice(None)
+        repeats = weights[others] if weights_repeat and weights is not None else None
+        fences = Fences.around(rest := block[others], n_skewed, repeats)
         if not len(points) and fences.are_open:
             return None
         low, high = np.fmin.reduce(rest).astype(float), np.fmax.reduce(rest).astype(float)

@@ -35,12 +35,16 @@ class Fences:
     holes: tuple[Hole, ...] = ()
 
     @staticmethod
-    def around(block: Array, n_skewed: int = 0) -> "Fences":
-        """Of the last `n_skewed` columns, only lone and large values can be stray."""
+    def around(block: Array, n_skewed: int = 0, repeats: Array | None = None) -> "Fences":
+        """Of the last `n_skewed` columns, only lone and large values can be stray.
+
+        A value is not lone if its row's `repeats` are many.
+        """
         n, d = block.shape
         bounds = np.array([[-np.inf], [np.inf]]).repeat(d, 1)
         if n < _FEWEST:
             return Fences(bounds)
+        repeats = np.broadcast_to(1.0, n) if repeats is None else repeats
         drawn = np.random.default_rng(0).choice(n, _SAMPLE, replace=False) if n > _SAMPLE else ...
         sample = np.sort(block[drawn], 0).astype(np.float64)
         centres, n_plain = sample[(sample == sample).sum(0) // 2, range(d)], d - n_skewed
@@ -49,13 +53,13 @@ class Fences:
             bounds[:, a] = _beside_code(sample[:, a])
         for a in _suspects(block, sample, centres):
             if a >= n_plain:
-                bounds[1, a] = centres[a] + _lone_radius(block[:, a], centres[a])
+                bounds[1, a] = centres[a] + _lone_radius(block[:, a], repeats, centres[a])
             else:
                 radius = _radius(block, a, centres[a])
                 bounds[0, a] = max(bounds[0, a], centres[a] - radius)
                 bounds[1, a] = min(bounds[1, a], centres[a] + radius)
         holes = []
-        for hole in _around_islands(block, sample[:, :n_plain]):
+        for hole in _around_islands(block, repeats, sample[:, :n_plain]):
             if hole.low == -np.inf:
                 bounds[0, hole.column] = max(bounds[0, hole.column], hole.high)
             elif hole.high == np.inf:
@@ -105,7 +109,7 @@ def _beside_code(ordered: Array) -> tuple[float, float]:
     return fences[0], fences[1]
 
 
-def _around_islands(block: Array, sample: Array) -> Iterator[Hole]:
+def _around_islands(block: Array, repeats: Array, sample: Array) -> Iterator[Hole]:
     """Where a column's values form far clusters, find the lone values that are far from each."""
     ordered = sample[_FEWEST - 1 :]
     spreads = ordered - sample[: len(ordered)]  # Of each run of `_FEWEST` values.
@@ -118,19 +122,20 @@ def _around_islands(block: Array, sample: Array) -> Iterator[Hole]:
         at = at[np.diff(at, prepend=-step) > _LONE + 1]  # The first place that shows each strait.
         middles, column = ordered[at, a] + straits[at, a] / 2, block[:, a].astype(np.float64)
         for low, high in pairwise([-np.inf, *middles.tolist(), np.inf]):
-            island = column[(low <= column) & (column < high)]
-            radius = _lone_radius(island, centre := float(np.median(island)))
+            island = column[inside := (low <= column) & (column < high)]
+            radius = _lone_radius(island, repeats[inside], centre := float(np.median(island)))
             if island.min() < centre - radius:
                 yield Hole(a, low, centre - radius)
             if island.max() > centre + radius:
                 yield Hole(a, centre + radius, high)
 
 
-def _lone_radius(column: Array, centre: float) -> float:
+def _lone_radius(column: Array, repeats: Array, centre: float) -> float:
     """Return `_radius`, if it leaves out only a few rows."""
     radius = _radius(column[:, None], 0, centre)
-    far = column[abs(column - centre) > radius]
-    return radius if len(far) <= max(len(column) / 20, 1) and len(set(far)) <= _LONE else np.inf
+    is_far = abs(column - centre) > radius
+    are_few = repeats[is_far].sum() <= max(repeats.sum() / 20, repeats.min())
+    return radius if are_few and len(set(column[is_far])) <= _LONE else np.inf
 
 
 def _radius(block: Array, a: int, centre: float) -> float:
