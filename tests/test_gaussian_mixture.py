@@ -104,6 +104,13 @@ def test_the_result_does_not_depend_on_threads_or_memory_order():
         np.testing.assert_array_equal(other.covariances_, first.covariances_)
 
 
+def test_an_array_of_either_byte_order_is_imputed():
+    data = blobs(300)[0]
+    data[3, 0] = np.nan
+    model, swapped = GaussianMixture(3).fit(data), data.astype(data.dtype.newbyteorder())
+    np.testing.assert_array_equal(model.impute(swapped), model.impute(data))
+
+
 def test_a_million_rows_at_rest_raise_no_false_alarm():
     data, means = blobs(1_000_000, d=2, k=2, seed=3)
     model = GaussianMixture(2, means_init=means + 1e3, max_iter=25, verify=True, **PLAIN)

@@ -262,6 +262,8 @@ def _as_array_or_frame(data: Any) -> Any:
         raise DataError("The rows of the data differ in length.") from error
     if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
         array = np.asarray(data, object)  # Keep the numbers in a list of mixed rows as numbers.
+    if not array.dtype.isnative:  # As from a FITS file. pandas cannot select its rows.
+        array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.names:
         return pd.DataFrame(array)
     if array.ndim not in (1, 2):
