@@ -1,7 +1,7 @@
 """Families in which each column follows a law about a linear predictor, perhaps with a scale."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,10 +61,6 @@ class Predicted(NewtonFamily):
     @property
     def has_scale(self) -> bool:
         return self.law >= laws.NORMAL
-
-    @property
-    def inputs(self) -> list[Hashable]:
-        return [] if self.event is None else [self.event]
 
     def design_for(self, table: Table, counted: Array) -> Design:
         return Design()
