@@ -121,3 +121,10 @@ def test_dates_and_empty_columns_are_left_out_until_nothing_is_left():
 def test_a_stray_word_among_numbers_is_pointed_at():
     with pytest.raises(DataError, match="Column 'x', row 60 holds 'tall'"):
         Mixture(1).fit(pd.DataFrame({"x": [*MEASURED, "tall"]}))
+
+
+def test_counts_are_poisson_where_sufficient_statistics_are_needed():
+    frame = pd.DataFrame({"visits": np.random.default_rng(0).negative_binomial(2, 0.3, 500)})
+    for model in Mixture(1, prior=1).fit(frame), Mixture(1).partial_fit(frame):
+        assert model.params_["poisson.rate"].item() == pytest.approx(frame["visits"].mean())
+    assert type(model.fit(frame).families_[0]).__name__ == "NegativeBinomial"

@@ -348,3 +348,17 @@ def test_old_faithful_gets_the_published_choice_of_mclust(seed):
     model = GaussianMixture(range(1, 6), covariance_type="auto", random_state=seed).fit(data)
     assert (model.covariance_type_, model.n_components_) == ("EEE", 3)
     assert model.bic_ == pytest.approx(2314.3, abs=0.02)
+
+
+@pytest.mark.parametrize("case", ["heaped at zero", "far along the line", "a rare level"])
+def test_responses_that_the_model_can_explain_stay_in_a_regression(case):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    x[:2] = (80, 95) if case == "far along the line" else x[:2]
+    is_rare = (np.arange(500) < 2) * 1.0
+    y = x + rng.normal(size=500) + 999 * is_rare * (case == "a rare level")
+    y = np.maximum(y, 0) if case == "heaped at zero" else y
+    terms = {"x": x, "rare": is_rare} if case == "a rare level" else {"x": x}
+    model = Mixture(1, Regression(f"y ~ {' + '.join(terms)}")).fit(pd.DataFrame(terms | {"y": y}))
+    expected = np.linalg.lstsq(np.column_stack([np.ones(500), *terms.values()]), y)[0]
+    np.testing.assert_allclose(model.params_["regression.coefficient"].ravel(), expected, 1e-6)

@@ -23,7 +23,7 @@ PENALTIES: dict[str, Callable[[float], float]] = {
 _ROUGH_TOL = 1e4  # Before anything is known of who is behind.
 _IN_REACH = 10.0  # How far behind a search might still make up.
 _TABLE_TOL = 0.05  # A candidate that is this near to its limit counts as converged in the table.
-_NEAR = 3.0  # A candidate that is this much further behind gets 1/e of the effort.
+_NEAR = 300.0  # Over the number of candidates: one this much further behind gets 1/e of the effort.
 _STEP_WORK = 1e5  # What a step costs in Python, in the nanoseconds of `Stage.work`.
 _CHEAP = 1.5e6  # If a step of every candidate takes less than this, the losers are fitted well too.
 
@@ -126,10 +126,11 @@ class Selection:
     def _refine(self) -> None:
         """Search the contenders, and take every candidate on until it cannot catch the winner."""
         efforts: dict[int, float] = {}
+        near = max(_NEAR / len(self.tasks), 3.0)
         while self.scores:
             gaps = self._gaps()
             tols = {i: max(self.settings.tol, _tolerance(gap)) for i, gap in gaps.items()}
-            wanted = {i: math.exp(-gaps[i] / _NEAR) for i in self._contenders(gaps)}
+            wanted = {i: math.exp(-gaps[i] / near) for i in self._contenders(gaps)}
             if loose := [i for i in gaps if self._is_loose(i, tols[i])]:
                 index = loose[0]
                 self.searches[index].tol = tols[index]

@@ -31,10 +31,11 @@ def infer_families(
     n_rows: int = 0,
     *,
     are_chosen: bool = False,
+    counts: type[Family] = NegativeBinomial,
 ) -> tuple[list[Family], list[str]]:
     """Return the families, and a sentence for each column that is left out.
 
-    Columns that a user has chosen by name are never taken for identifiers.
+    Columns that a user has chosen by name are never taken for identifiers. Counts get `counts`.
     """
     chosen: dict[type[Family], list[Hashable]] = {
         Gaussian: [],
@@ -49,6 +50,7 @@ def infer_families(
             left_out.append(f"Column {name!r} is left out, because {kind}.")
         else:
             chosen[kind].append(name)
+    chosen[counts] = chosen.pop(NegativeBinomial)
     families = [family(columns) for family, columns in chosen.items() if columns]
     if not families:
         raise DataError(" ".join(["No column is left to fit.", *left_out]))

@@ -43,18 +43,20 @@ class Aside:
 
     @staticmethod
     def find(feed: Feed, families: Sequence[Family]) -> "Aside | None":
-        """Examine the normal columns, and those of skewed families in which a value stands out."""
+        """Examine the normal columns, and those of other families in which a value stands out."""
         table, units = feed.digest.table, feed.digest.units
         find = partial(Strays.find, weights=units.weights, weights_repeat=not units.is_survey)
-        uncensored = [family for family in families if family.event is None]
-        columns = [name for family in uncensored if _is_normal(family) for name in family.columns]
+        columns = [name for f in families if type(f) is Gaussian for name in f.columns]
         strays = find(table.numbers(columns)) if columns else None
-        skewed = [name for f in uncensored if f.is_skewed for name in f.columns]
-        if skewed and not (strays and len(strays.points)):
-            highest = Fences.around(table.numbers(skewed), len(skewed)).bounds[1]
-            if fenced := list(compress(skewed, np.isfinite(highest))):
-                columns += fenced
-                strays = find(table.numbers(columns), n_skewed=len(fenced))
+        if not (strays and len(strays.points)):
+            uncensored = [family for family in families if family.event is None]
+            responses = [f.columns[0] for f in uncensored if _has_wild_response(f, table)]
+            if skewed := [name for f in uncensored if f.is_skewed for name in f.columns]:
+                highest = Fences.around(table.numbers(skewed), len(skewed)).bounds[1]
+                skewed = list(compress(skewed, np.isfinite(highest)))
+            if responses or skewed:
+                columns += responses + skewed
+                strays = find(table.numbers(columns), n_skewed=len(skewed), ties_are_usual=True)
         if not strays:
             return None
         if feed.batching:  # A digest shows which rows are stray, but not how many.
@@ -117,5 +119,20 @@ class Aside:
         return f"{count} set aside in an extra component: {cause} ({names})."
 
 
-def _is_normal(family: Family) -> bool:
-    return type(family) is Gaussian or (type(family) is Regression and family.family == "gaussian")
+def _has_wild_response(family: Family, table: Table) -> bool:
+    """Say whether a normal regression has far responses that its covariates cannot explain."""
+    if type(family) is not Regression or family.family != "gaussian":
+        return False
+    response = table.numbers(family.columns)
+    if not (far := Fences.around(response).beyond(response)[:, 0]).any():
+        return False
+    for name in family.inputs:
+        own, others = (column := table.column(name))[far], column[~far]
+        if column.dtype.kind in "iuf":
+            margin = (others.max() - others.min()) / 2
+            is_usual = own.between(others.min() - margin, others.max() + margin)
+        else:
+            is_usual = own.isin(others)
+        if not is_usual.all():
+            return False
+    return True

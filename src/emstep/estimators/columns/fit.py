@@ -23,6 +23,8 @@ from emstep.estimators.inputs.units import Units, named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.families.inferred import infer_families
+from emstep.families.negative_binomial import NegativeBinomial
+from emstep.families.poisson import Poisson
 from emstep.models.composite import AllParams, Slot, public_key
 from emstep.models.mixture.task import MixtureTask
 from emstep.models.rows import Rows
@@ -39,6 +41,7 @@ class FamilyFit(Estimator):
 
     _mixing_keys: ClassVar[tuple[str, ...]] = ("weights",)
     _noun: ClassVar[str] = "components"
+    _is_online = False  # True while `partial_fit` fits its first batch.
 
     def _plan(
         self, table: Table, units: Units, reserved: list[Hashable]
@@ -101,9 +104,10 @@ class FamilyFit(Estimator):
     def _infer_families(
         self, table: Table, reserved: Sequence[Hashable], weights: Array | None = None
     ) -> list[Family]:
-        families, left_out = infer_families(
-            table, unclaimed(table, [], reserved), weights, self.n_rows_
-        )
+        # Priors and online EM need sufficient statistics, which the negative binomial lacks.
+        counts = Poisson if self.prior is not None or self._is_online else NegativeBinomial
+        names = unclaimed(table, [], reserved)
+        families, left_out = infer_families(table, names, weights, self.n_rows_, counts=counts)
         self.notes_.append("The families were chosen from the columns' types.")
         for sentence in left_out:
             self._warn(sentence)

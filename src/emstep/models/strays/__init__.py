@@ -25,11 +25,15 @@ class Strays:
 
     @staticmethod
     def find(
-        block: Array, weights: Array | None, weights_repeat: bool, n_skewed: int = 0
+        block: Array,
+        weights: Array | None,
+        weights_repeat: bool,
+        n_skewed: int = 0,
+        ties_are_usual: bool = False,
     ) -> "Strays | None":
-        """The last `n_skewed` columns hold counts or the like, in which ties are ordinary."""
+        """The last `n_skewed` columns hold counts or the like. Usual ties get no point mass."""
         rows, points = Rows((block,), weights), block[:0].astype(np.float64)
-        if not n_skewed:
+        if not ties_are_usual:
             points = repeated_points(rows if weights_repeat else Rows((block,)))
         others = _match(block, points) < 0 if len(points) else slice(None)
         repeats = weights[others] if weights_repeat and weights is not None else None
