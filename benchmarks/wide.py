@@ -10,7 +10,7 @@ import warnings
 from pathlib import Path
 
 import jobs
-from common import conclude, header, row
+from common import header, row
 from threadpoolctl import threadpool_limits
 
 LONG = 1.0  # Seconds past which one run is enough.
@@ -62,24 +62,26 @@ def milliseconds(seconds):
 
 
 def report(job):
-    """Print the job's row, and return its ratio if it has a peer."""
     seconds, result, peak = measured(job.ours)
     rivals = job.peers or dict([job.baseline] if job.baseline else [])
     runs = {name: at_better_thread_count(work) for name, work in rivals.items()}
     remarks = {name: job.check(result, run.result) for name, run in runs.items() if job.check}
-    against, ratio = ["", "", ""], None
+    against = ["", "", ""]
     if runs:
         name = min(runs, key=lambda name: runs[name].seconds)
         ratio = runs[name].seconds / seconds
         label = name if job.peers else f"baseline: {name}"
         remark = f" ({remarks[name]})" if remarks.get(name) else ""
-        against = [label + remark, milliseconds(runs[name].seconds), f"{ratio:.1f}×"]
+        against = [
+            label + remark,
+            milliseconds(runs[name].seconds),
+            f"{ratio:,.1f}×" if ratio >= 1 else f"{ratio:.2g}×",
+        ]
     growth = ""
     if job.larger:
         longer, _, higher = measured(job.larger())
         growth = f"{longer / seconds:.1f}×, {higher:,.0f} MB"
     row(job.name, job.size, milliseconds(seconds), f"{peak:,.0f}", *against, growth)
-    return ratio if job.peers else None
 
 
 def main():
@@ -92,9 +94,10 @@ def main():
         section = importlib.import_module(f"jobs.{name}")
         print(f"### {section.__doc__.splitlines()[0].rstrip('.')}\n")
         header("job", "size", "ms", "peak MB", "against", "its ms", "ratio", "at ten times")
-        chosen = (job for job in section.jobs() if re.search(asked.match, f"{job.name} {job.size}"))
-        ratios = [ratio for ratio in map(report, chosen) if ratio]
-        conclude(ratios) if ratios else print()
+        for job in section.jobs():
+            if re.search(asked.match, f"{job.name} {job.size}"):
+                report(job)
+        print()
 
 
 if __name__ == "__main__":

@@ -142,6 +142,7 @@ def test_strays_that_no_sample_holds(tmp_path):
     frame.loc[[17, 249_990], "x"] = 9999.0
     with pytest.warns(FitWarning, match="2 rows were set aside"):
         _, model = both(lambda: GaussianMixture(3), frame, stored(frame, tmp_path))
+    assert f"row 18 of {tmp_path}" in model.notes_[0]
     assert_array_equal(model.set_aside_, [17, 249_990])
 
 

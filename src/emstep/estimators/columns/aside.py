@@ -94,17 +94,18 @@ class Aside:
         table, weights = piece.table, piece.units.weights
         numbers, values = self._numbers(table), self.log_likelihoods(table)
         examples = [
-            self._examples(table, np.flatnonzero(numbers == number))
+            self._examples(piece, np.flatnonzero(numbers == number))
             for number in range(len(self.strays.points) + 1)
         ]
         total = values.sum() if weights is None else values @ weights
         return piece.positions(np.flatnonzero(numbers >= 0)), float(total), examples
 
-    def _examples(self, table: Table, rows: Array) -> _Examples:
-        block = table.numbers(self.columns)[rows[:100]]
+    def _examples(self, piece: Piece, rows: Array) -> _Examples:
+        where = f" of {' or '.join(piece.origins[:3])}" if piece.origins else ""
+        block = piece.table.numbers(self.columns)[rows[:100]]
         far = np.argwhere(self.strays.fences.beyond(block))
         cells = [f"{self.columns[a]!r} = {block[i, a]:g}" for i, a in far]
-        return _Examples(len(rows), list(map(table.row_name, rows[:5])), cells)
+        return _Examples(len(rows), [piece.table.row_name(row) + where for row in rows[:5]], cells)
 
     def _describe(self, number: int, examples: tuple[_Examples, ...]) -> str:
         if number < len(self.strays.points):

@@ -38,6 +38,7 @@ class Piece:
     timeline: Timeline | None = None
     first: int = 0
     chosen: Array | None = None
+    origins: tuple[str, ...] = ()  # The files that it came from.
 
     @staticmethod
     def read(
@@ -163,7 +164,8 @@ def _piece(
     if (own := arguments.counting(batch, table := Table(batch.frame, missing))) is None:
         return None
     own = {name: value for name, value in own.items() if name not in ignored}
-    piece = replace(Piece.read(table, own, is_sequential, label_names), first=batch.first)
+    piece = Piece.read(table, own, is_sequential, label_names)
+    piece = replace(piece, first=batch.first, origins=batch.origins)
     if (weights := piece.units.weights) is None:
         return piece
     return replace(piece, units=replace(piece.units, weights=weights * scale))
