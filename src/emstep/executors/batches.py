@@ -3,11 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import chain, count, islice, pairwise
-from threading import Event, Semaphore
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +14,6 @@ from emstep.executors.threads import InMemory, Workers, count_threads
 from emstep.trees import add
 
 _MOST_THREADS = 16  # Each holds a batch.
-_END = object()
 
 Job: TypeAlias = Callable[[Any, Workers], Any]  # It may share its batch out among the workers.
 Plan: TypeAlias = Sequence[Sequence[tuple[int, slice]]]  # For each new batch, parts of old ones.
@@ -71,29 +68,22 @@ class Streamed(Batches):
         return Streamed(read, self.n_jobs)
 
     def each(self, job: Job) -> Iterator[Any]:
-        # Threads take turns to read, and each works on its own batch while that is in its cache.
-        # One thread more than the jobs have keeps them busy while it reads.
-        n_threads, error_rules = min(count_threads(self.n_jobs), _MOST_THREADS) + 1, np.geterr()
-        batches, turns = self.read(), pairwise(Event() for _ in count())
+        return (result for result in self._results(job) if result is not None)
 
-        def run(mine: Event, following: Event) -> Any:
-            mine.wait()
-            try:
-                batch = next(batches, _END)
-            finally:
-                following.set()
-            with room, np.errstate(**error_rules):
-                return _END if batch is _END else unless_none(job, self.step(batch), alone)
+    def _results(self, job: Job) -> Iterator[Any]:
+        n_threads, error_rules = min(count_threads(self.n_jobs), _MOST_THREADS), np.geterr()
 
-        room = Semaphore(n_threads - 1)
+        def run(batch: Any) -> Any:
+            with np.errstate(**error_rules):
+                return unless_none(job, self.step(batch), alone)
+
+        waiting: deque[Future[Any]] = deque()
         with Workers(1) as alone, ThreadPoolExecutor(n_threads, "emstep") as pool:
-            (first := next(turns))[0].set()
-            begun = (pool.submit(run, *turn) for turn in chain([first], turns))
-            waiting = deque(islice(begun, n_threads + 1))
-            while (result := waiting.popleft().result()) is not _END:
-                waiting.append(next(begun))
-                if result is not None:
-                    yield result
+            for batch in self.read():
+                waiting.append(pool.submit(run, batch))
+                if len(waiting) > n_threads + 1:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
 
 
 def unless_none(function: Callable[..., Any], batch: Any, *more: Any) -> Any:

@@ -63,10 +63,7 @@ class Parquet(Source):
 
     def _frame(self, cells: pa.RecordBatch, number: int, row: int) -> pd.DataFrame:
         cells.validate(full=True)
-        # Columns that are kept apart are not copied, but pandas is slow on many of them.
-        frame: pd.DataFrame = cells.to_pandas(
-            ignore_metadata=True, date_as_object=False, split_blocks=cells.num_columns < 50
-        )
+        frame: pd.DataFrame = cells.to_pandas(ignore_metadata=True, date_as_object=False)
         frame.index = pd.RangeIndex(row + 1, row + 1 + cells.num_rows, name="row")
         for name in self.names:
             if name not in self._stored:
