@@ -1,6 +1,6 @@
-"""Passes that plain EM, SQUAREM and the shipped Anderson scheme need on overlapping mixtures.
+"""Passes that plain EM, SQUAREM, Anderson's scheme and the default need on overlapping mixtures.
 
-All three start from the same point, and are counted until they are within 0.001 of their limit.
+All start from the same point, and are counted until they are within 0.001 of their limit.
 """
 
 import warnings
@@ -10,7 +10,7 @@ import numpy as np
 from common import clusters, header, row
 
 import emstep
-from emstep.engine import run
+from emstep.engine import quasi_newton, run
 from emstep.engine.acceleration import Accelerator
 from emstep.engine.problem import Problem
 from emstep.trees import flatten, unflatten
@@ -43,7 +43,7 @@ class Squarem:
         return new if works else None
 
 
-def count(data, start, scheme):
+def count(data, start, scheme, until_bfgs):
     """Return the passes to within TOL of the limit, all passes to the stop, and the limit."""
     seen, evaluate = [], Problem.evaluate
 
@@ -52,7 +52,7 @@ def count(data, start, scheme):
         seen.append(point.log_likelihood)
         return point
 
-    Problem.evaluate, run.Accelerator = recorded, scheme
+    Problem.evaluate, run.Accelerator, quasi_newton._CRAWL = recorded, scheme, until_bfgs
     options = {"accelerate": bool(scheme), "max_iter": 50_000}
     model = emstep.GaussianMixture(len(start["weights"]), start=start, **options).fit(data)
     Problem.evaluate = evaluate
@@ -64,12 +64,17 @@ def count(data, start, scheme):
 
 
 warnings.simplefilter("ignore")
-SCHEMES = {"plain EM": None, "SQUAREM": Squarem, "Anderson": Accelerator}
+SCHEMES = {
+    "plain EM": (None, np.inf),
+    "SQUAREM": (Squarem, np.inf),
+    "Anderson": (Accelerator, np.inf),
+    "Anderson, then BFGS: the default": (Accelerator, quasi_newton._CRAWL),
+}
 results = []
 for d, k, seed in product([1, 2, 5], [2, 3, 4], range(6)):
     data = clusters(5000, d, k, spacing=2, seed=seed)[0]
     start = emstep.GaussianMixture(k, n_init=1, max_iter=0).fit(data).params_
-    results.append([count(data, start, scheme) for scheme in SCHEMES.values()])
+    results.append([count(data, start, *scheme) for scheme in SCHEMES.values()])
 within, stop, limit = np.transpose(results)
 
 print(f"Medians over {len(results)} mixtures.\n")
