@@ -83,3 +83,16 @@ def test_leaves_work_on_a_processor_without_wide_vectors_and_with_nowhere_to_cac
         [sys.executable, "-c", program], env=os.environ | settings, cwd=root
     )
     assert float(output) == pytest.approx(-1130.26396, abs=1e-3)
+
+
+def test_a_leaf_rounds_alike_when_compiled_and_when_read_from_the_cache(tmp_path):
+    program = (
+        "import numpy as np; from emstep.kernels.softmax import softmax;"
+        "table, counts = np.random.default_rng(0).normal(size=(40, 123)), np.zeros(40);"
+        "softmax(table, np.zeros(40), np.empty(0), np.empty(123), counts); print(counts.tolist())"
+    )
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    cold, warm = (
+        subprocess.check_output([sys.executable, "-c", program], env=settings) for _ in "12"
+    )
+    assert cold == warm

@@ -44,6 +44,9 @@ def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Functio
 def inner(function: Function) -> Function:
     """Compile a function as a part of the leaves that call it. It may make no array of its own,
     which spares it Numba's counting of references. Its sums may vectorise.
+
+    Use it for sums that a leaf calls. A reordering leaf would be optimised again inside its caller,
+    and round otherwise when read from the cache than when freshly compiled.
     """
     options = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
     return cast(Function, register_jitable(forceinline=True, _nrt=False, **options)(function))

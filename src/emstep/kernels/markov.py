@@ -205,7 +205,7 @@ def smooth_logs(loom: Loom, reverse: Array, resp: Array) -> Array:
     return moves
 
 
-@leaf(reorder=True)
+@inner
 def _count_move(
     source: Array, move: float, target: Array, totals: Array, weights: Array, links: Array
 ) -> float:

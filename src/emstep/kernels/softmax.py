@@ -3,14 +3,14 @@
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import leaf
+from emstep.kernels.compiler import inner, leaf
 from emstep.kernels.elementary import exp, log
 
 _BLOCK = 512  # Rows at a time: the three sweeps over them stay in the first-level cache.
 NO_WEIGHTS = np.empty(0)
 
 
-@leaf(reorder=True)
+@inner
 def _scale_and_sum(values: Array, factors: Array) -> float:
     total = 0.0
     for i in range(values.size):
