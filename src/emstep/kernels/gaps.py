@@ -9,10 +9,9 @@ packed row after row: m entries of `fill` and m * m of `spread` for each.
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import ROWS, VECTOR, leaf
+from emstep.kernels.compiler import ROWS, VECTOR, inner, leaf
 from emstep.kernels.elementary import log
 from emstep.kernels.lanes import NARROW, aligned, all_narrow, load_narrow, store
 from emstep.kernels.quadratic import LOG_2PI
@@ -50,7 +49,7 @@ def list_gaps(rows: Array, origin: Array) -> tuple[Array, Array, Array]:
     return centred, columns[:first], listed[n_complete:]
 
 
-@register_jitable(forceinline=True, error_model="numpy", _nrt=False)  # type: ignore[untyped-decorator]
+@inner
 def _invert(matrices: Array, at: int, m: int, pivots: Array, first: int) -> None:
     """Invert the m by m matrix that begins at entry `at`, in place, by Gauss-Jordan elimination."""
     for p in range(m):
