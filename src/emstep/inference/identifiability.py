@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr
+import scipy
 
 from emstep.arrays import Array
 from emstep.inference.information import BOUNDARY, Information
@@ -101,6 +101,6 @@ def _simplest(free: Array, errors: Array) -> Array:
     if not free.shape[1]:
         return free.T
     units = np.maximum(errors, abs(free).max(1)) + 1e-300
-    leads = np.sort(qr(free.T / units, mode="r", pivoting=True)[1][: free.shape[1]])
+    leads = np.sort(scipy.linalg.qr(free.T / units, mode="r", pivoting=True)[1][: free.shape[1]])
     lines = np.linalg.pinv(free[leads].T / units[leads]) @ (free.T / units)
     return np.asarray(np.where(abs(lines) > 1e-3, lines, 0) * units / units[leads, None])

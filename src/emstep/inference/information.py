@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array, diags_array
+import scipy
 
 from emstep.arrays import Array
 from emstep.inference.differences import slope_changes
@@ -59,7 +59,7 @@ class Information:
     ) -> None:
         self.summit, self._report, self._sample = summit, report, sample
         self._n_values = len(report(summit.point.params))
-        self._whitener = compact(block_diag([*map(_whitener, summit.charts)], "csr"))
+        self._whitener = compact(scipy.sparse.block_diag([*map(_whitener, summit.charts)], "csr"))
         shares, lines, errors = self._spectrum()
         known = shares > np.maximum(_LEAST_SHARE, 2 * errors)
         self._shares, self._n_unknown = np.sort(shares), np.count_nonzero(~known)
@@ -173,8 +173,8 @@ def _whitener(chart: Chart) -> Sparse:
     """Return lines that complete data would measure independently, each one standard error long."""
     sizes, values, vectors = correlation_spectrum(chart.curvature)
     if not chart.term.is_complete:  # Then only the sizes are known.
-        return diags_array(1 / sizes)
-    return csr_array(vectors / sizes[:, None] / np.sqrt(np.maximum(values, 1e-6)))
+        return scipy.sparse.diags_array(1 / sizes)
+    return scipy.sparse.csr_array(vectors / sizes[:, None] / np.sqrt(np.maximum(values, 1e-6)))
 
 
 def _closing_rates(summit: Summit) -> Array:

@@ -1,7 +1,7 @@
 """Confidence intervals that stay inside a parameter's range."""
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from emstep.arrays import Array
 from emstep.families.spaces import Domain
@@ -10,7 +10,9 @@ from emstep.inference.survey import Survey
 
 def quantile(level: float, survey: Survey | None) -> float:
     """Return how many standard errors a symmetric interval reaches each way."""
-    return float(stdtrit(survey.degrees_of_freedom if survey else 1e15, (1 + level) / 2))
+    return float(
+        scipy.special.stdtrit(survey.degrees_of_freedom if survey else 1e15, (1 + level) / 2)
+    )
 
 
 def intervals(values: Array, errors: Array, reach: float, domains: Array, seen: Array) -> Array:

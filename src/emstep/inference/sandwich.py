@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from emstep.arrays import Array
 from emstep.executors.threads import Workers
@@ -72,5 +72,7 @@ def _cluster_totals(pieces: Iterator[Array], portion: Portion, survey: Survey) -
 
 def _added(terms: Array, weights: Array, groups: Array, n_groups: int) -> Array:
     """Return the weighted sum of the terms in each group."""
-    members = csr_array((weights, (groups, np.arange(len(groups)))), (n_groups, len(groups)))
+    members = scipy.sparse.csr_array(
+        (weights, (groups, np.arange(len(groups)))), (n_groups, len(groups))
+    )
     return np.asarray(members @ terms)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
+import scipy
 
 from emstep.arrays import Array
 from emstep.families.spaces import ratio
@@ -23,7 +23,9 @@ class Classification:
         k, weights = self.resp.shape[1], self.weights * self.counted
         if k == 1:
             return math.nan
-        return 1 - float(weights @ entr(self.resp).sum(1) / weights.sum() / math.log(k))
+        return 1 - float(
+            weights @ scipy.special.entr(self.resp).sum(1) / weights.sum() / math.log(k)
+        )
 
     def assignments(self, is_modal: bool = True) -> Array:
         """Return the share of each unit that is assigned to each class."""

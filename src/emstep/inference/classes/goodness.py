@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
-from scipy.special import chdtrc, xlogy
+import scipy
 
 from emstep.arrays import Array
 from emstep.engine.problem import Meter, Problem
@@ -54,20 +53,20 @@ def goodness(questions: Questions, params: AllParams, rows: Rows) -> GoodnessOfF
     if (codes < 0).any():
         best, chi_squared = _saturated(codes, counts, questions.sizes), math.nan
     else:
-        best = xlogy(counts, counts / n).sum()
+        best = scipy.special.xlogy(counts, counts / n).sum()
         chi_squared = float(counts**2 @ np.exp(np.minimum(-fitted, 600)) / n - n)
     g_squared = max(2 * float(best - counts @ fitted), 0.0)
     df = n_cells - 1 - questions.model.n_parameters
     n_whole = int(counts[(codes >= 0).all(1)].sum())
     is_fair = df > 0 and n_whole >= _LEAST_MEAN_COUNT * n_cells
-    p_value = float(chdtrc(df, g_squared)) if is_fair else math.nan
+    p_value = float(scipy.special.chdtrc(df, g_squared)) if is_fair else math.nan
     return GoodnessOfFit(g_squared, chi_squared, df, p_value)
 
 
 class _Saturated:
     """A probability for each cell of the table. A row with gaps may lie in any of several."""
 
-    def e_step(self, p: Array, data: tuple[csr_array, Array]) -> tuple[float, Array]:
+    def e_step(self, p: Array, data: tuple["scipy.sparse.csr_array", Array]) -> tuple[float, Array]:
         cells, counts = data
         chances = cells @ p
         return float(counts @ np.log(chances)), p * (counts / chances @ cells)
@@ -98,7 +97,7 @@ def _saturated(codes: Array, counts: Array, sizes: list[int]) -> float:
         own = column[patterns, None]
         at, category = np.nonzero((own < 0) | (own == np.arange(size)))
         patterns, cells = patterns[at], pd.factorize(cells[at] * size + category)[0]
-    data = csr_array((np.ones(len(cells)), (patterns, cells))), counts
+    data = scipy.sparse.csr_array((np.ones(len(cells)), (patterns, cells))), counts
     start = np.full(data[0].shape[1], 1 / data[0].shape[1])
     with Workers(1) as workers:
         run = Run(Problem(_Saturated(), InMemory([data], workers), Meter()), start, Settings())

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.linalg import qr
+import scipy
 
 from emstep.arrays import Array
 from emstep.inference.local.lines import Lines, Sparse, compact, correlation_spectrum, dense
@@ -243,6 +243,6 @@ def _independent(lines: Lines, units: Array) -> Lines:
     """Leave out the lines that are blends of others."""
     moving = lines.extent() > 0
     scaled = lines.matrix()[:, moving].toarray() / units[moving]
-    triangle, order = qr(scaled.T, mode="r", pivoting=True)
+    triangle, order = scipy.linalg.qr(scaled.T, mode="r", pivoting=True)
     chosen = np.sort(order[: (abs(triangle.diagonal()) > 1e-3).sum()])
     return Lines(lines.length, (lines[index] for index in chosen.tolist()))

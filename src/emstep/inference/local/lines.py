@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from emstep.arrays import Array
 
@@ -43,7 +42,7 @@ class Lines:
         """Return a matrix with a row for each line."""
         bounds = np.cumsum([0, *map(len, self.places)])
         entries = np.concatenate([[], *self._values]), self._all_places(), bounds
-        return csr_array(entries, (len(self), self.length))
+        return scipy.sparse.csr_array(entries, (len(self), self.length))
 
     def extent(self) -> Array:
         """Return the most that any line moves each entry."""
@@ -71,7 +70,9 @@ def dense(matrix: Sparse | Array) -> Array:
 def block_eigh(matrix: Array) -> tuple[Array, Array]:
     """Like `eigh`, in no order. Parameters with no tie to the others are solved by themselves."""
     values, vectors = matrix.diagonal().copy(), np.eye(len(matrix))
-    blocks = connected_components(csr_array(matrix != 0), directed=False)[1]
+    blocks = scipy.sparse.csgraph.connected_components(
+        scipy.sparse.csr_array(matrix != 0), directed=False
+    )[1]
     for block in np.flatnonzero(np.bincount(blocks) > 1):
         square = np.ix_(at := np.flatnonzero(blocks == block), at)
         values[at], vectors[square] = np.linalg.eigh(matrix[square])
@@ -82,4 +83,4 @@ def correlation_spectrum(matrix: Array) -> tuple[Array, Array, Sparse]:
     """Return the roots of the diagonal, and the eigenvalues and vectors once that is made 1."""
     sizes = np.sqrt(abs(matrix.diagonal()))
     values, vectors = block_eigh(matrix / sizes / sizes[:, None])
-    return sizes, values, csr_array(vectors)
+    return sizes, values, scipy.sparse.csr_array(vectors)

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from emstep.arrays import Array
 from emstep.engine.problem import Point, Problem
@@ -133,7 +133,7 @@ def _part_term(problem: Problem, point: Point, index: int, entries: slice) -> Te
     if part.may_overshoot and hasattr(part, "information"):
         places = constraints.positions({key: params[key] for key in part.spaces})
         order = flatten(places, params).astype(np.intp)
-        information = csr_array(part.information(params, stats))[order][:, order]
+        information = scipy.sparse.csr_array(part.information(params, stats))[order][:, order]
         slope = flatten(part.gradient(params, stats), params)
         ruler = replace(ruler, height=_parabola(centre, slope, information))
     return Term(

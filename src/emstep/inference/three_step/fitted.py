@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+import scipy
 
 from emstep.arrays import Array
 from emstep.data.table import Table
@@ -41,7 +41,7 @@ class FittedStep:
         parts = step.shares[self._owners, self._assigned]
         self._weights = step.weights[self._owners] * parts
         places = self._owners, np.arange(len(parts))
-        self._to_units = csr_array((parts, places), (len(step.shares), len(parts)))
+        self._to_units = scipy.sparse.csr_array((parts, places), (len(step.shares), len(parts)))
 
     def covariates(self, membership: Membership, table: Table, is_ml: bool) -> Relation:
         part = membership.bind(table)

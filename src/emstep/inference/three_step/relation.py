@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc
+import scipy
 
 from emstep.arrays import Array
 from emstep.inference.information import FIXED, Information
@@ -92,6 +92,10 @@ def _wald(
     if not df or not table["note"].isin(["", FIXED]).all():
         return np.nan, df, np.nan
     if not survey:
-        return wald, df, float(chdtrc(df, wald))
+        return wald, df, float(scipy.special.chdtrc(df, wald))
     rest = survey.degrees_of_freedom - df + 1  # Hotelling's T², for a covariance from few clusters.
-    return wald, df, float(fdtrc(df, rest, wald * rest / df / survey.degrees_of_freedom))
+    return (
+        wald,
+        df,
+        float(scipy.special.fdtrc(df, rest, wald * rest / df / survey.degrees_of_freedom)),
+    )

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, cast
 
 import numpy as np
-from scipy.special import entr
+import scipy
 
 from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
@@ -77,7 +77,14 @@ class MarkovTask(MixtureTask):
     def _entropy(model: Any, params: AllParams, rows: Rows, workers: Workers) -> float:
         """It is that of the single steps."""
         each = np.empty(rows.n_rows)
-        model.gather(model.smooth, lambda own: entr(own.resp).sum(0), params, rows, workers, each)
+        model.gather(
+            model.smooth,
+            lambda own: scipy.special.entr(own.resp).sum(0),
+            params,
+            rows,
+            workers,
+            each,
+        )
         return float(each.sum())
 
     def _refitted(self, params: AllParams) -> AllParams | None:
