@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from emstep.arrays import Array
 from emstep.data.table import Table, like
@@ -17,6 +16,7 @@ from emstep.engine.run import Settings
 from emstep.errors import DataError
 from emstep.estimators.columns import layout
 from emstep.estimators.common.base import Estimator
+from emstep.estimators.common.conventions import Transformer
 from emstep.estimators.common.options import sizes_from
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.feed import Feed, Piece
@@ -34,7 +34,7 @@ from emstep.models.factors.task import FactorTask, independent
 from emstep.models.rows import Rows
 
 
-class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class FactorAnalysis(Estimator, Transformer):
     """Maximum-likelihood factor analysis, or probabilistic PCA, with empty cells allowed.
 
     Options and attributes that are not listed here are those of [`Mixture`][emstep.Mixture].
@@ -137,9 +137,12 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         table = pd.DataFrame(params["loadings"] / np.sqrt(variances)[:, None], part.columns)
         return table.add_prefix("factor ").assign(uniqueness=params["uniqueness"] / variances)
 
-    @joined_over_batches(float, by_component=True)
-    def transform(self, X: Any, **arguments: Any) -> Array:
+    def transform(self, X: Any, **arguments: Any) -> Any:
         """Return the (rows, factors) posterior means of the factors, given the cells there are."""
+        return self._as_output(self._factors(X, **arguments), X)
+
+    @joined_over_batches(float, by_component=True)
+    def _factors(self, X: Any, **arguments: Any) -> Array:
         return self._applied(FactorModel.factors, self._observations(X))
 
     @joined_over_batches(float)

@@ -8,7 +8,6 @@ from itertools import count
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_array
 
 from emstep.arrays import Array
 from emstep.data.table import Table
@@ -179,6 +178,8 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
         if is_plain or hasattr(X, "columns") or isinstance(X, str) or hasattr(X, "__fspath__"):
             return super()._table(X)
+        from sklearn.utils import check_array
+
         try:
             checked = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         except ValueError as error:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
 from emstep.trees import add

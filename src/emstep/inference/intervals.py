@@ -10,9 +10,8 @@ from emstep.inference.survey import Survey
 
 def quantile(level: float, survey: Survey | None) -> float:
     """Return how many standard errors a symmetric interval reaches each way."""
-    return float(
-        scipy.special.stdtrit(survey.degrees_of_freedom if survey else 1e15, (1 + level) / 2)
-    )
+    df = survey.degrees_of_freedom if survey else 1e15
+    return float(scipy.special.stdtrit(df, (1 + level) / 2))
 
 
 def intervals(values: Array, errors: Array, reach: float, domains: Array, seen: Array) -> Array:

@@ -13,7 +13,6 @@ from emstep.data.table import Table
 from emstep.estimators.inputs.feed import Feed, Piece
 from emstep.families.base import Family
 from emstep.families.gaussian import Gaussian
-from emstep.families.regression import Regression
 from emstep.models.strays import Strays
 from emstep.models.strays.fences import Fences
 
@@ -122,7 +121,7 @@ class Aside:
 
 def _has_wild_response(family: Family, table: Table) -> bool:
     """Say whether a normal regression has far responses that its covariates cannot explain."""
-    if type(family) is not Regression or family.family != "gaussian":
+    if not (family.formula and family.is_continuous):
         return False
     response = table.numbers(family.columns)
     if not (far := Fences.around(response).beyond(response)[:, 0]).any():

@@ -9,8 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table, names_a_column
@@ -19,6 +17,7 @@ from emstep.engine.run import Settings, Status
 from emstep.engine.selection import Selection
 from emstep.errors import DataError, FitWarning, warn
 from emstep.estimators.common import options
+from emstep.estimators.common.conventions import Conventions, convergence_warning, not_fitted
 from emstep.estimators.common.showing import Showing
 from emstep.estimators.common.uncertainty import Uncertainty
 from emstep.estimators.common.watching import watched
@@ -29,11 +28,7 @@ from emstep.trees import tree_map
 MAX_PARAMETERS = 50_000_000
 
 
-class MaxIterWarning(FitWarning, ConvergenceWarning):  # type: ignore[misc]
-    """A `FitWarning` that filters for scikit-learn's `ConvergenceWarning` catch as well."""
-
-
-class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
+class Estimator(Showing, Uncertainty, Conventions):
     """A subclass's `fit` turns the data into tasks for the engine, and calls `_solve`."""
 
     start: Any
@@ -50,6 +45,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
     verbose: int
     checkpoint: str | os.PathLike[str] | None = None
 
+    fit: Callable[..., Any]
     _is_sequential: ClassVar[bool] = False
     _model: Any
     _outcome: Outcome
@@ -90,15 +86,10 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the user's rows out of a pickle."""
-        return dict(super().__getstate__()) | {"_training": None}
+        return vars(self) | {"_training": None}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_outcome" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.input_tags.allow_nan = "density_estimator", True
-        return tags
 
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         """Return the total log-likelihood, and the n of BIC."""
@@ -124,7 +115,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
 
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
 
     def _begin(self, table: Table, X: Any, **arguments: Any) -> None:
@@ -206,7 +197,7 @@ class Estimator(Showing, Uncertainty, BaseEstimator):  # type: ignore[misc]
         # With max_iter=0 a model is only being written down.
         if self.max_iter and (complaint := self._outcome.complaint):
             is_slow = self.status_ is Status.MAX_ITER
-            self._warn(complaint, MaxIterWarning if is_slow else FitWarning)
+            self._warn(complaint, convergence_warning() if is_slow else FitWarning)
 
     def _caution(self, model: Composite, outcome: Outcome) -> None:
         """Pass on what the parts have to say of an optimum, before it is reordered."""

@@ -23,9 +23,8 @@ class Classification:
         k, weights = self.resp.shape[1], self.weights * self.counted
         if k == 1:
             return math.nan
-        return 1 - float(
-            weights @ scipy.special.entr(self.resp).sum(1) / weights.sum() / math.log(k)
-        )
+        entropies = scipy.special.entr(self.resp).sum(1)
+        return 1 - float(weights @ entropies / weights.sum() / math.log(k))
 
     def assignments(self, is_modal: bool = True) -> Array:
         """Return the share of each unit that is assigned to each class."""

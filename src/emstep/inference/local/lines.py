@@ -70,9 +70,8 @@ def dense(matrix: Sparse | Array) -> Array:
 def block_eigh(matrix: Array) -> tuple[Array, Array]:
     """Like `eigh`, in no order. Parameters with no tie to the others are solved by themselves."""
     values, vectors = matrix.diagonal().copy(), np.eye(len(matrix))
-    blocks = scipy.sparse.csgraph.connected_components(
-        scipy.sparse.csr_array(matrix != 0), directed=False
-    )[1]
+    ties = scipy.sparse.csr_array(matrix != 0)
+    blocks = scipy.sparse.csgraph.connected_components(ties, directed=False)[1]
     for block in np.flatnonzero(np.bincount(blocks) > 1):
         square = np.ix_(at := np.flatnonzero(blocks == block), at)
         values[at], vectors[square] = np.linalg.eigh(matrix[square])

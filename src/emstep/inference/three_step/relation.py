@@ -94,8 +94,5 @@ def _wald(
     if not survey:
         return wald, df, float(scipy.special.chdtrc(df, wald))
     rest = survey.degrees_of_freedom - df + 1  # Hotelling's T², for a covariance from few clusters.
-    return (
-        wald,
-        df,
-        float(scipy.special.fdtrc(df, rest, wald * rest / df / survey.degrees_of_freedom)),
-    )
+    ratio = wald * rest / df / survey.degrees_of_freedom
+    return wald, df, float(scipy.special.fdtrc(df, rest, ratio))

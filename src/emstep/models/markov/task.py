@@ -76,15 +76,8 @@ class MarkovTask(MixtureTask):
     @staticmethod
     def _entropy(model: Any, params: AllParams, rows: Rows, workers: Workers) -> float:
         """It is that of the single steps."""
-        each = np.empty(rows.n_rows)
-        model.gather(
-            model.smooth,
-            lambda own: scipy.special.entr(own.resp).sum(0),
-            params,
-            rows,
-            workers,
-            each,
-        )
+        each, entr = np.empty(rows.n_rows), scipy.special.entr
+        model.gather(model.smooth, lambda own: entr(own.resp).sum(0), params, rows, workers, each)
         return float(each.sum())
 
     def _refitted(self, params: AllParams) -> AllParams | None:

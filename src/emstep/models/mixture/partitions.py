@@ -97,9 +97,8 @@ class Cloud:
         if not all(own.n for own in sets):
             return False
         centres = np.array([own.points @ own.weights / own.weights.sum() for own in sets])
-        distances = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean") + np.diag(
-            np.full(len(resp), np.inf)
-        )
+        distances = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean")
+        np.fill_diagonal(distances, np.inf)
         for j, (own, other) in enumerate(zip(sets, distances.argmin(1), strict=True)):
             offsets, mass = own.points - centres[j, :, None], own.weights.sum()
             squared, line = distances[j, other], centres[other] - centres[j]
@@ -135,9 +134,8 @@ def one_hot(labels: Array, k: int) -> Array:
 def _merged(centres: Array, masses: Array, k: int) -> Array:
     """Join centres until k are left, each time the two whose sum of squares grows least."""
     masses, is_left = masses + 1e-9 * masses.mean(), np.ones(len(masses), bool)
-    costs = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean") / (
-        1 / masses + 1 / masses[:, None]
-    )
+    costs = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean")
+    costs /= 1 / masses + 1 / masses[:, None]
     np.fill_diagonal(costs, np.inf)
     for _ in range(len(centres) - k):
         kept, gone = pair = list(divmod(costs.argmin(), len(costs)))
