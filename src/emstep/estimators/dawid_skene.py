@@ -61,6 +61,7 @@ class DawidSkene(Estimator):
         n_items_ (int): The number of items, which is the n of BIC.
     """
 
+    _hidden = "class"
     _model: RaterModel
 
     def __init__(

@@ -55,6 +55,7 @@ class FactorAnalysis(Estimator, Transformer):
         n_passes_ (float): 1 if no cell is empty, since every step then works on the covariance.
     """
 
+    _hidden = "factor"
     _model: FactorModel
 
     def __init__(

@@ -30,6 +30,7 @@ class MarkovFit(FamilyFit):
     n_states: Any
     families: Any
 
+    _hidden = "state"
     _is_sequential, _noun, _mixing_keys = True, "states", ("initial", "transition")
     _model: MarkovModel
 

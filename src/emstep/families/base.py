@@ -3,8 +3,8 @@
 import copy
 import inspect
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from emstep.data.table import Table
 
 Columns: TypeAlias = Iterable[Hashable] | str | int | None
+
+
+class Ellipsoids(NamedTuple):
+    """The joint t distribution of d columns, in each of k components."""
+
+    mean: Array  # (k, d)
+    scale: Array  # (k, d, d)
+    df: Array  # (k,), and all but infinite for a normal.
 
 
 class Family(Part):
@@ -29,6 +37,7 @@ class Family(Part):
     """
 
     is_continuous = True  # False if `evaluate` gives probabilities rather than densities.
+    is_choice = False  # True if a cell is one of a few answers, which have no scale.
     is_skewed = False  # True for values from 0 with a long upper tail, which are no strays.
     event: Hashable = None  # The column that is 0 where a time is censored.
     formula: str | None = None  # Of a family whose parameters are coefficients.
@@ -62,6 +71,10 @@ class Family(Part):
 
     def atoms(self, table: "Table") -> Array | None:
         """Mark the rows on which this family puts all its probability, if it is a point mass."""
+        return None
+
+    def ellipsoids(self, params: Params, places: Sequence[int]) -> Ellipsoids | None:
+        """Describe the columns at these places, if they are jointly normal or t. Plots use it."""
         return None
 
     def variants(self) -> list[Self]:

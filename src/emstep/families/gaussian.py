@@ -11,7 +11,7 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.families.base import Columns, Family, centred_columns, standardise
+from emstep.families.base import Columns, Ellipsoids, Family, centred_columns, standardise
 from emstep.families.normal import covariances, held, structures
 from emstep.families.normal.density import Normals, TiedNormals, Work
 from emstep.families.normal.floor import Floor
@@ -285,6 +285,13 @@ class Gaussian(Family):
     def hidden_divergence(self, old_work: Any, new_work: Any) -> Array | float:
         old, new = old_work[1].gaps, new_work[1].gaps
         return np.asarray(old.divergence(new)) if old else 0.0
+
+    def ellipsoids(self, params: Params, places: Sequence[int]) -> Ellipsoids:
+        at, scale = np.array(places), params["covariance"]
+        scale = scale[:, at] if scale.ndim == 2 else scale[:, at[:, None], at]
+        own = self.export(params | {"covariance": scale})
+        df = own.get("df", np.full(len(scale), 1e12))
+        return Ellipsoids(own["mean"][:, at], own["covariance"], df)
 
     def export(self, params: Params) -> Params:
         return params | {"covariance": as_matrices(params["covariance"])}

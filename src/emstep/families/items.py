@@ -22,7 +22,7 @@ class Items(Family):
     A block holds codes that each stand for several cells, as `kernels.lookup` describes.
     """
 
-    is_continuous = False
+    is_continuous, is_choice = False, True
 
     @abstractmethod
     def chances(self, params: Params) -> Array:

@@ -14,11 +14,6 @@ from emstep.families.base import Family
 from emstep.families.part import Params
 from emstep.inference.identifiability import Identifiability
 from emstep.models.composite import Slot
-from emstep.models.factors.model import FactorModel
-from emstep.models.markov.model import MarkovModel
-from emstep.models.raters.model import RaterModel
-
-_NOUNS = {MarkovModel: "state", RaterModel: "class", FactorModel: "factor"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,7 @@ class Fit:
 
     @property
     def noun(self) -> str:
-        return _NOUNS.get(type(self.model), "component")
+        return str(self.estimator._hidden)
 
     @property
     def is_online(self) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.families.base import Family
-from emstep.families.items import Items
 from emstep.families.part import Entry
 from emstep.families.spaces import Domain
 from emstep.inference.listing import Listing, reader
@@ -116,7 +115,7 @@ def _without_dust(quantity: Quantity, domain: Domain, n: float) -> Quantity:
     is_rate = domain is Domain.NON_NEGATIVE and is_family and not quantity.part.is_continuous
     if not (is_probability or is_rate):
         return quantity
-    is_one_draw = is_rate or not is_family or isinstance(quantity.part, Items)
+    is_one_draw = is_rate or not is_family or quantity.part.is_choice
     least = min(_NO_ROW / n, 1e-4) if is_one_draw else _NO_EVENT
     values = np.where(quantity.values < least, 0, quantity.values)
     values = np.where(is_probability & (values > 1 - least), 1, values)

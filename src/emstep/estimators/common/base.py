@@ -47,6 +47,7 @@ class Estimator(Showing, Uncertainty, Conventions):
 
     fit: Callable[..., Any]
     _is_sequential: ClassVar[bool] = False
+    _hidden: ClassVar[str] = "component"  # What a summary calls a value of the hidden variable.
     _model: Any
     _outcome: Outcome
     notes_: list[str]

@@ -14,8 +14,6 @@ from emstep.data.output import write_atomically
 from emstep.data.table import Table, names_a_column
 from emstep.errors import DataError, warn
 from emstep.estimators.common.evidence import Evidence
-from emstep.models.markov.model import MarkovModel
-from emstep.models.mixture.model import MixtureModel
 from emstep.report.description import describe
 from emstep.report.document import Summary
 from emstep.report.fit import Data, Fit
@@ -131,7 +129,7 @@ class Showing:
 
     def _rows_to_draw(self: Any, X: Any, arguments: dict[str, Any]) -> Data:
         X = _in_memory(X)
-        if not isinstance(self._model, (MixtureModel, MarkovModel)):
+        if self._hidden not in ("component", "state"):
             return Data(self._table(X))
         names = Table(X).names
         arguments = {
@@ -153,7 +151,7 @@ class Showing:
             self._aside.marks(table) if self._aside else False,
             lambda: self.predict(X, **arguments),
             lambda: self.predict_proba(X, **arguments),
-            units if isinstance(self._model, MarkovModel) else None,
+            units if self._is_sequential else None,
         )
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from emstep.arrays import Array
 from emstep.data.table import Table
-from emstep.families.regression import Regression
+from emstep.families.base import Family
 from emstep.report.fit import Data, Fit
 from emstep.report.plots import canvas as paint
 from emstep.report.plots.canvas import Canvas, axis_name, label_of, line, marker, name_ticks
@@ -20,12 +20,12 @@ _GRID = 200
 
 
 def of_regressions(fit: Fit, data: Data | None) -> list[Hashable]:
-    parts = [slot.part for slot, _ in fit.families if isinstance(slot.part, Regression) and data]
+    parts = [slot.part for slot, _ in fit.families if slot.part.formula and data]
     return list(dict.fromkeys(name for part in parts for name in _covariates(part)))
 
 
 def regression(fit: Fit, data: Data, names: Sequence[Hashable]) -> Figure:
-    lines = [own for own in fit.families if isinstance(own[0].part, Regression)]
+    lines = [own for own in fit.families if own[0].part.formula]
     pairs = [(slot.part.columns[0], x) for slot, _ in lines for x in _covariates(slot.part)]
     pairs = [pair for pair in dict.fromkeys(pairs) if pair[1] in names]
     canvas, panels = Canvas.of_panels(
@@ -38,18 +38,16 @@ def regression(fit: Fit, data: Data, names: Sequence[Hashable]) -> Figure:
         along = _Along(axes, data, x)
         responses, label = data.values(y), axis_name(y)
         for slot, params in (own for own in lines if own[0].part.columns == [y]):
-            part = slot.part
-            grid = along.table(typical | {part.trials: 1})
+            part, trials = slot.part, _trials(slot.part)
+            grid = along.table(typical | {trials: 1})
             for j, alone in enumerate(np.eye(slot.k)[:, :, None]):
                 along.plot(slot.first + j, part.impute(params, np.empty(0), alone, grid)[:, 0])
             if part.event is not None:
                 canvas.notes.append("A censored row is drawn at its bound, below its true value.")
-        if isinstance(part.trials, str):
-            trials = data.table.verbatim().numbers([part.trials])[:, 0]
-            responses, label = (
-                responses / np.where(trials > 0, trials, np.nan),
-                f"{label} per trial",
-            )
+        if isinstance(trials, str):
+            counts = data.table.verbatim().numbers([trials])[:, 0]
+            responses /= np.where(counts > 0, counts, np.nan)
+            label += " per trial"
         paint.scatter(canvas, axes, data, rows, along.places[rows], responses[rows])
         axes.set_ylabel(label)
     return canvas.finish(fit)
@@ -105,8 +103,12 @@ class _Along:
         )
 
 
-def _covariates(part: Regression) -> list[Hashable]:
-    return [name for name in part.inputs if name not in (part.trials, part.event)]
+def _covariates(part: Family) -> list[Hashable]:
+    return [name for name in part.inputs if name not in (_trials(part), part.event)]
+
+
+def _trials(part: Family) -> Hashable:
+    return getattr(part, "trials", None)
 
 
 def _typical(canvas: Canvas, data: Data, names: Sequence[Hashable]) -> dict[Hashable, Any]:

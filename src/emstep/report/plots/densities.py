@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
-from scipy.special import poch
 
 from emstep.arrays import Array
 from emstep.data.table import Table
-from emstep.families.gaussian import Gaussian
-from emstep.families.items import Items
+from emstep.families.base import Ellipsoids
 from emstep.families.part import Params
 from emstep.families.spaces import Domain
 from emstep.models.composite import Slot
@@ -31,7 +30,6 @@ from emstep.report.plots.canvas import (
     note_strays,
     span,
 )
-from emstep.report.plots.normals import Marginal
 from emstep.report.words import count, percent
 
 _MOST_PANELS = 9
@@ -67,8 +65,8 @@ class _Column:
         n = int(np.clip(_ALL_DRAWS // len(shares), 50, _DRAWS))
         for slot, params in self.owners:
             used = np.flatnonzero(shares[slot.components] > 1e-9)
-            if isinstance(slot.part, Gaussian):
-                mean, scale, df = (own[used] for own in Marginal.of(slot, params, [self.name]))
+            if shape := _ellipsoids(slot, params, self.name):
+                mean, scale, df = (own[used] for own in shape)
                 draws += [*mean + np.sqrt(scale[:, 0]) * rng.standard_t(df[:, None], (len(df), n))]
             elif len(used):
                 rows = np.asarray(slot.part.sample(params, used.repeat(n), None, rng))
@@ -98,7 +96,7 @@ def subjects(fit: Fit, data: Data | None) -> list[Hashable]:
         part = slot.part
         is_conditional = part.formula or {*part.inputs} - {part.event}
         is_tally = any(space.domain is Domain.SIMPLEX for space in part.spaces.values())
-        if is_conditional or is_tally or isinstance(part, Items):
+        if is_conditional or is_tally or part.is_choice:
             barred.update(part.columns)
         elif not _is_atom(slot):
             drawn.update(part.columns)
@@ -185,16 +183,21 @@ def _curves(axes: Any, column: _Column, grid: Array, shares: Array) -> None:
 def _marginals(slot: Slot, params: Params, name: Hashable, grid: Array, survival: bool) -> Array:
     """Return (k, grid) densities. A row whose other cells are empty has just that likelihood."""
     part = slot.part
-    if isinstance(part, Gaussian):  # In closed form, since it may have hundreds of other columns.
-        mean, scale, df = Marginal.of(slot, params, [name])
+    if shape := _ellipsoids(slot, params, name):  # It may have hundreds of other columns.
+        mean, scale, df = shape
         squares, df = (grid - mean) ** 2 / scale[:, 0], df[:, None]
-        peak = poch(df / 2, 0.5) / np.sqrt(np.pi * df * scale[:, 0])
+        peak = scipy.special.poch(df / 2, 0.5) / np.sqrt(np.pi * df * scale[:, 0])
         with np.errstate(under="ignore"):
             return np.asarray(peak * np.exp(-(df + 1) / 2 * np.log1p(squares / df)))
     cells = dict.fromkeys(part.columns, np.nan) | dict.fromkeys(part.inputs, int(not survival))
     rows = part.read(Table(pd.DataFrame(cells | {name: grid})))
     with np.errstate(under="ignore"):
         return np.asarray(np.exp(part.evaluate(rows, part.prepare(params))[0]))
+
+
+def _ellipsoids(slot: Slot, params: Params, name: Hashable) -> Ellipsoids | None:
+    shape: Ellipsoids | None = slot.part.ellipsoids(params, [slot.part.columns.index(name)])
+    return shape
 
 
 def _is_atom(slot: Slot) -> bool:

@@ -9,8 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from emstep.arrays import Array
-from emstep.families.gaussian import Gaussian
-from emstep.families.normal.moments import diagonal
 from emstep.report.fit import Data, Fit
 from emstep.report.plots.canvas import (
     MOST_NUMBERED,
@@ -21,7 +19,6 @@ from emstep.report.plots.canvas import (
     some_rows,
     span,
 )
-from emstep.report.plots.normals import Marginal
 
 _MOST_COLUMNS = 4
 _OUTSIDE = 0.05
@@ -29,14 +26,18 @@ _OUTSIDE = 0.05
 
 def subjects(fit: Fit, data: Data | None) -> list[Hashable]:
     """Return the largest block of normal or t columns, or of a wide one the most telling first."""
-    blocks = [(slot, params) for slot, params in fit.families if isinstance(slot.part, Gaussian)]
+    blocks = [(slot, params) for slot, params in fit.families if slot.part.ellipsoids(params, [0])]
     slot, params = max(blocks, key=lambda own: len(own[0].part.columns), default=(None, {}))
     if slot is None or len(names := slot.part.columns) < 2:
         return []
+    if len(names) <= _MOST_COLUMNS:
+        return list(names)
+    shapes = [slot.part.ellipsoids(params, [at]) for at in range(len(names))]
+    means = np.hstack([shape.mean for shape in shapes])
+    scales = np.hstack([shape.scale[:, 0] for shape in shapes])
     shares = fit.shares[slot.components] + 1e-300
-    between = shares @ (params["mean"] - shares @ params["mean"] / shares.sum()) ** 2
-    order = np.argsort(-between / (shares @ diagonal(params["covariance"])), kind="stable")
-    return [names[a] for a in order] if len(names) > _MOST_COLUMNS else list(names)
+    between = shares @ (means - shares @ means / shares.sum()) ** 2
+    return [names[at] for at in np.argsort(-between / (shares @ scales), kind="stable")]
 
 
 def draw(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
@@ -73,9 +74,10 @@ def _ellipses(axes: Any, fit: Fit, x: Hashable, y: Hashable) -> Array:
     halo = [withStroke(linewidth=2.5, foreground="white")]
     style = {"ha": "center", "va": "center", "weight": "bold", "path_effects": halo}
     for slot, params in fit.families:
-        if not (isinstance(slot.part, Gaussian) and {x, y} <= {*slot.part.columns}):
+        places = [slot.part.columns.index(name) for name in (x, y) if name in slot.part.columns]
+        if len(places) < 2 or not (shape := slot.part.ellipsoids(params, places)):
             continue
-        means, scales, df = Marginal.of(slot, params, [x, y])
+        means, scales, df = shape
         radii = np.sqrt(df * np.expm1(-2 * np.log(_OUTSIDE) / df))  # From the F distribution.
         rings = np.linalg.cholesky(scales) @ [np.cos(angles), np.sin(angles)]
         outlines.append(means[:, :, None] + radii[:, None, None] * rings)

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from emstep.arrays import Array
-from emstep.families.categorical import Categorical
 from emstep.report.fit import Data, Fit
 from emstep.report.plots import densities
 from emstep.report.plots.canvas import Canvas, colour, label_of, name_ticks
@@ -72,11 +71,10 @@ def _leading(fit: Fit, names: set[Hashable]) -> list[Quantity]:
         if not slot.part.spaces:
             continue
         own, columns = quantities_of(fit, slot)[0], slot.part.columns
-        if isinstance(slot.part, Categorical):
-            columns = [
-                c for c, known in zip(columns, slot.part.categories, strict=True) for _ in known
-            ]
-        elif len(columns) != len(own.columns):
+        entries = slot.part.entries()[: len(own.columns)]
+        if slot.part.spaces[entries[0].key].shape[:1] == (len(columns),):
+            columns = [columns[entry.at[0]] for entry in entries]
+        else:  # The parameter is of all its columns together.
             columns = [next(iter(names & {*columns}), columns[0])] * len(own.columns)
         if own.spreads is not None and own.name == "mean" and slot.k == fit.model.k > 1:
             own = _standardised(own, own.spreads, fit.shares / fit.shares.sum())

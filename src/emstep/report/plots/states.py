@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from emstep.arrays import Array
-from emstep.families.categorical import Categorical
 from emstep.report.fit import Data, Fit
 from emstep.report.plots import canvas as paint
 from emstep.report.plots.canvas import GREY, Canvas, axis_name, colour, name_ticks
@@ -67,7 +66,7 @@ def _times(fit: Fit, data: Data) -> tuple[Array, str]:
 
 def _heights(axes: Any, fit: Fit, data: Data, name: Hashable) -> Array:
     parts = [slot.part for slot, _ in fit.families if name in slot.part.columns]
-    if not isinstance(parts[0], Categorical):
+    if not parts[0].is_choice:
         return data.values(name)
     codes, categories = data.table.factorize(name)
     name_ticks(axes.yaxis, categories or [""], 10)
