@@ -4,7 +4,6 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NoReturn
 
-import narwhals
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -229,6 +228,8 @@ def like(original: Any, frame: pd.DataFrame) -> Any:
         return frame.to_numpy(copy=True).reshape(np.shape(original))
     if isinstance(original, pd.DataFrame):
         return frame.set_axis(original.columns, axis=1)
+    import narwhals
+
     source = narwhals.from_native(original, eager_only=True, pass_through=True)
     if not isinstance(source, narwhals.DataFrame):
         return frame
@@ -253,6 +254,8 @@ def _as_array_or_frame(data: Any) -> Any:
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
     if not isinstance(data, (np.ndarray, list, tuple)):
+        import narwhals
+
         frame = narwhals.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, narwhals.DataFrame):
             return frame.to_pandas()

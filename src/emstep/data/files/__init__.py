@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from emstep.data.files.contents import Contents
 from emstep.data.files.delimited import read_delimited
 from emstep.data.files.frame import build_contents
 from emstep.data.files.options import ReadOptions
-from emstep.data.files.source import read_bytes
+from emstep.data.files.source import PARQUET, is_parquet, read_bytes
 from emstep.data.files.typed import read_labelled, read_parquet
 from emstep.errors import DataError
 
@@ -33,17 +34,19 @@ def read_file(source: str | Path, options: ReadOptions = _DEFAULTS) -> Contents:
     """Like `read_table`, but keep what it takes to write the rows out again."""
     notes: list[str] = []
     try:
-        contents = _read_content(read_bytes(source), options, notes)
+        contents = _read(source, options, notes)
     except DataError as error:
         raise DataError(f"{'Standard input' if source == '-' else source}: {error}") from error
     contents.frame.attrs["notes"] = notes
     return contents
 
 
-def _read_content(content: bytes, options: ReadOptions, notes: list[str]) -> Contents:
+def _read(source: str | Path, options: ReadOptions, notes: list[str]) -> Contents:
     # The first bytes tell the format: a pipe has no name, and names are often wrong.
-    if content.startswith(b"PAR1\x15"):
-        return read_parquet(content, options, notes)
+    if source != "-" and is_parquet(path := Path(source).expanduser()):
+        return read_parquet(path, options, notes)
+    if (content := read_bytes(source)).startswith(PARQUET):
+        return read_parquet(pa.BufferReader(content), options, notes)
     if content.startswith((b"$FL2", b"$FL3")):
         return read_labelled(content, "SPSS", options, notes)
     if content.startswith(_STATA):

@@ -71,7 +71,9 @@ def to_numbers(column: pa.ChunkedArray, codes: Sequence[str]) -> Numbers:
     with np.errstate(over="ignore"):
         coded = np.array([code for code in codes if _PLAIN.fullmatch(code)], stored)
     if column.null_count or column.type != pa.int64():
-        column = column.cast(pa.float64(), safe=False).fill_null(np.nan)
+        column = column.cast(pa.float64(), safe=False)
+    if column.null_count:
+        column = column.fill_null(np.nan)
     # Arrow's own conversion is read-only. Joining the chunks makes a new buffer to write in.
     whole = pa.concat_arrays(column.chunks)
     values: Numbers = np.frombuffer(whole.buffers()[1], column.type.to_pandas_dtype(), len(whole))

@@ -4,12 +4,22 @@ import gzip
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from emstep.data.files.limits import check_limit
 from emstep.errors import DataError
+
+PARQUET = b"PAR1\x15"
+
+
+def is_parquet(path: Path) -> bool:
+    with suppress(OSError):  # `read_bytes` says what is wrong.
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(PARQUET)) == PARQUET
+    return False
 
 
 def read_bytes(source: str | Path) -> bytes:

@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,15 @@ Labels = dict[Any, str]
 """The text that SPSS or Stata shows for some of a column's values."""
 
 
-def read_parquet(content: bytes, options: ReadOptions, notes: list[str]) -> Contents:
+def read_parquet(
+    source: Path | pa.BufferReader, options: ReadOptions, notes: list[str]
+) -> Contents:
     import pyarrow.parquet
 
-    with damage_reported("Parquet"):
-        file = pyarrow.parquet.ParquetFile(
-            pa.BufferReader(content), page_checksum_verification=True
-        )
+    with (
+        damage_reported("Parquet"),
+        pyarrow.parquet.ParquetFile(source, page_checksum_verification=True) as file,
+    ):
         _check_size(file.metadata.num_rows, file.metadata.num_columns)
         table = file.read()
         table.validate(full=True)

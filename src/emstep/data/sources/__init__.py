@@ -29,12 +29,14 @@ def open_source(data: Any, options: "ReadOptions | None" = None) -> Source | Non
         return mapped if (mapped := Mapped(data)).is_large else None
     if not isinstance(data, (str, os.PathLike)):
         return None
-    from emstep.data.sources.parquet import Parquet, is_parquet
+    from emstep.data.files.source import is_parquet
     from emstep.data.sources.text import LongText, is_long_text
 
     path = Path(data).expanduser()
     try:
-        if is_parquet(path):
+        if path.is_dir() or is_parquet(path):
+            from emstep.data.sources.parquet import Parquet
+
             return Parquet(path, options)
         is_long = is_long_text(path)
     except OSError:

@@ -13,20 +13,13 @@ import pyarrow.parquet
 
 from emstep.data.files import ReadOptions
 from emstep.data.files.frame import check_names
-from emstep.data.files.source import damage_reported
+from emstep.data.files.source import damage_reported, is_parquet
 from emstep.data.sources.base import Batch, Source, blamed
 from emstep.data.table import Table
 from emstep.errors import DataError
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
-
-
-def is_parquet(path: Path) -> bool:
-    if not path.is_file():
-        return path.is_dir()
-    with path.open("rb") as file:
-        return file.read(5) == b"PAR1\x15"
 
 
 class Parquet(Source):

@@ -8,7 +8,6 @@ import sys
 from functools import cache
 from typing import Any, Self
 
-import narwhals
 import numpy as np
 import pandas as pd
 
@@ -113,6 +112,8 @@ class Transformer(Conventions):
         names = self.get_feature_names_out().tolist()
         if kind == "pandas":
             return pd.DataFrame(values, X.index if isinstance(X, pd.DataFrame) else None, names)
+        import narwhals
+
         return narwhals.from_numpy(values, names, backend=kind).to_native()
 
 
