@@ -281,12 +281,27 @@ def bare_scatter(x, y):
     return "a bare scatter of up to 4,000 rows", cache(lambda: Timed(*timed(to_png(draw), 5)))
 
 
+def bare_copy(figure):
+    """The least that Matplotlib can do for this picture: no layout, words, colours or curves."""
+    copy = Figure(figure.get_size_inches())
+    for axes in figure.axes:
+        points = np.vstack([own.get_offsets() for own in axes.collections])
+        panel = copy.add_axes(axes.get_position())
+        panel.locator_params(nbins=4)
+        panel.scatter(*points.T, 4, linewidths=0)
+    return copy
+
+
 def showing_jobs(folder):
     for n, d, k in (100, 2, 2), (10_000, 4, 3):
         model = normals(n, d, k)
-        call = "png('plot.png', 800, 560); plot(fit, 'classification'); dev.off()"
+        figure, size = model.plot(), f"{n:,} × {d}"
+        width, height = figure.canvas.get_width_height()
+        call = f"png('plot.png', {width}, {height}); plot(fit, 'classification'); dev.off()"
         peers = {"mclust": in_r(model._training[0], mclust_fit(k) + call, call)}
-        yield Job("plot, normal", f"{n:,} × {d}", to_png(model.plot), peers)
+        yield Job("plot, normal", size, to_png(model.plot), peers)
+        floor = "the same points on bare axes", to_png(partial(bare_copy, figure))
+        yield Job("plot, normal", size, to_png(model.plot), baseline=floor)
     bare = bare_scatter(*clusters(4000, 2, 3, 5)[0].T)
     yield Job("summary with errors, normal", "10,000 × 4", anew(model, "summary"), baseline=bare)
     models = {

@@ -58,8 +58,8 @@ class Canvas:
         down = -(-n // across)
         canvas = Canvas(title, down * max(5.2 / across**0.7 - 0.9 * (n == 1), 1.9))
         panels = [canvas.body.add_subplot(down, across, 1 + at) for at in range(n)]
-        for axes in panels if n > 2 else ():
-            axes.locator_params(nbins=4)  # Ticks are most of the time that drawing takes.
+        for axes in panels:
+            axes.locator_params(nbins=4 if n > 2 else 6, min_n_ticks=3)  # Each is slow to draw.
         return canvas, panels
 
     def key_components(self, fit: Fit, *, lines: bool, markers: bool) -> None:
