@@ -7,7 +7,7 @@ exclude_docs: |
 not_in_nav: /examples/
 hooks: [docs/hooks.py]
 watch: [examples, src]
-extra_css: [style.css]
+extra_css: [style.css, code.css]
 
 validation:
   omitted_files: warn
@@ -16,14 +16,8 @@ validation:
   anchors: warn
 
 theme:
-  name: material
-  font: false  # The web fonts would come from another host.
-  features: [content.code.copy, navigation.footer, navigation.sections]
-  palette:
-    - media: "(prefers-color-scheme: light)"
-      scheme: default
-    - media: "(prefers-color-scheme: dark)"
-      scheme: slate
+  name: readthedocs
+  highlightjs: false  # It would come from another host. Pygments colours the code.
 
 markdown_extensions:
   - pymdownx.highlight

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from mkdocs.structure.files import File
+from pygments.formatters import HtmlFormatter
 
 import emstep
 
@@ -13,7 +14,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def on_files(files, config):
-    """Give each example a page, and publish the data that they read."""
+    """Give each example a page, and publish the data that they read and the colours of code."""
+    moved = files.get_file_from_path("search.md")  # The theme shows its hits in search.html.
+    moved.dest_uri = moved.url = "maximum.html"
     index = ["# Examples", "", "Run any of them in a clone, as `python examples/NAME.py`.", ""]
     index += ["| script | subject |", "|---|---|"]
     for script in sorted(EXAMPLES.glob("*.py")):
@@ -27,6 +30,8 @@ def on_files(files, config):
         files.append(File.generated(config, f"examples/{data.name}", abs_src_path=str(data)))
         index.append(f"- [{data.name}]({data.name})")
     files.append(File.generated(config, "examples/index.md", content="\n".join(index)))
+    colours = HtmlFormatter().get_style_defs(".highlight")
+    files.append(File.generated(config, "code.css", content=colours))
     return files
 
 

@@ -52,6 +52,11 @@ def test_every_example_is_shown_whole(site):
         assert script.read_text("utf-8") in html.unescape(re.sub(r"<[^>]*>", "", page))
 
 
+def test_the_page_on_the_search_and_the_page_of_hits_both_survive(site):
+    assert 'id="mkdocs-search-results"' in site[Path("search.html")]
+    assert 'id="stray-rows"' in site[Path("maximum.html")]
+
+
 def test_pages_fetch_nothing_from_other_hosts(site):
     fetched = r'(?:\bsrc|<link[^>]*href)="((?:https?:)?//[^"]*)'
     assert re.findall(fetched, "".join(site.values())) == []
