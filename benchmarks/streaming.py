@@ -18,11 +18,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow
 from common import clusters, header, row, timed
 
 from emstep import GaussianMixture
 from emstep.data.sources import open_source
+from emstep.data.sources.parquet import Parquet
 from emstep.estimators.inputs.feed import Feed
 from emstep.executors.batches import InBatches, Streamed
 
@@ -41,8 +41,8 @@ def write(folder, files, spacing):
 
 def fit(folder):
     GaussianMixture(2).fit(clusters(20_000, COLUMNS, 2, 3)[0])  # Loads the compiled code.
-    reads, each = [], Streamed.each
-    Streamed.each = lambda self, job: reads.append(0) or each(self, job)
+    reads, read = [], Parquet.read
+    Parquet.read = lambda self: reads.append(0) or read(self)
     seconds, model = timed(lambda: GaussianMixture(K).fit(folder))
     assert model.status_ == "converged"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -54,14 +54,13 @@ def halves(folder, k, n_jobs):
 
     The last figure is the least that the machine's cores need for the work of both halves.
     """
-    pyarrow.set_cpu_count(n_jobs)
     fitted = GaussianMixture(k, n_init=1, max_iter=2, n_jobs=n_jobs)
     model = fitted.fit(pd.read_parquet(Path(folder, "0.parquet"))[:20_000])._model
     prepared = model.prepare(fitted._outcome.params)
     batches = Feed.open(fitted, folder, {}).batches(fitted._reader(k))
 
     def one_pass(batches):
-        return InBatches(batches, model.chunks).total(lambda rows: model.e_step(prepared, rows))
+        return InBatches(batches).total(lambda rows: model.e_step(prepared, rows))
 
     def clocks(job):
         began = time.process_time()
@@ -69,14 +68,14 @@ def halves(folder, k, n_jobs):
         return np.array([seconds, (time.process_time() - began) / 3]), result
 
     if n_jobs == 1:
-        reading, sizes = clocks(lambda: [batches.step(batch).n_rows for batch in batches.read()])
+        reading, n = clocks(lambda: sum(batches.step(batch).n_rows for batch in batches.read()))
     else:
-        reading, sizes = clocks(lambda: list(batches.each(lambda rows, _: rows.n_rows)))
-    held = [batches.step(batch) for batch in islice(batches.read(), 30)]
+        reading, n = clocks(lambda: batches.total(lambda rows, _: rows.n_rows))
+    held = [batches.step(batch) for batch in islice(batches.read(), 120)]
     computing = clocks(lambda: one_pass(Streamed(lambda: iter(held), n_jobs)))[0]
-    computing *= sum(sizes) / sum(rows.n_rows for rows in held)
+    computing *= n / sum(rows.n_rows for rows in held)
     together, (value, _) = timed(lambda: one_pass(batches), 3)
-    assert abs(value / sum(sizes) - fitted.score(folder)) < 1e-9
+    assert abs(value / n - fitted.score(folder)) < 1e-9
     return reading[0], computing[0], together, (reading[1] + computing[1]) / os.cpu_count()
 
 

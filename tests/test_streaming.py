@@ -271,3 +271,17 @@ def test_raters_and_factors_take_a_folder(tmp_path):
     stored(frame, tmp_path)
     both(lambda: FactorAnalysis(1, columns=[*"abc"]), frame, tmp_path)
     both(lambda: DawidSkene("item", "rater", "label"), frame, tmp_path)
+
+
+def test_a_sum_reads_the_next_batch_during_a_job_and_adds_in_order():
+    was_read = [threading.Event() for _ in range(4)]
+
+    def read():
+        for at, event in enumerate(was_read):
+            event.set()
+            yield at
+
+    def job(at, _):
+        return str(at) if was_read[min(at + 1, 3)].wait(10) else "stalled"
+
+    assert Streamed(read, 2).total(job) == "0123"

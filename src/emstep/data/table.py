@@ -9,9 +9,11 @@ import pandas as pd
 import pyarrow
 
 from emstep.arrays import Array
+from emstep.data.arrow import ArrowCells, as_pandas
 from emstep.errors import DataError
 
 _LARGEST = 1e150  # Squares of larger numbers overflow.
+_LONG = 2**15  # From this many rows, columns are checked as they are copied, one by one.
 
 
 class Table:
@@ -21,19 +23,23 @@ class Table:
     """
 
     def __init__(self, data: Any, missing: Any = None) -> None:
-        self._data = _as_array_or_frame(data)
+        self._cells = _as_cells(data)
         self._missing = missing
         self._blocks: dict[tuple[Hashable, ...], Array] = {}
         self._factors: dict[Hashable, tuple[Array, list[Any]]] = {}
-        self.n_rows, width = self._data.shape
-        self.is_named = isinstance(self._data, pd.DataFrame)
-        self.names: list[Hashable] = list(self._data.columns if self.is_named else range(width))
+        self.n_rows, width = self._cells.shape
+        self.is_named = not isinstance(self._cells, np.ndarray)
+        self.names: list[Hashable] = list(self._cells.columns if self.is_named else range(width))
         self._positions = dict(zip(self.names, range(width), strict=True))
         if len(self._positions) < width:
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise DataError(f"More than one column is named {twice!r}.")
         if not self.n_rows or not width:
             raise DataError(f"The data has no {'columns' if self.n_rows else 'rows'}.")
+
+    @property
+    def _data(self) -> Any:
+        return as_pandas(self._cells)
 
     def position(self, name: Hashable) -> int:
         if name not in self._positions:
@@ -67,7 +73,7 @@ class Table:
         Those are for answers, and not for weights, identifiers or events.
         """
         return (
-            self if isinstance(self._missing, dict) or self._missing is None else Table(self._data)
+            self if isinstance(self._missing, dict) or self._missing is None else Table(self._cells)
         )
 
     def numbers(self, names: Sequence[Hashable], *, gaps: bool = True) -> Array:
@@ -77,8 +83,8 @@ class Table:
         """
         block = self._blocks.get(tuple(names))
         if block is None:
-            block = self._floats(names)
-            if _is_beyond(block):
+            block, n_beyond = self._floats(names)
+            if n_beyond:
                 self.refuse(np.isinf(block), names, "which is not finite")
                 self.refuse(abs(block) > _LARGEST, names, "which is too large to compute with")
             self._blocks[tuple(names)] = block
@@ -175,23 +181,41 @@ class Table:
             return []
         return list(codes) if pd.api.types.is_list_like(codes) else [codes]
 
-    def _floats(self, names: Sequence[Hashable]) -> Array:
-        whole = list(names) == self.names
-        positions = [] if whole else [self.position(name) for name in names]
-        if self._missing is None:
-            if self.is_named:
-                chosen = self._data if whole else self._data.iloc[:, positions]
-                types = set(chosen.dtypes)
-            else:
-                chosen = self._data if whole else self._data[:, positions]
-                types = {chosen.dtype}
-            if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in types):
-                single = types == {np.dtype(np.float32)}
-                return np.asarray(chosen, np.float32 if single else np.float64)
-        return np.array([self._parse(name) for name in names]).T
+    def _floats(self, names: Sequence[Hashable]) -> tuple[Array, int]:
+        """Return the columns as a block, and how many of its cells are too large."""
+        from emstep.kernels.magnitude import count_beyond  # Reading a file needs no Numba.
+
+        if (block := self._at_once(names)) is not None:
+            runs = [block.ravel("K")] if block.flags.forc else block.T
+            return block, sum(count_beyond(run, _LARGEST, np.empty(0, run.dtype)) for run in runs)
+        columns = [self._parse(name) for name in names]
+        kind = _float_type({column.dtype for column in columns})
+        block, count = np.empty((len(names), self.n_rows), kind), 0
+        for column, copy in zip(columns, block, strict=True):
+            count += count_beyond(np.asarray(column, kind), _LARGEST, copy)
+        return block.T, count
+
+    def _at_once(self, names: Sequence[Hashable]) -> Array | None:
+        """Return columns of plain numbers, if they are few or lie in one array already."""
+        if self._missing is not None or isinstance(chosen := self._cells, ArrowCells):
+            return None
+        if list(names) != self.names:
+            positions = [self.position(name) for name in names]
+            chosen = chosen.iloc[:, positions] if self.is_named else chosen[:, positions]
+        types = set(chosen.dtypes) if self.is_named else {chosen.dtype}
+        if not all(map(_is_plain, types)):
+            return None
+        if self.is_named and self.n_rows >= _LONG and not _is_one_array(chosen):
+            return None
+        return np.asarray(chosen, _float_type(types))
 
     def _parse(self, name: Hashable) -> Array:
+        is_arrow = isinstance(self._cells, ArrowCells) and not self._codes(name)
+        if is_arrow and (plain := self._cells.plain(self.position(name))) is not None:
+            return np.asarray(plain)
         series = self.column(name)
+        if _is_plain(series.dtype):
+            return series.to_numpy()
         if series.dtype.kind in "mMc":
             self._fail(name, 0, "which is not a real number")
         if series.dtype.kind not in "biuf":
@@ -209,11 +233,16 @@ class Table:
         raise DataError(f"Column {name!r}, {self.row_name(row)} {shown}, {reason}.")
 
 
-def _is_beyond(block: Array) -> bool:
-    from emstep.kernels.magnitude import count_beyond  # Reading a file needs no Numba.
+def _is_plain(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "biuf"
 
-    runs = [block.ravel("K")] if block.flags.forc else block.T
-    return any(count_beyond(cells, _LARGEST) for cells in runs)
+
+def _float_type(types: set[Any]) -> type:
+    return np.float32 if types == {np.dtype(np.float32)} else np.float64
+
+
+def _is_one_array(frame: pd.DataFrame) -> bool:
+    return np.may_share_memory(np.asarray(frame.iloc[:1]), np.asarray(frame.iloc[:, :1]))
 
 
 def names_a_column(value: Any) -> bool:
@@ -237,7 +266,10 @@ def like(original: Any, frame: pd.DataFrame) -> Any:
     return narwhals.from_arrow(arrow, backend=source.implementation).to_native()
 
 
-def _as_array_or_frame(data: Any) -> Any:
+def _as_cells(data: Any) -> Any:
+    """Return a 2-D array, a pandas table or Arrow's cells."""
+    if isinstance(data, ArrowCells):
+        return data
     if not isinstance(data, (np.ndarray, pd.DataFrame)):
         from emstep.data.sources import open_source
 
@@ -258,7 +290,7 @@ def _as_array_or_frame(data: Any) -> Any:
 
         frame = narwhals.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, narwhals.DataFrame):
-            return frame.to_pandas()
+            return ArrowCells(frame.to_arrow())
     try:
         array = np.asarray(data)
     except ValueError as error:

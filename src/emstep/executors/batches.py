@@ -1,5 +1,6 @@
 """Data that comes a batch at a time."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from emstep.executors.threads import InMemory, Workers, count_threads
+from emstep.executors.threads import Workers, count_threads
 from emstep.trees import add
 
 _MOST_THREADS = 16  # Each holds a batch.
@@ -44,7 +45,7 @@ class Batches(ABC):
 
 @dataclass(frozen=True)
 class Streamed(Batches):
-    """Batches that `read` gives anew for each pass. It reads on while threads do the jobs."""
+    """Batches that `read` gives anew for each pass. Reading goes on while threads do the jobs."""
 
     read: Callable[[], Iterator[Any]]
     n_jobs: int | None
@@ -70,8 +71,24 @@ class Streamed(Batches):
     def each(self, job: Job) -> Iterator[Any]:
         return (result for result in self._results(job) if result is not None)
 
+    def total(self, job: Job) -> Any:
+        """Threads take turns to read, and each goes on with its own batch while it is in cache."""
+        room = threading.Semaphore(self._n_threads)
+
+        def run(batch: Any) -> Any:
+            batch = self.step(batch)
+            with room:
+                return unless_none(job, batch, alone)
+
+        with Workers(1) as alone, Workers(max(self._n_threads, 2)) as workers:
+            return workers.total(run, self.read())
+
+    @property
+    def _n_threads(self) -> int:
+        return min(count_threads(self.n_jobs), _MOST_THREADS)
+
     def _results(self, job: Job) -> Iterator[Any]:
-        n_threads, error_rules = min(count_threads(self.n_jobs), _MOST_THREADS), np.geterr()
+        n_threads, error_rules = self._n_threads, np.geterr()
 
         def run(batch: Any) -> Any:
             with np.errstate(**error_rules):
@@ -92,13 +109,9 @@ def unless_none(function: Callable[..., Any], batch: Any, *more: Any) -> Any:
 
 @dataclass(frozen=True)
 class InBatches:
-    """An executor over batches, each of which is `cut` into chunks for threads."""
+    """An executor whose chunks are batches."""
 
     batches: Batches
-    cut: Callable[[Any], Sequence[Any]] = lambda batch: [batch]
 
     def total(self, function: Callable[[Any], Any]) -> Any:
-        cut = self.cut
-        return self.batches.total(
-            lambda batch, workers: InMemory(cut(batch), workers).total(function)
-        )
+        return self.batches.total(lambda batch, _: function(batch))

@@ -6,7 +6,7 @@ import os
 import platform
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -30,6 +30,7 @@ class Partitions(Batches):
 
     parts: Sequence[Any]  # Delayed objects.
     futures: Sequence[Any] = ()  # The same, once they are kept on a cluster.
+    _spent: list[Any] = field(default_factory=list)  # The last pass's futures.
 
     @staticmethod
     def of(data: Any) -> "Partitions":
@@ -80,13 +81,18 @@ class Partitions(Batches):
     def total(self, job: Job) -> Any:
         if not self.futures:
             return super().total(job)
+        from distributed import LocalCluster
+
         # Futures spare each pass the making and the optimising of a graph.
         client, run = self.futures[0].client, partial(unless_none, partial(_run, job))
         sums = client.map(run, self.futures, key=_key(), pure=False)
         while len(sums) > _FAN_IN:
             groups = [sums[first : first + _FAN_IN] for first in range(0, len(sums), _FAN_IN)]
             sums = client.map(_sum, groups, key=_key(), pure=False)
-        return _sum(client.gather(sums))
+        # A client waits 10 ms after each message, so releasing futures must not precede a pass.
+        self._spent[:] = sums
+        is_local = isinstance(client.cluster, LocalCluster)  # Other workers may be out of reach.
+        return _sum(client.gather(sums, direct=is_local or None))
 
 
 def _client() -> Any:

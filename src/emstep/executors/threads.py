@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from operator import length_hint
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -57,35 +58,55 @@ class Workers:
                     Workers._blas_limit.restore_original_limits()
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Return `function(item)` for each item. The calling thread works too."""
-        helpers = len(items) > 1 and count_threads(self._n_jobs) - 1
-        if not helpers:
-            return [function(item) for item in items]
+        """Return `function(item)` for each item."""
+        if len(items) == 1:
+            return [function(items[0])]
         results: list[Any] = [None] * len(items)
-        waiting = list(range(len(items)))[::-1]
-        error_rules = np.geterr()
-
-        def work() -> None:
-            try:
-                with np.errstate(**error_rules):
-                    while (index := _pop(waiting)) is not None:
-                        results[index] = function(items[index])
-            finally:
-                waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
-
-        self._pool = self._pool or ThreadPoolExecutor(helpers, "emstep")
-        futures = [self._pool.submit(work) for _ in range(min(helpers, len(items) - 1))]
-        work()
-        for future in futures:
-            future.result()
+        self._share(lambda index, item: results.__setitem__(index, function(item)), items)
         return results
 
+    def total(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
+        """Return the sum of those results that are not None, added in the order of the items."""
+        # Results are added as soon as their turn comes: for a wide model each is many megabytes.
+        lock, early, added = threading.Lock(), dict[int, Any](), 0
+        total: Any = None
 
-def _pop(stack: list[int]) -> int | None:
-    try:
-        return stack.pop()
-    except IndexError:
-        return None
+        def work(index: int, item: Any) -> None:
+            nonlocal total, added
+            early[index] = function(item)
+            with lock:
+                while added in early:
+                    if (result := early.pop(added)) is not None:
+                        total = result if total is None else add(total, result)
+                    added += 1
+
+        self._share(work, items)
+        return total
+
+    def _share(self, work: Callable[[int, Any], None], items: Iterable[Any]) -> None:
+        """Let each thread, the calling one too, fetch its own next item until none is left."""
+        lock, waiting, error_rules = threading.Lock(), enumerate(items), np.geterr()
+
+        def fetch() -> Any:
+            with lock:
+                return next(waiting, None)
+
+        def keep_working() -> None:
+            nonlocal waiting
+            try:
+                with np.errstate(**error_rules):
+                    for numbered in iter(fetch, None):
+                        work(*numbered)
+            finally:
+                waiting = enumerate(())  # After an error or Ctrl-C, the other threads stop too.
+
+        futures, n_threads = [], count_threads(self._n_jobs)
+        for _ in range(1, min(n_threads, length_hint(items, n_threads))):
+            self._pool = self._pool or ThreadPoolExecutor(n_threads - 1, "emstep")
+            futures.append(self._pool.submit(keep_working))
+        keep_working()
+        for future in futures:
+            future.result()
 
 
 @dataclass(frozen=True)
@@ -98,17 +119,4 @@ class InMemory:
     def total(self, function: Callable[[Any], Any]) -> Any:
         if len(self.chunks) == 1:
             return function(self.chunks[0])
-        # Results are added as soon as their turn comes: for a wide model each is many megabytes.
-        lock, early, added = threading.Lock(), dict[int, Any](), 0
-        total: Any = None
-
-        def work(index: int) -> None:
-            nonlocal total, added
-            early[index] = function(self.chunks[index])
-            with lock:
-                while added in early:
-                    total = add(total, early.pop(added)) if added else early.pop(added)
-                    added += 1
-
-        self.workers.map(work, range(len(self.chunks)))
-        return total
+        return self.workers.total(function, self.chunks)

@@ -32,7 +32,7 @@ class Sample:
         if isinstance(self.portions, Portion):
             return problem_of(self.model, self.portions.rows, self.workers)
         rows = self.portions.map(lambda portion: portion.rows)
-        return Problem(self.model, InBatches(rows, self.model.chunks), Meter())
+        return Problem(self.model, InBatches(rows), Meter())
 
     def total(self, job: Callable[[Portion, Workers], Any]) -> Any:
         """Return the sum of the job's results. It may run on other machines."""

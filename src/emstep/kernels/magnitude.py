@@ -5,9 +5,14 @@ from emstep.kernels.compiler import leaf
 
 
 @leaf()
-def count_beyond(cells: Array, limit: float) -> int:
-    """Count the cells of a vector whose size exceeds the limit. NaN does not."""
-    count = 0
+def count_beyond(cells: Array, limit: float, copy: Array) -> int:
+    """Count the cells of a vector whose size exceeds the limit. NaN does not.
+
+    They are written to `copy` on the way, unless it is empty.
+    """
+    count, is_copied = 0, len(copy) > 0
     for i in range(len(cells)):
         count += abs(cells[i]) > limit
+        if is_copied:
+            copy[i] = cells[i]
     return count

@@ -67,7 +67,7 @@ class Samples:
     def problem(self, model: Any, rows: Rows | None = None) -> Problem:
         """Return the model on some rows, or on the whole data."""
         if rows is None and self.batches:
-            return Problem(model, InBatches(self.batches, model.chunks), self.meter)
+            return Problem(model, InBatches(self.batches), self.meter)
         rows = rows or self.held
         executor = InMemory(model.shares(rows), self.workers)
         return Problem(model, executor, self.meter, rows.n_rows / self.n_rows)

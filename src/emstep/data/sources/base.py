@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from emstep.data.arrow import ArrowCells, as_pandas
 from emstep.errors import DataError
 from emstep.executors.batches import Batches, Streamed
 
@@ -20,18 +21,23 @@ BATCH_CELLS = 2**21
 class Batch:
     """Rows from position `first` on, with their entries of the `arrays` among the arguments."""
 
-    frame: pd.DataFrame
+    cells: pd.DataFrame | ArrowCells
     first: int = 0
     origins: tuple[str, ...] = ()  # The files that it came from.
     arrays: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def frame(self) -> pd.DataFrame:
+        frame: pd.DataFrame = as_pandas(self.cells)
+        return frame
+
     def __len__(self) -> int:
-        return len(self.frame)
+        return int(self.cells.shape[0])
 
     def __getitem__(self, rows: Any) -> "Batch":
         first = self.first + (rows.start if isinstance(rows, slice) else 0)
         arrays = {name: values[rows] for name, values in self.arrays.items()}
-        return replace(self, frame=self.frame.iloc[rows], first=first, arrays=arrays)
+        return replace(self, cells=self.frame.iloc[rows], first=first, arrays=arrays)
 
     @staticmethod
     def joined(parts: Sequence["Batch"]) -> "Batch":
@@ -72,9 +78,12 @@ class Source(ABC):
 
     def batches(self, n_jobs: int | None, arrays: dict[str, Any]) -> Batches:
         """Return the batches, each with its slices of the `arrays`."""
-        return Streamed(self.read, n_jobs).map(
-            lambda batch: replace(batch, arrays=slices(arrays, batch.first, len(batch)))
-        )
+
+        def supplied(batch: Batch) -> Batch:
+            return replace(batch, arrays=slices(arrays, batch.first, len(batch)))
+
+        batches = Streamed(self.read, n_jobs)
+        return batches.map(supplied) if arrays else batches
 
     @property
     def is_large(self) -> bool:
@@ -82,7 +91,9 @@ class Source(ABC):
 
     @property
     def batch_rows(self) -> int:
-        return max(BATCH_CELLS // max(len(self.names), 4), 1)
+        """Narrow batches are a quarter of the size, so that they stay in the processor's cache."""
+        width = len(self.names)
+        return max(BATCH_CELLS // max(width, min(4 * width, 32)), 1)
 
     def only(self, names: Sequence[Hashable]) -> Self:
         """Return the source with these columns alone. Its batches keep their bounds."""

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from emstep.data.arrow import ArrowCells
 from emstep.data.files import ReadOptions
 from emstep.data.files.frame import check_names
 from emstep.data.files.source import damage_reported, is_parquet
@@ -37,6 +38,7 @@ class Parquet(Source):
                 self._counts.append(file.metadata.num_rows)
         self._stored = set(kinds)
         self.names = [*kinds, *(key for key in self._keys if key not in kinds)]
+        self._has_codes = options and any(options.for_column(str(n)).missing for n in self.names)
         self.n_rows = sum(self._counts)
         self._step = self.batch_rows if self.is_large else self.n_rows
         if not self.n_rows:
@@ -47,22 +49,24 @@ class Parquet(Source):
         for number, name in enumerate(self._files):
             with _opened(name) as file:
                 row, stored = 0, [column for column in self.names if column in self._stored]
-                for cells in file.iter_batches(self._step, columns=stored):
-                    yield Batch(self._frame(cells, number, row), first + row, (str(name),))
+                for cells in file.iter_batches(
+                    self._step, columns=stored, use_threads=not self.is_large
+                ):
+                    yield Batch(self._cells(cells, number, row), first + row, (str(name),))
                     row += cells.num_rows
                 if row != self._counts[number]:
                     raise DataError("The file is damaged, or changed while it was being read.")
             first += row
 
-    def _frame(self, cells: pa.RecordBatch, number: int, row: int) -> pd.DataFrame:
-        cells.validate(full=True)
-        frame: pd.DataFrame = cells.to_pandas(ignore_metadata=True, date_as_object=False)
-        frame.index = pd.RangeIndex(row + 1, row + 1 + cells.num_rows, name="row")
+    def _cells(self, arrow: pa.RecordBatch, number: int, row: int) -> Any:
+        arrow.validate(full=True)
+        cells = ArrowCells(arrow, row + 1)
+        if cells.columns == self.names and not self._has_codes:
+            return cells
+        frame = cells.frame
         for name in self.names:
             if name not in self._stored:
                 frame[name] = self._keys[name].iloc[number]
-            elif pa.types.is_decimal(cells.schema.field(name).type):
-                frame[name] = frame[name].astype(float)
             if self._options and (codes := self._options.for_column(str(name)).missing):
                 frame[name] = Table(frame, list(codes)).column(name)
         return frame if list(frame) == self.names else frame[self.names]
@@ -70,8 +74,8 @@ class Parquet(Source):
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    # With a buffer, a row group larger than memory is read a page at a time.
-    settings = {"buffer_size": 2**20, "pre_buffer": False, "page_checksum_verification": True}
+    # With a buffer, a row group is read a page at a time. A small one spares the pages a copy.
+    settings = {"buffer_size": 2**14, "pre_buffer": False, "page_checksum_verification": True}
     with (
         blamed(path),
         damage_reported("Parquet"),

@@ -127,7 +127,7 @@ def _edges(batch: Batch, arguments: Arguments, unit: str | None) -> _Edges:
         keys = first + np.arange(len(own["lengths"]))
         return _Edges(len(batch), keys, keys[-1], own["lengths"][0])
     with blamed(*batch.origins):
-        table, name = Table(batch.frame).argument(own[unit], unit)
+        table, name = Table(batch.cells).argument(own[unit], unit)
         groups = read_groups(table, name)
     values = np.asarray(table.column(name).unique())
     if values.dtype.kind in "iuf" and (values % 1 == 0).all():

@@ -62,7 +62,7 @@ def added_over_batches(method: Method) -> Method:
 
         def sums(batch: Batch, _: Workers) -> Any:
             with blamed(*batch.origins):
-                if (own := arguments.counting(batch, table := Table(batch.frame, missing))) is None:
+                if (own := arguments.counting(batch, table := Table(batch.cells, missing))) is None:
                     return 0.0, 0.0, 0
                 n_units = is_survey and Piece.read(table, own, False).tally().n_units
             return *apply(batch, own), n_units

@@ -161,7 +161,7 @@ def _piece(
     label_names: Any = None,
     scale: float = 1.0,
 ) -> Piece | None:
-    if (own := arguments.counting(batch, table := Table(batch.frame, missing))) is None:
+    if (own := arguments.counting(batch, table := Table(batch.cells, missing))) is None:
         return None
     own = {name: value for name, value in own.items() if name not in ignored}
     piece = Piece.read(table, own, is_sequential, label_names)

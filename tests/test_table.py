@@ -1,0 +1,65 @@
+"""Every kind of table gives the same numbers, and the same complaints."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from emstep import DataError
+from emstep.data.table import Table
+
+KINDS = [pd.DataFrame, pa.table, pl.DataFrame]
+
+
+@pytest.mark.parametrize("n", [5, 40_000])
+@pytest.mark.parametrize("kind", KINDS)
+def test_columns_of_any_numeric_type_become_one_block(kind, n):
+    rng = np.random.default_rng(n)
+    columns = {
+        "double": rng.normal(size=n),
+        "single": rng.normal(size=n).astype(np.float32),
+        "small": rng.integers(0, 9, n, np.uint8),
+        "flag": rng.random(n) < 0.5,
+    }
+    table = Table(kind(columns))
+    names = ["small", "double", "flag", "single"]
+    assert np.array_equal(table.numbers(names), np.column_stack([columns[a] for a in names]))
+    assert table.numbers(["single"]).dtype == np.float32
+    emptied = Table(kind(columns), missing={"small": 3}).numbers(["small"])[:, 0]
+    assert np.array_equal(np.isnan(emptied), columns["small"] == 3)
+
+
+@pytest.mark.parametrize("n", [5, 40_000])
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_infinite_cell_is_named(kind, n):
+    columns = {"count": np.arange(n), "size": np.where(np.arange(n) == n - 2, -np.inf, 1.0)}
+    with pytest.raises(DataError, match=f"Column 'size', row {n - 2} holds -inf"):
+        Table(kind(columns)).numbers(["count", "size"])
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_nulls_decimals_and_dates_in_arrow(kind):
+    day = datetime.date(2020, 1, 2)
+    table = Table(kind({"count": [1, None], "price": [None, Decimal("1.25")], "day": [day, day]}))
+    expected = [[1, np.nan], [np.nan, 1.25]]
+    assert np.array_equal(table.numbers(["count", "price"]), expected, equal_nan=True)
+    with pytest.raises(DataError, match=r"Column 'day', row 0 .* not a real number"):
+        table.numbers(["day"])
+
+
+def test_polars_categories_keep_their_values_and_order():
+    sizes = pl.Series(["large", "small", None], dtype=pl.Enum(["small", "large"]))
+    table = Table(pl.DataFrame({"size": sizes, "kind": sizes.cast(str).cast(pl.Categorical)}))
+    codes, values = table.factorize("size")
+    assert (codes.tolist(), values) == ([1, 0, -1], ["small", "large"])
+    codes, values = table.factorize("kind")
+    assert [values[code] for code in codes[:2]] == ["large", "small"]
+
+
+def test_a_long_table_over_one_array_is_not_copied():
+    rows = np.random.default_rng(0).normal(size=(40_000, 3))
+    assert np.shares_memory(Table(pd.DataFrame(rows, copy=False)).numbers([0, 1, 2]), rows)
