@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,13 +12,14 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.engine.run import Settings
+from emstep.estimators.chains.fit import MarkovFit, refuse_lengths
+from emstep.estimators.chains.opening import knowing_its_data, params_for, raised_opening
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.sequences import Timeline, bounds_from
 from emstep.estimators.inputs.units import Units
-from emstep.estimators.markov_fit import MarkovFit, refuse_lengths
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
-from emstep.kernels.markov import walk
+from emstep.kernels.paths import walk
 from emstep.models.rows import Rows
 
 
@@ -72,6 +74,16 @@ class HiddenMarkov(MarkovFit):
         self.set_aside, self.verify, self.random_state = set_aside, verify, random_state
         self.n_jobs, self.verbose, self.checkpoint = n_jobs, verbose, checkpoint
 
+    @property
+    def opening_(self) -> Array:
+        """The chances of a new sequence's first state, (k,).
+
+        They are `params_["initial"]`, unless the fit's sequences were too few to show that a state
+        can open one. It then counts as having opened as much of a sequence as its `occupancy_`.
+        """
+        opening = raised_opening(self)
+        return self.params_["initial"] if opening is None else opening
+
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
         """Fit the model, and return the likeliest path of states through the same rows."""
         return self.fit(X, y, **arguments).predict(X, **arguments)
@@ -81,33 +93,37 @@ class HiddenMarkov(MarkovFit):
         refuse_lengths(X, y)
         return super().score(X, **arguments)
 
+    @knowing_its_data
     @joined_over_batches(int)
     def predict(self, X: Any, **arguments: Any) -> Array:
         """Return the likeliest path of states, by Viterbi's algorithm. A stray row gets -1."""
         table, timeline = self._read(X, **arguments)
-        out = np.empty(table.n_rows, np.intp)
-        path = self._states(table, timeline, self._model.decode, lambda own: own.path, out)
+        path = self._states(table, timeline, self._model.decode, np.empty(table.n_rows, np.intp))
         return self._with_strays(path, table, -1)
 
+    @knowing_its_data
     @joined_over_batches(float, by_component=True)
     def predict_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the whole of each sequence."""
         table, timeline = self._read(X, **arguments)
         return self._with_strays(self._smoothed(table, timeline), table, 0)
 
+    @knowing_its_data
     @joined_over_batches(float, by_component=True)
     def filter_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the rows up to each one."""
         table, timeline = self._read(X, **arguments)
         return self._with_strays(self._filtered(table, timeline), table, 0)
 
+    @knowing_its_data
     @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return each row's log density, given the earlier rows of its sequence. They add to L."""
         table, timeline = self._read(X, **arguments)
         rows = self._rows(table, timeline)
         with Workers(self.n_jobs) as workers:
-            scores = timeline.scatter(self._model.scores(self._outcome.params, rows, workers))
+            params = params_for(self, rows, workers)
+            scores = timeline.scatter(self._model.scores(params, rows, workers))
         return scores + self._aside.log_likelihoods(table) if self._aside else scores
 
     def forecast(self, X: Any, steps: int = 1, **arguments: Any) -> pd.DataFrame:
@@ -161,11 +177,12 @@ class HiddenMarkov(MarkovFit):
         """
         (given, n), rng = self._covariates(n_samples, X), self._rng(random_state)
         is_open = lengths is not None and n_samples is None and X is None
-        bounds, params = bounds_from(lengths, None if is_open else n), self._outcome.params
-        cumulative = np.vstack([params[-1]["transition"], params[-2]["initial"]]).cumsum(1)
+        bounds = bounds_from(lengths, None if is_open else n)
+        cumulative = np.vstack([self._outcome.params[-1]["transition"], self.opening_]).cumsum(1)
         states = walk(cumulative, bounds, rng.random(bounds[-1]))
         return self._drawn(states, given, rng, as_array=not self._is_named), states
 
+    @knowing_its_data
     @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         scores = self.score_samples(X, **arguments)
@@ -185,19 +202,19 @@ class HiddenMarkov(MarkovFit):
         return timeline.gather(self._design.read(self._ordinary(table), Units()))
 
     def _states(
-        self, table: Table, timeline: Timeline, method: Any, pick: Callable[..., Array], out: Array
+        self, table: Table, timeline: Timeline, fill: Callable[..., Array], out: Array
     ) -> Array:
-        rows, params = self._rows(table, timeline), self._outcome.params
+        rows = self._rows(table, timeline)
         with Workers(self.n_jobs) as workers:
-            impossible = self._model.gather(method, pick, params, rows, workers, out)
+            impossible = fill(params_for(self, rows, workers), rows, workers, out)
         reason = "and no path of states can explain that row"
         table.refuse(timeline.scatter(impossible), self._design.columns[:1], reason)
         return timeline.scatter(out)
 
     def _smoothed(self, table: Table, timeline: Timeline) -> Array:
-        out = np.empty((table.n_rows, self.n_states_))
-        return self._states(table, timeline, self._model.smooth, lambda own: own.resp.T, out)
+        fill = partial(self._model.gather, self._model.smooth, lambda own: own.resp.T)
+        return self._states(table, timeline, fill, np.empty((table.n_rows, self.n_states_)))
 
     def _filtered(self, table: Table, timeline: Timeline) -> Array:
-        method, out = self._model.filter, np.empty((table.n_rows, self.n_states_))
-        return self._states(table, timeline, method, lambda own: own.trellis.filtered().T, out)
+        fill = partial(self._model.gather, self._model.filter, lambda own: own.trellis.filtered().T)
+        return self._states(table, timeline, fill, np.empty((table.n_rows, self.n_states_)))

@@ -111,6 +111,15 @@ def _total(_context: Any, lanes: Any) -> Any:
     return types.float64(lanes), emit
 
 
+def _larger(_context: Any, left: Any, right: Any) -> Any:
+    """Take the larger in each lane, or `left` where either is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments[::-1])
+
+    return left(left, right), emit
+
+
 def _plus_products(_context: Any, sums: Any, array: Any, position: Any, factor: Any) -> Any:
     """Add to each of a tuple of registers its own from `array`, in turn, times `factor`."""
 
@@ -165,7 +174,7 @@ def _columns(_context: Any, rows: Any, i: Any, a: Any) -> Any:
 
 load_narrow, load_wide = _loader(NARROW), _loader(WIDE)
 all_narrow, all_wide = _filler(NARROW), _filler(WIDE)
-store, total, four_columns = intrinsic(_store), intrinsic(_total), intrinsic(_columns)
+store, total, larger, four_columns = map(intrinsic, (_store, _total, _larger, _columns))
 plus_products, add_totals, prefetch = map(intrinsic, (_plus_products, _add_totals, _prefetch))
 
 

@@ -9,8 +9,8 @@ steps. One that never does takes NARROW rounds, so the result is exact either wa
 The recursion is the same forwards and backwards, and in each of three algebras:
 
 - SCALED multiplies probabilities, of which one below e**-500 of the largest counts as zero. That is
-  exact to rounding if every transition is at least `LEAST_SCALED`, since the likeliest state then
-  feeds all others by far more.
+  exact to rounding if no log transition is below `LOG_LEAST_SCALED`, since the likeliest state
+  then feeds all others by far more.
 - LOGS is for other chains, where a state may be all but impossible now and yet the only way to
   explain what follows.
 - BEST is LOGS with only the best way into each state, as Viterbi's algorithm needs.
@@ -19,30 +19,19 @@ The recursion is the same forwards and backwards, and in each of three algebras:
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba.extending import intrinsic
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import inner, leaf
 from emstep.kernels.elementary import exp, log
-from emstep.kernels.lanes import NARROW, aligned, all_narrow, load_narrow, store
+from emstep.kernels.lanes import NARROW, aligned, all_narrow, larger, load_narrow, store
 
 SCALED, LOGS, BEST = range(3)
-LEAST_SCALED = 1e-60
+LOG_LEAST_SCALED = -138.0  # About 1e-60.
 NEVER = -1e300  # Stands for the logarithm of 0, so that differences stay numbers.
-_BURST = 16  # Steps between looks at whether the runs have met their earlier selves.
+_BURST = 16  # The fewest steps between looks at whether the runs have met their earlier selves.
 _index: Any = np.uint64  # An unsigned index spares Numba's test for a negative one.
 
 Out: TypeAlias = tuple[Array, Array, Array]
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _larger(_context: Any, left: Any, right: Any) -> Any:
-    """Take the larger in each lane, or `left` where either is NaN."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments[::-1])
-
-    return left(left, right), emit
 
 
 @leaf()
@@ -69,9 +58,11 @@ def sweep(
         store(posts[j], before * NARROW, own)
         store(posts[j], after * NARROW, all_narrow(1 / k))
     for turn in range(NARROW):
-        burst = _BURST if turn else m
-        for done in range(0, m, burst):
-            first, last = before + way * (done + 1), before + way * min(done + burst, m)
+        done = 0
+        while done < m:
+            first = before + way * (done + 1)
+            done = min(done + max(_BURST, done // 2), m) if turn else m
+            last = before + way * done
             for j in range(k):
                 store(earlier, j * NARROW, load_narrow(posts[j], last * NARROW))
             advance(cells, links, matrix, algebra, first, last, way, out)
@@ -190,10 +181,10 @@ def _log_steps(
         link = load_narrow(links, at)
         for j in range(k):
             prior = load_narrow(ahead, j * NARROW) * link
-            joint = _larger(prior + load_narrow(cells, j * size + at), never)
+            joint = larger(prior + load_narrow(cells, j * size + at), never)
             store(priors, j * size + at, prior)
             store(now, j * NARROW, joint)
-            top = _larger(top, joint)
+            top = larger(top, joint)
         store(divisors, at, top)
         for j in range(k):  # After an impossible step all are 0, so the chain begins afresh.
             post = load_narrow(now, j * NARROW) - top
@@ -207,8 +198,8 @@ def _best_ways(now: Array, matrix: Array, ahead: Array) -> None:
         s0 = s1 = s2 = s3 = all_narrow(NEVER)
         for i in range(len(matrix)):
             x, (w0, w1, w2, w3) = load_narrow(now, i * NARROW), _four(matrix, i, j)
-            s0, s1 = _larger(s0, x + w0), _larger(s1, x + w1)
-            s2, s3 = _larger(s2, x + w2), _larger(s3, x + w3)
+            s0, s1 = larger(s0, x + w0), larger(s1, x + w1)
+            s2, s3 = larger(s2, x + w2), larger(s3, x + w3)
         for part, best in enumerate((s0, s1, s2, s3)):
             store(ahead, (j + part) * NARROW, best)
 

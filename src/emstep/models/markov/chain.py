@@ -7,13 +7,13 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.families.part import Params
 from emstep.families.proportions import Proportions
-from emstep.kernels import markov
+from emstep.kernels import markov, paths, weaving
 from emstep.kernels.lanes import aligned
-from emstep.kernels.sweep import LEAST_SCALED, LOGS, NEVER, SCALED
+from emstep.kernels.sweep import LOG_LEAST_SCALED, LOGS, NEVER, SCALED
 from emstep.models.markov.sequences import Tile
 from emstep.models.mixture.model import normalised
 
-_LEAST = 1e10 * LEAST_SCALED
+_LEAST = 1e-50  # It can be scaled.
 NOTHING = np.empty(0)  # In place of a message.
 
 
@@ -44,7 +44,7 @@ class Chain:
         self.k = k = len(log_initial)
         self.log_initial, self.log_transition = log_initial, log_transition
         if algebra is None:
-            algebra = LOGS if log_transition.min() < np.log(LEAST_SCALED) else SCALED
+            algebra = LOGS if log_transition.min() < LOG_LEAST_SCALED else SCALED
         self.algebra = algebra
         matrix = np.exp(log_transition) if algebra == SCALED else log_transition
         self.onward, self.backward = both = np.zeros((2, k, k + -k % 4))
@@ -55,12 +55,12 @@ class Chain:
         """Return the chain whose forward sweep, over reversed steps, is this one's backward."""
         return Chain(np.zeros(self.k), self.log_transition.T, self.algebra)
 
-    def loom(self, n_steps: int) -> markov.Loom:
+    def loom(self, n_steps: int) -> weaving.Loom:
         """Lend the same memory each time, since fresh pages cost more than the arithmetic."""
-        shape = markov.loom_shape(self.k, n_steps)
+        shape = weaving.loom_shape(self.k, n_steps)
         if (size := math.prod(shape)) > len(self._room):
             self._room = aligned((size + size // 16,))
-        return markov.loom_in(self._room[:size].reshape(shape), n_steps)
+        return weaving.loom_in(self._room[:size].reshape(shape), n_steps)
 
 
 class Trellis:
@@ -126,13 +126,10 @@ class Trellis:
         moves = smooth(self._loom, self._chain.backward, self._table)
         return self._table, moves, self._message(self._loom.later, 0)
 
-    def best_path(self, following: int | None) -> Array:
-        """Return the likeliest states, given the one after the tile if a sequence goes on there."""
-        moves, logs = self._chain.log_transition, self.posteriors()
-        if following is not None:
-            logs[:, -1] += moves[:, following]
-        into, path = np.vstack([moves.T, np.zeros(len(moves))]), np.empty(logs.shape[1], np.intp)
-        markov.trace_back(logs, self._tile.bounds, into, path)
+    def best_path(self, following: int) -> Array:
+        """Return the likeliest states, given the one after the tile."""
+        loom, path = self._loom, np.empty(len(self._loom.tops), np.intp)
+        paths.trace_back(loom.earlier, loom.links, self._chain.backward, following, path)
         return path
 
     def _message(self, woven: Array, step: int) -> Array:
@@ -140,5 +137,5 @@ class Trellis:
         return markov.message(woven, 1 + row, lane, self._chain.algebra)
 
     def _unwoven(self, woven: Array) -> Array:
-        markov.unweave(woven, out := np.empty((len(woven), len(self._loom.tops))))
+        weaving.unweave(woven, out := np.empty((len(woven), len(self._loom.tops))))
         return out

@@ -7,12 +7,13 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.executors.threads import Workers
-from emstep.kernels.sweep import BEST, LOGS
+from emstep.kernels.paths import OPEN
+from emstep.kernels.sweep import BEST, LOG_LEAST_SCALED, LOGS
 from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.emissions import Emissions
 from emstep.models.markov.chain import Chain, Chances
 from emstep.models.markov.passes import Decoded, Filtered, Pass, Smoothed, Span
-from emstep.models.markov.sequences import Tile, stretches
+from emstep.models.markov.sequences import stretches
 from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 from emstep.trees import add
@@ -73,15 +74,20 @@ class MarkovModel(Composite):
         return jobs
 
     def e_step(self, params: AllParams | Prepared, rows: Job) -> tuple[float, list[Any]]:
-        prepared = self.ready(params)
-        total: list[Any] = []
-        for _, trellis, works, resp, moves in self.smooth(prepared, rows):
-            sums = self.emissions.statistics(works, resp)
-            more = [trellis.log_likelihood(), sums, resp[:, trellis.openings].sum(1), moves]
-            total = add(total, more) if total else more
-        log_likelihood, sums, openings, moves = total
-        counts = [openings * (not self.midway), moves, openings + moves.sum(0)]
-        return log_likelihood, [*self.emissions.summarize(sums, prepared), *counts]
+        """A chain with zeros needs logarithms, and may never forget its past. Both are slow.
+
+        So its zeros are first raised to the least chance that can be scaled. That only adds paths.
+        If their moves are expected less often than rounding would show, the result is the same.
+        """
+        prepared, spans = self.ready(params), self._spans(rows)
+        is_ruled_out = prepared[-1] < LOG_LEAST_SCALED
+        if is_ruled_out.any() and all(len(span.own) == len(span.tiles) for span in spans):
+            raised = Prepared([*prepared[:-1], np.maximum(prepared[-1], LOG_LEAST_SCALED)])
+            _, (*_, moves, _) = result = self._expected(raised, spans)
+            if moves[is_ruled_out].sum() < 1e-16 * moves.sum(1).min():
+                moves[is_ruled_out] = 0
+                return result
+        return self._expected(prepared, spans)
 
     def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Job) -> float:
         """Measure ΔH: it is minus the Kullback-Leibler divergence of the posteriors over paths.
@@ -90,9 +96,10 @@ class MarkovModel(Composite):
         states plus, at every step, that of the state given the next one.
         """
         passes, divergence = (self._pass(old, LOGS), self._pass(new, LOGS)), 0.0
-        for tiles in self._unshared(rows):
-            later = np.zeros((self.k, 1))
-            sweeps = passes[0].smooth(Span.whole(tiles)), passes[1].rewind(tiles)
+        # All of a shared sequence goes to the job that has its first part.
+        for tiles in [span.tiles for span in self._spans(rows) if span.own.start == 0]:
+            later, whole = np.zeros((self.k, 1)), Span.whole(tiles)
+            sweeps = passes[0].smooth(whole), passes[1].rewind(whole)
             for own, other in zip(*sweeps, strict=True):
                 tile, logs = own.tile, (own.trellis.posteriors(), other.trellis.posteriors())
                 ends = tile.bounds[1 : None if tile is tiles[-1] else -1] - 1
@@ -122,21 +129,16 @@ class MarkovModel(Composite):
         one = self._pass(params)
         return (own for span in self._spans(rows) for own in one.smooth(span))
 
-    def decode(self, params: AllParams | Prepared, rows: Job) -> Iterator[Decoded]:
-        """Give each sequence's likeliest path, tile by tile, in no set order."""
-        one = self._pass(params, BEST)
-        return (own for tiles in self._unshared(rows) for own in one.decode(tiles))
-
     def gather(
         self,
         method: Callable[[Prepared, Job], Iterator[Result]],
         pick: Callable[[Result], Array],
-        params: AllParams,
+        params: AllParams | Prepared,
         rows: Rows,
         workers: Workers,
         out: Array,
     ) -> Array:
-        """Fill `out`, a row for each step, with a `pick` from `filter`, `smooth` or `decode`.
+        """Fill `out`, a row for each step, with a `pick` from `filter` or `smooth`.
 
         Returns:
             A mark on each step that no path of states reaches.
@@ -151,11 +153,44 @@ class MarkovModel(Composite):
         workers.map(work, self.shares(rows))
         return impossible
 
+    def decode(self, params: AllParams, rows: Rows, workers: Workers, path: Array) -> Array:
+        """Fill in each sequence's likeliest `path`, and return marks as `gather` does.
+
+        Each part of a shared sequence is first traced as if the sequence ended there, and then from
+        the next part, until it meets its earlier self.
+        """
+        prepared, shared = self.ready(params), []
+
+        def trace(prepared: Prepared, job: Job) -> Iterator[Decoded]:
+            one = self._pass(prepared, BEST)
+            for span in self._spans(job):
+                yield from one.decode(span, OPEN)
+                if span.own.stop < len(span.tiles):
+                    shared.append((span.tiles[span.own.stop].first, span, one))
+
+        impossible = self.gather(trace, lambda own: own.path, prepared, rows, workers, path)
+        for following, span, one in sorted(shared, reverse=True):
+            for tile, _, states in one.decode(span, path[following]):
+                has_met, path[tile.steps] = states[0] == path[tile.first], states
+                if has_met:
+                    break
+        return impossible
+
     def scores(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
         """Return each step's log density, given the earlier steps of its sequence."""
         scores = np.empty(rows.n_rows)
         self.gather(self.filter, lambda own: own.trellis.scores(), params, rows, workers, scores)
         return scores
+
+    def _expected(self, prepared: Prepared, spans: list[Span]) -> tuple[float, list[Any]]:
+        total: list[Any] = []
+        for _, trellis, works, resp, moves in self.smooth(prepared, spans):
+            sums = self.emissions.statistics(works, resp)
+            more = [trellis.log_likelihood(), sums, resp[:, trellis.openings].sum(1), moves]
+            total = add(total, more) if total else more
+        log_likelihood, sums, openings, moves = total
+        counts = [openings * (not self.midway), moves, openings + moves.sum(0)]
+        return log_likelihood, [*self.emissions.summarize(sums, prepared), *counts]
 
     def _pass(self, params: AllParams | Prepared, algebra: int | None = None) -> Pass:
         prepared = self.ready(params)
@@ -166,10 +201,6 @@ class MarkovModel(Composite):
         if not isinstance(rows, Rows):
             return rows
         return [Span.whole(tiles) for tiles in stretches(rows, self._tile_size, first)]
-
-    def _unshared(self, rows: Job) -> list[list[Tile]]:
-        """Give all of a shared sequence to the job that has its first part."""
-        return [span.tiles for span in self._spans(rows) if span.own.start == 0]
 
     @property
     def _tile_size(self) -> int:

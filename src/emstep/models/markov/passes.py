@@ -63,10 +63,10 @@ class Pass:
             yield (own := self._filtered(tiles[at], before))
             before = own.trellis.message()
 
-    def rewind(self, tiles: list[Tile]) -> Iterator[Filtered]:
+    def rewind(self, span: Span) -> Iterator[Filtered]:
         """Filter the tiles, last first."""
-        before = self._messages(tiles, everyone := range(len(tiles)))
-        return (self._filtered(tiles[at], before[at]) for at in reversed(everyone))
+        before = self._messages(*span)
+        return (self._filtered(span.tiles[at], before[at]) for at in reversed(span.own))
 
     def smooth(self, span: Span) -> Iterator[Smoothed]:
         before, after = self._messages(*span), self._message_from(span.tiles[span.own.stop :])
@@ -75,10 +75,9 @@ class Pass:
             resp, moves, after = own.trellis.smooth()
             yield Smoothed(*own, resp, moves)
 
-    def decode(self, tiles: list[Tile]) -> Iterator[Decoded]:
-        """The chain's algebra must be BEST."""
-        following = None
-        for tile, trellis, _ in self.rewind(tiles):
+    def decode(self, span: Span, following: int) -> Iterator[Decoded]:
+        """Trace back from the state `following` the span. The chain's algebra must be BEST."""
+        for tile, trellis, _ in self.rewind(span):
             yield Decoded(tile, trellis, path := trellis.best_path(following))
             following = path[0]
 
