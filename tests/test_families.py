@@ -490,6 +490,7 @@ def test_impute_fills_only_the_gaps_and_survives_pickling(name):
     pd.testing.assert_frame_equal(frame, before)
     pd.testing.assert_frame_equal(filled.mask(frame.isna()), frame, check_dtype=False)
     assert filled.notna().all(axis=None)
+    assert np.isfinite(model.score_samples(filled)).all()
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "multinomial"])

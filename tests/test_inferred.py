@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import gammaln
 
-from emstep import DataError, FitWarning, Mixture
+from emstep import DataError, FitWarning, Mixture, NegativeBinomial
 from emstep.data.table import Table
-from emstep.families.inferred import infer_families
+from emstep.estimators.columns.inferred import infer_families
 
 N = 60
 ROW = np.arange(N)
@@ -74,6 +75,63 @@ def test_counts_are_told_by_their_weights_too():
     assert chosen("x", ROW[:15], 0.7 ** -ROW[:15] * 100) == "Gaussian"
 
 
+def whole_numbers(kind, rng, groups):
+    """Return three columns of one kind, which differ between the groups."""
+    means = np.array([[12, 13, 12], [27, 14, 25]])[groups]
+    if kind == "scores":
+        return rng.normal(means + 4 * rng.normal(size=(len(groups), 1)), 2).round().clip(0)
+    means = {"large": means**2 / 3, "small": means / 10 - 0.5}.get(kind, means - 9)
+    size = 1e6 if kind == "small" else 2
+    return rng.negative_binomial(size, size / (size + means)) + (kind == "from 1")
+
+
+@pytest.mark.parametrize(
+    ("kind", "family"),
+    [
+        ("scores", "Gaussian([0, 1, 2])"),
+        ("large", "NegativeBinomial([0, 1, 2])"),
+        ("small", "NegativeBinomial([0, 1, 2])"),
+        ("from 1", "NegativeBinomial([0, 1, 2], least=1)"),
+    ],
+)
+def test_whole_numbers_get_the_family_that_finds_their_clusters(kind, family):
+    rng = np.random.default_rng(1)
+    X = whole_numbers(kind, rng, rng.integers(2, size=2000))
+    model = Mixture(range(1, 4), n_init=2).fit(X)
+    assert (repr(model.families_), model.n_components_) == (f"[{family}]", 2)
+    means = next(value for key, value in model.params_.items() if key.endswith(".mean"))
+    assert model.params_["weights"] @ means == pytest.approx(X.mean(0), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_are_told_from_counts_in_one_table_with_gaps_and_a_stray(seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(2, size=800)
+    X = np.hstack([whole_numbers(kind, rng, groups) for kind in ("scores", "counts")])
+    X[rng.random(X.shape) < 0.1], X[5, 0] = np.nan, 9999
+    families = infer_families(table := Table(X), table.names)[0]
+    assert repr(families) == "[Gaussian([0, 1, 2]), NegativeBinomial([3, 4, 5])]"
+
+
+def test_a_scale_with_a_rare_last_answer_is_no_count():
+    answers = np.repeat(np.arange(8), [300, 20, 20, 300, 20, 20, 20, 1])
+    assert repr(infer_families(Table(answers), [0])[0]) == "[Categorical([0])]"
+
+
+@pytest.mark.parametrize("size", [0.3, 4.0, 500.0])
+def test_imputed_counts_are_scored_by_the_gamma_function(size):
+    start = {"weights": [1], "negativebinomial.mean": 3.25, "negativebinomial.size": size}
+    model = Mixture(1, NegativeBinomial(least=1), start=start, max_iter=0).fit([[1, 2], [4, 40]])
+    filled = model.impute(np.array([[np.nan, 3], [40, np.nan]]))
+    assert filled.tolist() == [[3.25, 3], [40, 3.25]]
+    y, share = filled - 1, size / (size + 2.25)
+    ways = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
+    expected = ways + size * np.log(share) + y * np.log(1 - share)
+    assert model.score_samples(filled) == pytest.approx(expected.sum(1), rel=1e-10)
+    with pytest.raises(DataError, match="row 0 holds 0, but its counts begin at 1"):
+        model.predict([[0, 1]])
+
+
 @pytest.mark.parametrize("weights", [None, ROW % 4 + 1.0])
 @pytest.mark.parametrize(
     ("name", "values"),
@@ -92,7 +150,7 @@ def test_identifiers_are_left_out(name, values, weights):
 
 def test_a_name_alone_makes_no_identifier():
     assert chosen("site_id", ROW % 4) == "Categorical"
-    assert chosen("acid", 5 + ROW**2) == "Gaussian"
+    assert chosen("acid", 5000 + ROW**2) == "Gaussian"
     assert chosen("price index", ROW // 2) == "Gaussian"
 
 

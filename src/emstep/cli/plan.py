@@ -11,11 +11,11 @@ import emstep
 from emstep.cli import parsing
 from emstep.cli.options import Fit
 from emstep.data.table import Table
+from emstep.estimators.columns.inferred import infer_families
 from emstep.estimators.common.options import sizes_from
 from emstep.estimators.inputs.units import read_weights
 from emstep.families.base import Family
 from emstep.families.gaussian import Gaussian
-from emstep.families.inferred import infer_families
 
 _MODELS = {
     "mixture": "Mixture",

@@ -8,7 +8,14 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import Columns, ExponentialFamily, counts_in, standardise
-from emstep.families.cells import check_trials, laid_out, read_failures, read_trials, trials_to_draw
+from emstep.families.cells import (
+    check_trials,
+    laid_out,
+    read_counts,
+    read_failures,
+    read_trials,
+    trials_to_draw,
+)
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 
@@ -36,12 +43,15 @@ class Binomial(ExponentialFamily):
     def inputs(self) -> list[Hashable]:
         return [self.trials] if isinstance(self.trials, str) else []
 
+    def learn(self, table: Table) -> None:
+        counts_in(table, self.columns)
+
     def declare(self) -> dict[str, Space]:
         return {"p": Space(Domain.PROBABILITY, (len(self.columns),))}
 
     def read(self, table: Table) -> Array:
         """Return the features: successes, failures, and the log binomial coefficients."""
-        features, successes, seen = laid_out(counts_in(table, self.columns), 1)
+        features, successes, seen = laid_out(read_counts(table, self.columns), 1)
         seen[:], features[-1] = read_failures(table, self.columns, self.trials, successes, seen)
         return features.T
 

@@ -25,6 +25,13 @@ def laid_out(cells: Array, extra: int = 0) -> tuple[Array, Array, Array]:
     return features, values, seen
 
 
+def read_counts(table: Table, columns: list[Hashable]) -> Array:
+    """Read counts, or the means that `impute` wrote for them. `learn` refuses such fractions."""
+    block = table.numbers(columns)
+    table.refuse(block < 0, columns, "which is not a count")
+    return block
+
+
 def read_events(table: Table, event: Hashable, seen: Array) -> Array:
     """Mark the cells that were observed, of those that are `seen`: the others are censored."""
     if event is None:

@@ -7,7 +7,7 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import counts_in, standardise
-from emstep.families.cells import laid_out
+from emstep.families.cells import laid_out, read_counts
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, checked, ratio, safe_log
 from emstep.families.tallied import Tallied
@@ -52,7 +52,7 @@ class Multinomial(Tallied):
 
     def read(self, table: Table) -> Array:
         """Return the counts, which cells are there, whether any is not, and the log coefficient."""
-        features, counts, seen = laid_out(counts_in(table, self.columns), 2)
+        features, counts, seen = laid_out(read_counts(table, self.columns), 2)
         features[-2] = 1 - seen.min(0)
         features[-1] = sum_log_factorials(counts.sum(0, keepdims=True)) - sum_log_factorials(counts)
         return features.T

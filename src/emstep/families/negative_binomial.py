@@ -1,13 +1,14 @@
 """Counts whose variance exceeds their mean."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import counts_in, standardise
-from emstep.families.cells import laid_out
+from emstep.families.base import Columns, counts_in, standardise
+from emstep.families.cells import laid_out, read_counts
 from emstep.families.linear.newton import Derivatives, NewtonFamily
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio
@@ -23,11 +24,22 @@ class NegativeBinomial(NewtonFamily):
 
     Args:
         columns: The columns. By default, all that no other family takes.
+        least: The lowest possible count, such as 1 for days in hospital. The excess over it is
+            negative binomial, and `mean` includes it.
         name: The prefix of its keys in `params_`.
     """
 
     is_continuous = False
     is_skewed = True
+
+    def __init__(self, columns: Columns = None, *, least: int = 0, name: str | None = None) -> None:
+        super().__init__(columns, name=name)
+        if not (isinstance(least, Integral) and 0 <= least < 2**52):
+            raise ValueError(f"least must be a whole number, 0 or more, not {least!r:.60}.")
+        self.least: int = least
+
+    def learn(self, table: Table) -> None:
+        counts_in(table, self.columns)
 
     def declare(self) -> dict[str, Space]:
         space = Space(Domain.POSITIVE, (len(self.columns),))
@@ -35,7 +47,10 @@ class NegativeBinomial(NewtonFamily):
 
     def read(self, table: Table) -> Array:
         """Return the counts, which cells are there, and the sum of the log factorials."""
-        features, counts, _ = laid_out(counts_in(table, self.columns), 1)
+        features, counts, seen = laid_out(read_counts(table, self.columns), 1)
+        if self.least:
+            counts -= self.least * seen
+            table.refuse(counts.T < 0, self.columns, f"but its counts begin at {self.least}")
         features[-1] = sum_log_factorials(counts)
         return features.T
 
@@ -90,9 +105,15 @@ class NegativeBinomial(NewtonFamily):
         """The limits are ordinary distributions: the Poisson, and a count that is always 0."""
         return []
 
+    def export(self, params: Params) -> Params:
+        return params | {"mean": self.least + params["mean"]}
+
+    def accept(self, key: str, value: Array, k: int) -> Array:
+        return super().accept(key, value - self.least * (key == "mean"), k)
+
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, size = params["mean"][components], params["size"][components]
-        return np.asarray(rng.poisson(rng.gamma(size, mean / size)))
+        return np.asarray(self.least + rng.poisson(rng.gamma(size, mean / size)))
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
-        return np.asarray(resp.T @ params["mean"])
+        return np.asarray(resp.T @ self.export(params)["mean"])

@@ -7,7 +7,7 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import ExponentialFamily, counts_in, standardise
-from emstep.families.cells import laid_out
+from emstep.families.cells import laid_out, read_counts
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 from emstep.kernels.cells import sum_log_factorials
@@ -26,12 +26,15 @@ class Poisson(ExponentialFamily):
     is_continuous = False
     is_skewed = True
 
+    def learn(self, table: Table) -> None:
+        counts_in(table, self.columns)
+
     def declare(self) -> dict[str, Space]:
         return {"rate": Space(Domain.NON_NEGATIVE, (len(self.columns),))}
 
     def read(self, table: Table) -> Array:
         """Return the features: the counts, which cells are there, and the log factorials."""
-        features, counts, _ = laid_out(counts_in(table, self.columns), 1)
+        features, counts, _ = laid_out(read_counts(table, self.columns), 1)
         features[-1] = sum_log_factorials(counts)
         return features.T
 

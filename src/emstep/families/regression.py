@@ -12,6 +12,7 @@ from emstep.families.base import counts_in
 from emstep.families.cells import (
     check_trials,
     laid_out,
+    read_counts,
     read_events,
     read_failures,
     read_trials,
@@ -99,6 +100,11 @@ class Regression(LeastSquares):
         """The names of the coefficients, once fitted."""
         return [predictor.name for predictor in self._design.predictors]
 
+    def learn(self, table: Table) -> None:
+        if not self.is_continuous:
+            counts_in(table, self.columns)
+        super().learn(table)
+
     def design_for(self, table: Table, counted: Array) -> Design:
         return Design.of(self._terms, table, counted)
 
@@ -114,7 +120,7 @@ class Regression(LeastSquares):
         if self.family == "gaussian":
             _, values, seen = laid_out(table.numbers(self.columns))
             return Cells(values, seen, read_events(table, self.event, seen), np.zeros(table.n_rows))
-        _, counts, seen = laid_out(counts_in(table, self.columns))
+        _, counts, seen = laid_out(read_counts(table, self.columns))
         if self.family == "poisson":
             return Cells(counts, seen, seen, -sum_log_factorials(counts))
         failures, ways = read_failures(table, self.columns, self._trials, counts, seen)

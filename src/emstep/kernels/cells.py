@@ -24,11 +24,11 @@ def split_gaps(cells: Array, values: Array, seen: Array) -> None:
 
 @leaf(MATRIX)
 def sum_log_factorials(counts: Array) -> Array:
-    """Return the (n,) sums of log(count!) over the first axis of whole `counts`, (d, n)."""
+    """Return the (n,) sums of log(count!) over the first axis of `counts`, (d, n)."""
     sums = np.zeros(counts.shape[1])
     for a in range(len(counts)):
         for i in range(sums.size):
             count = counts[a, i]
-            is_listed = count < _LOG_FACTORIALS.size
+            is_listed = count < _LOG_FACTORIALS.size and count == np.floor(count)
             sums[i] += _LOG_FACTORIALS[np.uint64(count)] if is_listed else math.lgamma(count + 1)
     return sums

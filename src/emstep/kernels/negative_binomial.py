@@ -27,28 +27,38 @@ def _series(x: float) -> tuple[float, float, float]:
     return value, first, second
 
 
+@inner
+def _down(x: float, value: float, first: float, second: float) -> tuple[float, float, float]:
+    """Turn those three at x + 1 into theirs at x, which is too small for the series."""
+    step = math.log1p(1 / x)
+    return value + (x + 0.5) * step - 1, first + step - 1 / x, second + 1 / (x * x * (x + 1))
+
+
 @leaf()
 def list_counts(counts: Array, seen: Array) -> tuple[Array, Array, Array]:
     """Return each cell's place in the list, (d, n), the list, and the bounds of its columns.
 
-    Entry 0 stands for empty cells. A column's part counts up from 0, and then has each large count.
+    Entry 0 stands for empty cells. A column's part counts up from 0, and then has each count that
+    is large or has a fraction.
     """
     d, n = counts.shape
     places, bounds = np.empty((d, n), np.uint32), np.ones(d + 1, np.intp)
     listed = np.empty(1 + d * (n + n // 4 + _SERIES_FROM + 2))
     listed[0] = 0
     for a in range(d):
-        first, largest = bounds[a], 0
+        first, largest, n_fractions = bounds[a], 0, 0
         for i in range(n):
             whole = int(min(counts[a, i], n + _SERIES_FROM))
             places[a, i], largest = first + whole if seen[a, i] else 0, max(largest, whole)
+            n_fractions += whole != counts[a, i]
         top = max(min(largest, n // 4), _SERIES_FROM)
         end = first + top + 1
         listed[first:end] = np.arange(top + 1)
-        for i in range(n if largest > top else 0):
-            listed[end], is_large = counts[a, i], counts[a, i] > top
-            places[a, i] = end if is_large else places[a, i]
-            end += is_large
+        for i in range(n if largest > top or n_fractions else 0):
+            listed[end] = count = counts[a, i]
+            is_apart = (count > top) | (np.floor(count) < count)
+            places[a, i] = end if is_apart else places[a, i]
+            end += is_apart
         bounds[a + 1] = end
     return places, listed[: bounds[d]], bounds
 
@@ -61,12 +71,16 @@ def _terms(
     for i in range(counts.size):
         value[i], first[i], second[i] = _series(counts[i] + size)
     for i in range(_SERIES_FROM - 1, -1, -1):
-        x = size + i
-        if x < _SERIES_FROM:
-            step = math.log1p(1 / x)
-            value[i] = value[i + 1] + (x + 0.5) * step - 1
-            first[i] = first[i + 1] + step - 1 / x
-            second[i] = second[i + 1] + 1 / (x * x * (x + 1))
+        if size + i < _SERIES_FROM:
+            value[i], first[i], second[i] = _down(
+                size + i, value[i + 1], first[i + 1], second[i + 1]
+            )
+    for i in range(_SERIES_FROM + 1, counts.size):
+        x = size + counts[i]
+        if x < _SERIES_FROM:  # A fraction.
+            value[i], first[i], second[i] = _series(x + _SERIES_FROM)
+            for by in range(_SERIES_FROM - 1, -1, -1):
+                value[i], first[i], second[i] = _down(x + by, value[i], first[i], second[i])
     value_0, first_0, second_0 = value[0], first[0], second[0]
     log_mean, per_total, per_size = math.log(mean), 1 / (size + mean), 1 / size
     for i in range(counts.size):

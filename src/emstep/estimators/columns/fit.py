@@ -15,6 +15,7 @@ from emstep.engine.run import Status
 from emstep.estimators.columns import cells
 from emstep.estimators.columns.aside import Aside
 from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.columns.inferred import infer_families
 from emstep.estimators.columns.layout import unclaimed
 from emstep.estimators.common.base import Estimator
 from emstep.estimators.common.options import count_starts
@@ -22,9 +23,6 @@ from emstep.estimators.inputs.feed import Feed, Piece
 from emstep.estimators.inputs.units import Units, named_columns
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
-from emstep.families.inferred import infer_families
-from emstep.families.negative_binomial import NegativeBinomial
-from emstep.families.poisson import Poisson
 from emstep.models.composite import AllParams, Slot, public_key
 from emstep.models.mixture.task import MixtureTask
 from emstep.models.rows import Rows
@@ -104,10 +102,10 @@ class FamilyFit(Estimator):
     def _infer_families(
         self, table: Table, reserved: Sequence[Hashable], weights: Array | None = None
     ) -> list[Family]:
-        # Priors and online EM need sufficient statistics, which the negative binomial lacks.
-        counts = Poisson if self.prior is not None or self._is_online else NegativeBinomial
-        names = unclaimed(table, [], reserved)
-        families, left_out = infer_families(table, names, weights, self.n_rows_, counts=counts)
+        names, is_needed = unclaimed(table, [], reserved), self.prior is not None or self._is_online
+        families, left_out = infer_families(
+            table, names, weights, self.n_rows_, needs_statistics=is_needed
+        )
         self.notes_.append("The families were chosen from the columns' types.")
         for sentence in left_out:
             self._warn(sentence)

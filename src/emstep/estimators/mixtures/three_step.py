@@ -9,6 +9,7 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.errors import DataError
+from emstep.estimators.columns.inferred import infer_families
 from emstep.estimators.common.evidence import Evidence
 from emstep.estimators.common.uncertainty import information_of, require_level
 from emstep.estimators.inputs.units import require_constant
@@ -16,7 +17,6 @@ from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.families.categorical import Categorical
 from emstep.families.gaussian import Gaussian
-from emstep.families.inferred import infer_families
 from emstep.inference.three_step.assignment import Assignment
 from emstep.inference.three_step.means import outcome_by_bch
 from emstep.inference.three_step.relation import ThreeStep, conclude

@@ -2,26 +2,38 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.errors import DataError
+from emstep.estimators.columns.counts import log_chances, measurements_among
 from emstep.families.base import Family
 from emstep.families.categorical import Categorical
 from emstep.families.gaussian import Gaussian
 from emstep.families.negative_binomial import NegativeBinomial
+from emstep.families.poisson import Poisson
 
 _MOST_CODES = 11  # A scale from 0 to 10.
 _FEW_CODES = 4
 _LONG_RUN = 20  # Fewer numbers in turn may well be doses or days.
-_MOST_COUNT_MEAN = 0.45  # Of the largest value. Counts tail off, where a scale has two ends.
+_FEWEST_COUNTS = 6  # A scale from 0 to 4 may well have a rare last answer.
+_LOW = 1 / 3  # Of the mean.
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$")
 _NAMES_A_ROW = re.compile(r"(?i)(^|[\W_])(key|index|row|no|nr|number)$|^unnamed")
 _IDENTIFIER = "it looks like an identifier"
+
+
+class _Kind(Enum):
+    NUMBER, CATEGORY, SMALL_COUNT, FROM_0, FROM_1 = range(5)
+
+
+_LOWEST = {_Kind.FROM_0: 0, _Kind.FROM_1: 1}  # Such columns are counts, or else measurements.
 
 
 def infer_families(
@@ -31,27 +43,37 @@ def infer_families(
     n_rows: int = 0,
     *,
     are_chosen: bool = False,
-    counts: type[Family] = NegativeBinomial,
+    needs_statistics: bool = False,
 ) -> tuple[list[Family], list[str]]:
     """Return the families, and a sentence for each column that is left out.
 
-    Columns that a user has chosen by name are never taken for identifiers. Counts get `counts`.
+    Columns that a user has chosen by name are never taken for identifiers. Counts are
+    Poisson for a fit that `needs_statistics`, since the negative binomial has no sufficient ones.
     """
-    chosen: dict[type[Family], list[Hashable]] = {
-        Gaussian: [],
-        Categorical: [],
-        NegativeBinomial: [],
-    }
-    left_out = []
+    kinds, left_out = {}, []
     for name in names:
         kind = _kind(table, name, weights, n_rows, is_alone=are_chosen or len(names) == 1)
-        kind = Categorical if are_chosen and kind == _IDENTIFIER else kind
+        kind = _Kind.CATEGORY if are_chosen and kind == _IDENTIFIER else kind
         if isinstance(kind, str):
             left_out.append(f"Column {name!r} is left out, because {kind}.")
         else:
-            chosen[kind].append(name)
-    chosen[counts] = chosen.pop(NegativeBinomial)
-    families = [family(columns) for family, columns in chosen.items() if columns]
+            kinds[name] = kind
+
+    def columns(*wanted: _Kind) -> list[Hashable]:
+        return [name for name, kind in kinds.items() if kind in wanted]
+
+    numeric = [name for name, kind in kinds.items() if kind is not _Kind.CATEGORY]
+    if lowest := {name: _LOWEST[kind] for name, kind in kinds.items() if kind in _LOWEST}:
+        kinds |= dict.fromkeys(measurements_among(table, numeric, lowest, weights), _Kind.NUMBER)
+    families = [
+        Gaussian(columns(_Kind.NUMBER)),
+        Categorical(columns(_Kind.CATEGORY)),
+        NegativeBinomial(columns(_Kind.SMALL_COUNT, _Kind.FROM_0)),
+        NegativeBinomial(columns(_Kind.FROM_1), least=1),
+    ]
+    if needs_statistics:
+        families[2:] = [Poisson(columns(_Kind.SMALL_COUNT, *_LOWEST))]
+    families = [family for family in families if family.columns]
     if not families:
         raise DataError(" ".join(["No column is left to fit.", *left_out]))
     return families, left_out
@@ -59,8 +81,8 @@ def infer_families(
 
 def _kind(
     table: Table, name: Hashable, weights: Array | None, n_rows: int, *, is_alone: bool
-) -> type[Family] | str:
-    """Return the family, or the reason to leave the column out."""
+) -> _Kind | str:
+    """Return the kind, or the reason to leave the column out."""
     column = table.column(name)
     if not table.has_values(name):
         return "it is empty"
@@ -68,19 +90,19 @@ def _kind(
         return "it holds dates or times"
     is_numeric = column.dtype.kind in "iuf"
     if is_numeric and _has_fractions(column.iloc[:100].to_numpy(float, na_value=np.nan)):
-        return Gaussian  # The usual case, without a sort of the whole column.
+        return _Kind.NUMBER  # The usual case, without a sort of the whole column.
     codes, values = table.factorize(name)
     if is_numeric and _has_fractions(np.array(values, float)):
-        return Gaussian
+        return _Kind.NUMBER
     n_cells = int((codes >= 0).sum())
     if not is_alone and len(values) > _MOST_CODES and _NAMES_AN_ID.search(str(name)):
         return _IDENTIFIER
     if not is_numeric:
         if len(values) > _MOST_CODES and column.dtype != "category" and _mostly_numbers(values):
-            return Gaussian  # Reading it then points at the stray word, if there is one.
+            return _Kind.NUMBER  # Reading it then points at the stray word, if there is one.
         is_tally = is_alone and weights is not None
         is_distinct = n_cells >= 10 and len(values) > 0.9 * n_cells
-        return _IDENTIFIER if is_distinct and not is_tally else Categorical
+        return _IDENTIFIER if is_distinct and not is_tally else _Kind.CATEGORY
     if not is_alone and len(values) == n_cells >= 10:
         # The table may be a sample of `n_rows` rows, with each column's extremes.
         span = values[-1] - values[0] + 1
@@ -90,8 +112,14 @@ def _kind(
     seen = codes >= 0
     repeats = np.bincount(codes[seen], None if weights is None else weights[seen], len(values))
     if _are_codes(values, repeats.sum()):
-        return Categorical
-    return NegativeBinomial if _are_counts(values, repeats) else Gaussian
+        return _Kind.SMALL_COUNT if _tail_off(values, repeats) else _Kind.CATEGORY
+    if (
+        not 0 <= values[0] <= max(_LOW * np.average(values, weights=repeats), 1)
+        or values[-1] > 1e12
+    ):
+        return _Kind.NUMBER  # Far from 0, a count is as good as normal.
+    lacks_zeros = values[0] == 1 and repeats[0] >= max(10, repeats[1] / 2)
+    return _Kind.FROM_1 if lacks_zeros else _Kind.FROM_0
 
 
 def _has_fractions(values: Array) -> bool:
@@ -110,7 +138,12 @@ def _are_codes(values: list[Any], count: float) -> bool:
     return len(values) <= min(_MOST_CODES if are_small else _FEW_CODES, max(count / 2, 2))
 
 
-def _are_counts(values: list[Any], repeats: Array) -> bool:
-    """Say whether they begin 0, 1 and lean that way. Normal components would split such a skew."""
-    is_low = np.average(values, weights=repeats) < _MOST_COUNT_MEAN * values[-1]
-    return bool(values[:2] == [0, 1] and is_low)
+def _tail_off(values: list[Any], repeats: Array) -> bool:
+    """Say whether a few values from 0 fade out as counts do, so that new data will hold others."""
+    n, seen = repeats.sum(), np.array(values, np.float64)
+    mean, has_rare_top = repeats @ seen / n, repeats[-1] <= max(n / 200, 1)
+    if len(seen) < _FEWEST_COUNTS or seen[0] != 0 or not (has_rare_top and 0 < mean < seen[-1] / 2):
+        return False
+    as_count = repeats @ log_chances(seen, mean, repeats @ (seen - mean) ** 2 / n)
+    as_categories = scipy.special.xlogy(repeats, repeats / n).sum()
+    return bool(as_categories - as_count < (len(seen) - 3) * np.log(n) / 2)  # By BIC.
