@@ -327,6 +327,24 @@ def test_separation_ends_at_the_limit_and_is_told():
     )
 
 
+def two_logistic_curves(seed, n):
+    rng = np.random.default_rng(seed)
+    x, truth, which = rng.normal(size=(n, 2)), rng.normal(0, 2, (2, 3)), rng.integers(2, size=n)
+    odds = truth[which, 0] + np.vecdot(x, truth[which, 1:])
+    frame = pd.DataFrame(x, columns=["a", "b"])
+    return frame.assign(y=rng.random(n) < expit(odds)), truth
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_step_that_gains_by_chance_loses_to_a_finite_optimum(seed):
+    (frame, truth), family = two_logistic_curves(1, 300), Regression("y ~ a + b", "binomial")
+    start = {"weights": 0.5, "regression.coefficient": truth}
+    near = Mixture(2, family, start=start).fit(frame)
+    model = Mixture(2, family, random_state=seed).fit(frame)
+    assert model.log_likelihood_ == pytest.approx(near.log_likelihood_, abs=0.01)
+    assert abs(model.params_["regression.coefficient"]).max() < 10
+
+
 def test_a_negative_binomial_reaches_its_poisson_limit():
     counts = np.random.default_rng(0).binomial(10, 0.5, 100_000)
     model = Mixture(1, NegativeBinomial()).fit(counts)

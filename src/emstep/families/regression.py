@@ -32,6 +32,7 @@ _UNBOUNDED = {
     "poisson": "all of its counts, or all in one category, are 0",
     "binomial": "the covariates separate its successes from its failures",
 }
+_STEP = 100.0  # The spread of a component's log odds over the rows.
 _LINKS = {"poisson": "the logarithm of its mean", "binomial": "its log odds"}
 
 
@@ -142,6 +143,22 @@ class Regression(LeastSquares):
         if self._shared:
             coefficients = np.where(shared, coefficients[0], coefficients)
         return super().hold(params | {"coefficient": coefficients}, fixed)
+
+    def flaw(self, params: Params, stats: Any, fixed: Params) -> str | None:
+        """One of several components can pick the rows on which a step gains a little by chance."""
+        if self.family != "binomial" or len(params["coefficient"]) == 1:
+            return super().flaw(params, stats, fixed)
+        marks = np.linalg.norm(self.position(params), axis=1) > _STEP
+        if marks.any() and (marks := marks & self.are_unbounded(params, stats, fixed).any(1)).any():
+            return (
+                f"the chance of success in a component of {stats.counts[marks].min():.3g} trials "
+                "steps from 0 to 1, so that its coefficients have no bound"
+            )
+        return None
+
+    def relaxed(self, params: Params, counts: Array) -> Params | None:
+        """A step's likelihood is bounded, so one that wins by far is real."""
+        return params if self.family == "binomial" else None
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         """Draw responses, none of them censored."""

@@ -108,13 +108,17 @@ class NewtonFamily(Family):
         information[at, at] += bends
         return information
 
-    def cautions(self, params: Params, stats: Any, fixed: Params) -> list[str]:
-        """Name the parameters along which the likelihood has levelled off with no maximum."""
+    def are_unbounded(self, params: Params, stats: Derivatives, fixed: Params) -> Array:
+        """Mark, as blocks, the entries that move along a line with next to no curvature."""
         free, shared = self.constraints(params, fixed)
         jacobian = self.jacobian(params)
         quadratic = Quadratic.of(stats.gradient, stats.curvature, jacobian, free, shared)
         moves = quadratic.flat_moves(self.position(params)).reshape(free.shape)
-        marks = self.from_blocks(moves > 0.1 * self.blocks(self.scales(params)))
+        return moves > 0.1 * self.blocks(self.scales(params))
+
+    def cautions(self, params: Params, stats: Any, fixed: Params) -> list[str]:
+        """Name the parameters along which the likelihood has levelled off with no maximum."""
+        marks = self.from_blocks(self.are_unbounded(params, stats, fixed))
         names = [
             f"{entry.parameter} of {entry.column}"
             for entry in self.entries()
