@@ -86,7 +86,7 @@ def test_clear_clusters_take_few_passes_however_wide_or_many(d, k, kind):
 def test_a_round_of_k_means_is_that_of_numpy():
     rng = np.random.default_rng(0)
     points, weights, labels = rng.normal(size=(3, 700)), rng.random(700), np.zeros(700, np.intp)
-    centres = seeds(points, weights, rng.random((5, 3)))
+    centres = seeds(points, weights, points.T[:2].copy(), rng.random((3, 3)))
     distances = cdist(centres, points.T)
     assert len(set(distances.argmin(1))) == 5
     assert not distances.min(1).any()

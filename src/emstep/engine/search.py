@@ -151,8 +151,9 @@ class Search:
         work = self.task.stages[0].work
         budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)
         moves, failures, spent = None, 0, race.n_steps
+        period = 2 + self.task.size // 15  # With many components, a fresh start errs somewhere.
         while failures < self._patience(effort):
-            if failures % 2 == 0 and race.optima:
+            if (failures + 1) % period and race.optima:
                 moves = moves or self.task.moves(self.leader, self.rng)
                 start = next(moves, None)
             else:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 from emstep.arrays import Random
@@ -24,8 +23,6 @@ _ROUGH_TOL = 1e4  # Before anything is known of who is behind.
 _IN_REACH = 10.0  # How far behind a search might still make up.
 _TABLE_TOL = 0.05  # A candidate that is this near to its limit counts as converged in the table.
 _NEAR = 300.0  # Over the number of candidates: one this much further behind gets 1/e of the effort.
-_STEP_WORK = 1e5  # What a step costs in Python, in the nanoseconds of `Stage.work`.
-_CHEAP = 1.5e6  # If a step of every candidate takes less than this, the losers are fitted well too.
 
 
 class Selection:
@@ -109,19 +106,13 @@ class Selection:
         is_there = outcome.distance < max(self.settings.tol, _TABLE_TOL)
         return str(outcome.status) if is_there else "outrun"
 
-    @cached_property
-    def _is_cheap(self) -> bool:
-        return sum(task.stages[-1].work + _STEP_WORK for task in self.tasks) < _CHEAP
-
     def _first_starts(self) -> None:
         """Go up through the sizes, with starts from the smaller fits and from those of one size."""
         for search in self.searches:
-            search.tol = max(self.settings.tol, _TABLE_TOL if self._is_cheap else _ROUGH_TOL)
+            search.tol = max(self.settings.tol, _ROUGH_TOL)
             if not self._inherit(search, 0):
-                search.try_starts(min(search.task.size, 3) if self._is_cheap else 1)
+                search.try_starts(1)
                 self._inherit(search, -1)
-        for search in reversed(self.searches) if self._is_cheap else ():
-            self._inherit(search, 1)
 
     def _refine(self) -> None:
         """Search the contenders, and take every candidate on until it cannot catch the winner."""

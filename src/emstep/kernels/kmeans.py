@@ -41,21 +41,29 @@ def _pick(weights: Array, nearest: Array, costs: Array, rest: float) -> int:
     return at
 
 
+@inner
+def _sum(values: Array) -> float:
+    total = 0.0
+    for value in values:
+        total += value
+    return total
+
+
 @leaf()
-def seeds(points: Array, weights: Array, draws: Array) -> Array:
-    """Return (k, m) centres, given (k, tries) uniform numbers.
+def seeds(points: Array, weights: Array, given: Array, draws: Array) -> Array:
+    """Return the `given` centres, (any, m), and k more, for (k, tries) uniform numbers.
 
     Each is the best of its tries, drawn in proportion to weight times squared distance from the
     centres so far.
     """
     (m, n), (k, tries) = points.shape, draws.shape
-    centres, tried, scratch = np.empty((k, m)), np.empty((tries, m)), np.empty(_BLOCK)
+    centres, tried, scratch = np.empty((len(given) + k, m)), np.empty((tries, m)), np.empty(_BLOCK)
     nearest, firsts = np.full(n, 1e100), range(0, n, _BLOCK)
-    costs = np.array([1e100 * weights[first : first + _BLOCK].sum() for first in firsts])
-    for j in range(k):
-        totals = np.zeros(tries if j else 1)
+    costs = np.array([1e100 * _sum(weights[first : first + _BLOCK]) for first in firsts])
+    for j in range(len(centres)):
+        totals, best = np.zeros(0 if j < len(given) else tries if j else 1), 0
         for t in range(len(totals)):
-            at = _pick(weights, nearest, costs, draws[j, t] * costs.sum())
+            at = _pick(weights, nearest, costs, draws[j - len(given), t] * _sum(costs))
             for a in range(m):
                 tried[t, a] = points[a, at]
         for first in firsts:
@@ -63,9 +71,10 @@ def seeds(points: Array, weights: Array, draws: Array) -> Array:
             for t in range(len(totals)):
                 _distances(points, first, tried[t], distances)
                 totals[t] += _cost(weights[first:], nearest[first:], distances)
-        best = totals.argmin()
+        for t in range(len(totals)):
+            best = t if totals[t] < totals[best] else best
         for a in range(m):
-            centres[j, a] = tried[best, a]
+            centres[j, a] = given[j, a] if j < len(given) else tried[best, a]
         for block, first in enumerate(firsts):
             distances, near = scratch[: min(_BLOCK, n - first)], nearest[first:]
             _distances(points, first, centres[j], distances)
@@ -73,6 +82,20 @@ def seeds(points: Array, weights: Array, draws: Array) -> Array:
             for i in range(distances.size):
                 near[i] = distances[i] if distances[i] < near[i] else near[i]
     return centres
+
+
+@leaf()
+def squared_distances(centres: Array) -> Array:
+    """Return those between (k, m) centres, with infinity from each to itself."""
+    k, m = centres.shape
+    distances = np.full((k, k), np.inf)
+    for i in range(k):
+        for j in range(i):
+            total = 0.0
+            for a in range(m):
+                total += (centres[i, a] - centres[j, a]) ** 2
+            distances[i, j] = distances[j, i] = total
+    return distances
 
 
 @leaf()

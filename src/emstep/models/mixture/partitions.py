@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from emstep.arrays import Array, Random
-from emstep.kernels.kmeans import lloyd, seeds
+from emstep.kernels.kmeans import lloyd, seeds, squared_distances
 
 _APART = 5.0  # Standard deviations.
 
@@ -33,11 +33,15 @@ class Cloud:
         Among many clusters or columns, k seeds often miss one. So there are more, to be merged.
         """
         points = self.whitened if whiten else self.points
-        labels, spare = np.zeros(self.n, np.intp), (k // 4 + 2 * (not whiten)) * (rounds > 0)
-        draws = rng.random((k + spare, 2 + int(min(2 * np.log(k), 4))))
-        centres = seeds(points, self.weights, draws)
-        if spare:
-            centres = _merged(centres, lloyd(points, self.weights, centres, labels), k)
+        labels, tries = np.zeros(self.n, np.intp), 2 + int(min(2 * np.log(k), 4))
+        spare = (k // 4 + 2 * (not whiten)) * (rounds > 0)
+        late = spare // 2 * (k > 8)  # Once centres have settled, a missed cluster stands out more.
+        centres = np.empty((0, len(points)))
+        for count in (k + spare - late, late)[: 1 + (late > 0)]:
+            centres = seeds(points, self.weights, centres, rng.random((count, tries)))
+            masses = lloyd(points, self.weights, centres, labels) if spare else None
+        if masses is not None:
+            centres = _merged(centres, masses, k)
         for _ in range(rounds + 1):
             before = centres.copy()
             lloyd(points, self.weights, centres, labels)
@@ -77,16 +81,26 @@ class Cloud:
 
         The plane is random with no `rounds`, and with more it turns to cut the longest axis.
         """
-        mass = resp * self.weights
-        mass /= mass.sum(1, keepdims=True) + 1e-300
-        points = self.points if rounds else self.whitened
-        directions = rng.standard_normal((len(resp), len(points)))
-        for _ in range(rounds + 1):
-            heights = directions @ points
-            heights -= (mass * heights).sum(1, keepdims=True)
-            directions = (mass * heights) @ points.T
-            directions /= abs(directions).max(1, keepdims=True) + 1e-300
-        return np.asarray(heights > 0)
+        return self._heights(resp, rng, rounds) > 0
+
+    def bisection(self, resp: Array, rng: Random) -> tuple[float, Array]:
+        """Return what the best cut across one component's longest axis gains, and one side of it.
+
+        The gain is that of two normals with one variance, on that axis alone.
+        """
+        heights = self._heights(resp[None], rng, 3)[0]
+        order = heights.argsort()
+        ordered, mass = heights[order], (resp * self.weights)[order]
+        total = mass.sum()
+        below = (mass.cumsum()[:-1] / total).clip(1e-12, 1 - 1e-12)
+        between = (mass * ordered).cumsum()[:-1] ** 2 / (total * below * (1 - below))
+        within = np.maximum(1 - between / (mass @ ordered**2 + 1e-300), 1e-12)
+        gains = below * np.log(below) + (1 - below) * np.log(1 - below) - np.log(within) / 2
+        best, middle = gains.argmax(), min(ordered.searchsorted(0), len(gains)) - 1
+        # Halves that overlap lose by a sharp cut, but less than those of one normal do.
+        blurred = (gains[middle] + np.log(4 - 8 / np.pi) / 2) / 3
+        cut = ordered[best] if gains[best] > max(blurred, 0.05) else 0
+        return total * max(gains[best], blurred), heights > cut
 
     def are_apart(self, resp: Array) -> bool:
         """Say whether each set lies far from the nearest other, along the line between them.
@@ -116,6 +130,19 @@ class Cloud:
         distances = np.square(self.points - self.points[:, unit, None]).sum(0)
         return np.argpartition(distances, min(count, self.n) - 1)[:count]
 
+    def _heights(self, resp: Array, rng: Random, rounds: int) -> Array:
+        mass = resp * self.weights
+        mass /= mass.sum(1, keepdims=True) + 1e-300
+        points = self.points if rounds else self.whitened
+        directions = rng.standard_normal((len(resp), len(points)))
+        for left in range(rounds, -1, -1):
+            heights = directions @ points
+            heights -= np.vecdot(mass, heights)[:, None]
+            if left:
+                directions = (mass * heights) @ points.T
+                directions /= abs(directions).max(1, keepdims=True) + 1e-300
+        return np.asarray(heights)
+
     def _whitened_by(self, offsets: Array) -> Array:
         """Make no direction of `offsets` longer than another, unless there are too many."""
         if len(self.points) > min(200, self.n / 4):
@@ -131,6 +158,11 @@ def one_hot(labels: Array, k: int) -> Array:
     return resp
 
 
+def merging_costs(centres: Array, masses: Array) -> Array:
+    """Return how much the sum of squares grows if two sets are joined."""
+    return np.asarray(squared_distances(centres) / (1 / masses + 1 / masses[:, None]))
+
+
 def _merged(centres: Array, masses: Array, k: int) -> Array:
     """Join centres until k are left, each time the two whose sum of squares grows least."""
     masses, is_left = masses + 1e-9 * masses.mean(), np.ones(len(masses), bool)
@@ -139,7 +171,7 @@ def _merged(centres: Array, masses: Array, k: int) -> Array:
     np.fill_diagonal(costs, np.inf)
     for _ in range(len(centres) - k):
         kept, gone = pair = list(divmod(costs.argmin(), len(costs)))
-        centres[kept] = np.average(centres[pair], 0, masses[pair])
+        centres[kept] = masses[pair] @ centres[pair] / masses[pair].sum()
         masses[kept], is_left[gone] = masses[pair].sum(), False
         own = np.square(centres - centres[kept]).sum(1) / (1 / masses + 1 / masses[kept])
         costs[kept] = costs[:, kept] = np.where(is_left, own, np.inf)

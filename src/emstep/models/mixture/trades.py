@@ -1,0 +1,137 @@
+"""What a mixture would lose by giving up a component, and gain by having one more."""
+
+from functools import cached_property
+
+import numpy as np
+
+from emstep.arrays import Array, Random
+from emstep.models.composite import AllParams
+from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.partitions import Cloud, merging_costs
+from emstep.models.rows import Rows
+
+MANY = 25  # Columns or components at which clusters are judged by their geometry.
+_OWN = 0.01  # A unit with less responsibility than this has no say in a component's cut.
+# The cheapest merger must lose this many times the best gain. Among 700 optima of real and
+# simulated data that were not the best, the highest ratios were 8.1, and 2.6 if they lay apart.
+_FIRM, _FIRM_IF_APART = 11, 3
+
+
+class Trades:
+    """Works on a sample small enough for (k, units) tables of log(weight * density)."""
+
+    def __init__(self, model: MixtureModel, rows: Rows) -> None:
+        self.model, self.rows, self.weights = model, rows, rows.unit_weights()
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        return Cloud(self.model.emissions.coordinates(self.rows), self.weights)
+
+    @cached_property
+    def pooled(self) -> AllParams:
+        return self.model.emissions.pooled(self.rows)
+
+    def by_need(self, resp: Array) -> Array:
+        """Order the components by the likelihood that is lost if the others take their weight."""
+        total, losses = self.weights.sum(), []
+        for own in resp:
+            others = np.maximum(1 - own, 1e-15)
+            regained = total * np.log(others @ self.weights / total)
+            losses.append(regained - np.log(others) @ self.weights)
+        return np.argsort(losses)
+
+    def by_gain_of_split(self, resp: Array, scores: Array, rng: Random) -> tuple[Array, Array]:
+        """Cut every component across its longest axis. Return them, best first, and the cuts."""
+        if len(resp) >= MANY or (len(resp) > 2 and len(self.cloud.points) >= MANY):
+            gains, sides = self._bisections(resp, rng)
+        else:
+            gains, sides = resp @ self.weights, self.cloud.sides(resp, rng, rounds=3)
+            if len(resp) > 2 and self.rows.labels is None:
+                gains = self._gains_of_split(resp, scores, sides)
+        return np.argsort(-gains), sides
+
+    def lie_apart(self, resp: Array, rng: Random) -> bool:
+        """Say whether each component is a cluster in one piece, and shares no rows.
+
+        It goes by geometry, which is cheap, and sound where most gains in L are those of chance.
+        """
+        model, counts = self.model, resp @ self.weights
+        is_discrete = not all(slot.part.is_continuous for slot in model.emissions.slots)
+        # With few discrete columns, a rival may part the rows as sharply by others.
+        if self._purity(resp) < 0.99 or (is_discrete and len(self.cloud.points) < MANY):
+            return False
+        # With few rows for its parameters, a component fits any rows too well to share them.
+        may_deceive = is_discrete or counts.min() < 15 + model.n_parameters / model.k
+        if may_deceive and not self.cloud.are_apart(resp):
+            return False
+        chance = 5 + 0.05 * counts + 1.5 * np.sqrt(counts)
+        return bool((self._bisections(resp, rng)[0] < chance).all())
+
+    def none_pays(self, table: Array, rng: Random) -> bool:
+        """Say whether a merger of two components loses far more than a new one could gain."""
+        (resp, scores), weights = normalised(table), self.weights
+        if self._purity(resp) < 0.85:
+            return False
+        loss = self._cheapest_merger(resp, scores)
+        chance, gain = (self.model.n_parameters / self.model.k + 3) / 4, shortfall(scores, weights)
+        if not loss > _FIRM_IF_APART * (chance + gain):
+            return False
+        heights = np.maximum(table, -1e9)
+        cores = heights > (np.vecdot(resp * weights, heights) / (resp @ weights))[:, None]
+        for sides in self.cloud.sides(resp, rng, rounds=3), cores:
+            gain = max(gain, self._gains_of_split(resp, scores, sides).max())
+        ratio = loss / (chance + gain)
+        return ratio > _FIRM or (ratio > _FIRM_IF_APART and self.lie_apart(resp, rng))
+
+    def _purity(self, resp: Array) -> float:
+        """Return the least share of a component's rows that are its alone."""
+        own = np.einsum("ji,ji,i->j", resp, resp, self.weights)
+        return float((own / (resp @ self.weights + 1e-300)).min())
+
+    def _bisections(self, resp: Array, rng: Random) -> tuple[Array, Array]:
+        gains, sides = np.zeros(len(resp)), np.zeros(resp.shape, bool)
+        for j, own in enumerate(resp):
+            if len(units := np.flatnonzero(own > _OWN)) > 3:
+                gains[j], sides[j, units] = self.cloud.take(units).bisection(own[units], rng)
+        return gains, sides
+
+    def _gains_of_split(self, resp: Array, scores: Array, sides: Array) -> Array:
+        gains = self._gains(np.stack([resp * sides, resp * ~sides]), scores)
+        return resp @ self.weights if gains is None else gains
+
+    def _cheapest_merger(self, resp: Array, scores: Array) -> float:
+        """Try each component with the one that it overlaps most, and with the nearest."""
+        masses = resp * self.weights
+        overlaps, counts = masses @ resp.T, masses.sum(1)
+        np.fill_diagonal(overlaps, -1)
+        nearest = merging_costs(masses @ self.cloud.points.T / counts[:, None], counts).argmin(1)
+        pairs = {
+            frozenset(pair) for own in (overlaps.argmax(1), nearest) for pair in enumerate(own)
+        }
+        gains = self._gains(np.array([[resp[a] + resp[b] for a, b in pairs]]), scores)
+        return 0.0 if gains is None else float(-gains.max())
+
+    def _gains(self, parts: Array, scores: Array) -> Array | None:
+        """Return how L changes with each trade, given (new components, trades, units) shares.
+
+        In a trade, components that are fitted to its shares take the place of those shares.
+        """
+        shares = parts.reshape(-1, len(scores))
+        model = self.model.resized(len(shares))
+        params = model.from_responsibilities(shares, self.rows, model.neutral(self.pooled))
+        if not params:
+            return None
+        ratios = model.log_joint(params, self.rows)
+        ratios -= scores - np.log((shares @ self.weights).sum() / self.weights.sum())
+        np.exp(ratios.clip(-50, 500, out=ratios), out=ratios)
+        new = ratios.reshape(parts.shape).sum(0) + np.maximum(1 - parts.sum(0), 0)
+        return np.asarray(np.log(new) @ self.weights)
+
+
+def shortfall(scores: Array, weights: Array) -> float:
+    """Return by how much, in all, units are fitted worse than the worst should be by chance."""
+    total = weights.sum()
+    offsets = np.maximum(scores, -1e9)
+    offsets -= offsets @ weights / total
+    reach = np.log(total) + 4 * abs(offsets) @ weights / total
+    return float(np.maximum(-offsets - reach, 0) @ weights)
