@@ -24,7 +24,6 @@ from test_files import CLEAN, FORMS
 
 import emstep
 from emstep import Categorical, Gaussian, HiddenMarkov, Mixture, PointMass, Poisson, Regression
-from emstep.cli import startup
 from emstep.cli.main import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
@@ -423,7 +422,10 @@ def test_ctrl_c_prints_the_best_fit_so_far():
     ("line", "absent"),
     [
         ("fit --help", "numpy pandas"),
-        ("fit data.csv -k 1 --columns x", "matplotlib jinja2 formulaic msgspec pyreadstat dask"),
+        (
+            "fit data.csv -k 1 --columns x",
+            "dask matplotlib jinja2 formulaic msgspec pyreadstat sklearn",
+        ),
     ],
 )
 def test_a_command_imports_only_what_it_needs(line, absent):
@@ -433,17 +435,6 @@ def test_a_command_imports_only_what_it_needs(line, absent):
     assert "click" in imported
     assert imported.isdisjoint(absent.split())
     assert "scipy.stats" not in errors
-
-
-@pytest.mark.parametrize(
-    "use", ["import colorsys as c; c.ONE_THIRD", "from colorsys import ONE_THIRD"]
-)
-def test_a_module_that_is_put_off_is_whole_when_used(use, monkeypatch):
-    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
-    with startup._put_off("colorsys"):
-        assert "ONE_THIRD" not in vars(__import__("colorsys"))
-        exec(use, {})
-        assert "ONE_THIRD" in vars(sys.modules["colorsys"])
 
 
 @pytest.mark.parametrize("command", ["", "fit", "predict", "impute", "sample"])

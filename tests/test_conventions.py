@@ -37,7 +37,7 @@ emstep.load({str(saved)!r}).predict({str(FAITHFUL)!r})
 print(*sys.modules)
 """
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    unwanted = {"sklearn", "matplotlib", "scipy.sparse", "scipy.stats"}
+    unwanted = {"sklearn", "matplotlib", "scipy.sparse", "scipy.special", "scipy.stats"}
     assert unwanted & set(loaded.stdout.decode().split()) == set()
 
 

@@ -16,7 +16,6 @@ from emstep.estimators.columns.counts import log_chances, measurements_among
 from emstep.families.base import Family
 from emstep.families.categorical import Categorical
 from emstep.families.gaussian import Gaussian
-from emstep.families.negative_binomial import NegativeBinomial
 from emstep.families.poisson import Poisson
 
 _MOST_CODES = 11  # A scale from 0 to 10.
@@ -65,14 +64,14 @@ def infer_families(
     numeric = [name for name, kind in kinds.items() if kind is not _Kind.CATEGORY]
     if lowest := {name: _LOWEST[kind] for name, kind in kinds.items() if kind in _LOWEST}:
         kinds |= dict.fromkeys(measurements_among(table, numeric, lowest, weights), _Kind.NUMBER)
-    families = [
-        Gaussian(columns(_Kind.NUMBER)),
-        Categorical(columns(_Kind.CATEGORY)),
-        NegativeBinomial(columns(_Kind.SMALL_COUNT, _Kind.FROM_0)),
-        NegativeBinomial(columns(_Kind.FROM_1), least=1),
-    ]
+    families = [Gaussian(columns(_Kind.NUMBER)), Categorical(columns(_Kind.CATEGORY))]
     if needs_statistics:
-        families[2:] = [Poisson(columns(_Kind.SMALL_COUNT, *_LOWEST))]
+        families.append(Poisson(columns(_Kind.SMALL_COUNT, *_LOWEST)))
+    elif columns(_Kind.SMALL_COUNT, *_LOWEST):
+        from emstep.families.negative_binomial import NegativeBinomial  # It imports much of SciPy.
+
+        families.append(NegativeBinomial(columns(_Kind.SMALL_COUNT, _Kind.FROM_0)))
+        families.append(NegativeBinomial(columns(_Kind.FROM_1), least=1))
     families = [family for family in families if family.columns]
     if not families:
         raise DataError(" ".join(["No column is left to fit.", *left_out]))
