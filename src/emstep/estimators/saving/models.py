@@ -33,12 +33,13 @@ def _write_mixture(estimator: Any) -> schema.Mixture:
 
 
 def _read_mixture(estimator: Any, saved: schema.Mixture) -> AllParams:
-    from emstep.families.membership import Membership
     from emstep.models.mixture.model import MixtureModel
 
     k, built = saved.k, parts.Assembly()
     design = built.add_families(saved.families, k)
     if saved.membership:
+        from emstep.families.membership import Membership
+
         design = replace(design, membership=Membership(saved.membership.formula))
         design.membership.recall(saved.membership.learnt)
     built.add(design.membership or Proportions("weights"), saved.mixing, k)
