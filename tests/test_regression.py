@@ -350,6 +350,7 @@ def test_a_negative_binomial_reaches_its_poisson_limit():
     model = Mixture(1, NegativeBinomial()).fit(counts)
     limit = stats.poisson.logpmf(counts, counts.mean()).sum()
     assert limit - 1e-3 < model.log_likelihood_ < limit + 1e-6
+    assert len(model.trace_) <= 4  # Each is a whole pass, for data in a file too.
 
 
 @pytest.mark.parametrize("family", [Weibull, LogNormal])

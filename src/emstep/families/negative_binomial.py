@@ -7,16 +7,19 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Columns, counts_in, standardise
+from emstep.families.base import Columns, Family, counts_in, standardise
 from emstep.families.cells import laid_out, read_counts
-from emstep.families.linear.newton import Derivatives, NewtonFamily
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio
 from emstep.kernels.cells import sum_log_factorials
 from emstep.kernels.negative_binomial import list_counts, log_densities, sum_terms
 
+_MOST_SIZE = 1e12  # As good as Poisson, and the slope there is still above rounding error.
+_LEAST = 1e-100
+_GROWTH = 4.0  # The most by which a step multiplies or divides variance / mean, or about.
 
-class NegativeBinomial(NewtonFamily):
+
+class NegativeBinomial(Family):
     """Independent counts that vary more than Poisson counts do.
 
     The parameters are `mean` and `size`, both of shape (k, d). The variance is
@@ -30,7 +33,7 @@ class NegativeBinomial(NewtonFamily):
     """
 
     is_continuous = False
-    is_skewed = True
+    is_skewed = may_overshoot = True
 
     def __init__(self, columns: Columns = None, *, least: int = 0, name: str | None = None) -> None:
         super().__init__(columns, name=name)
@@ -85,25 +88,41 @@ class NegativeBinomial(NewtonFamily):
         places, listed, terms = work
         return sum_terms(places, listed, terms, np.ascontiguousarray(resp))
 
-    def summarize(self, sums: Array, prepared: Params) -> Derivatives:
-        """The mean takes its expected curvature, with which one step reaches the weighted mean."""
-        (seen, total, slope, bend), (mean, size) = sums.reshape(4, -1), self.blocks(prepared).T
-        share = size / (size + mean)
-        gradient = np.column_stack([share * (total - seen * mean), slope])
-        curvature = np.column_stack([share * seen * mean, bend])[:, None] * np.eye(2)
-        return Derivatives(gradient, curvature, seen)
+    def temper(self, stats: Array) -> Array:
+        return np.asarray(stats + 1e-3 * stats.mean(1, keepdims=True))
 
-    def jacobian(self, params: Params) -> Array:
-        return np.asarray(np.eye(2) / self.blocks(params)[:, None])
+    def m_step(self, stats: Array, params: Params) -> Params:
+        """Take the weighted mean, and a Newton step in 1 / size, which is smooth down to 0."""
+        (seen, total, slope, bend), mean, size = stats, params["mean"], params["size"]
+        excess = mean / size  # Of the variance over a Poisson's, as a share.
+        share = excess / (1 + excess)
+        # Near the limit the observed curvature cancels, and the expected one is exact.
+        curvature = np.where(share < 1e-3, seen * share**2 / 2, bend - slope)
+        reach = np.where(slope < 0, _GROWTH - 1, 1 - 1 / _GROWTH) / np.where(excess > 1, 1, share)
+        factor = 1 - slope / np.maximum(curvature, abs(slope) / reach + 1e-300)
+        size = size / np.maximum(factor, size / _MOST_SIZE)
+        return {"mean": ratio(total, seen, mean).clip(_LEAST), "size": size.clip(_LEAST)}
 
-    def remainder(self, params: Params, stats: Derivatives) -> Array:
-        mean, size = self.blocks(params).T
-        pull = stats.gradient[:, 0] * mean / (size + mean)
-        return np.asarray(pull[:, None, None] * [[1, -1], [-1, 0]])
+    def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
+        return super().project(
+            params | {"size": params["size"].clip(max=_MOST_SIZE)}, anchor, fixed
+        )
 
-    def cautions(self, params: Params, stats: Any, fixed: Params) -> list[str]:
-        """The limits are ordinary distributions: the Poisson, and a count that is always 0."""
-        return []
+    def scales(self, params: Params) -> Params:
+        mean, size = params["mean"], params["size"]
+        return {"mean": np.sqrt(mean + mean**2 / size), "size": size * (1 + size / mean)}
+
+    def gradient(self, params: Params, stats: Array) -> Params:
+        (seen, total, slope, _), mean, size = stats, params["mean"], params["size"]
+        return {"mean": (total / mean - seen) * size / (size + mean), "size": slope / size}
+
+    def information(self, params: Params, stats: Array) -> Array:
+        """Return minus the Hessian of Q over the flattened `params`."""
+        seen, total, slope, bend = stats.reshape(4, -1)
+        mean, size = params["mean"].ravel(), params["size"].ravel()
+        by_mean = np.diag(total / mean**2 - (total + seen * size) / (size + mean) ** 2)
+        by_both = np.diag((seen * mean - total) / (size + mean) ** 2)
+        return np.block([[by_mean, by_both], [by_both, np.diag((bend + slope) / size**2)]])
 
     def export(self, params: Params) -> Params:
         return params | {"mean": self.least + params["mean"]}

@@ -57,3 +57,11 @@ def log(x: float) -> float:
     scale = float_of(power + bits_of(_ROUNDER)) - _ROUNDER
     result: float = scale * 0.6931471805599453 + 2.0 * s * series
     return result
+
+
+@register_jitable(**_EXACT)  # type: ignore[untyped-decorator]
+def log1p(x: float) -> float:
+    """Return log(1 + x), putting back what the sum rounds away."""
+    whole = 1.0 + x
+    result: float = log(whole) + (x - (whole - 1.0)) / whole
+    return result

@@ -13,7 +13,7 @@ from scipy.special import erfcx
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import inner, leaf
-from emstep.kernels.elementary import exp, log
+from emstep.kernels.elementary import exp, log, log1p
 
 POISSON, BINOMIAL, NORMAL, CENSORED_NORMAL, EXTREME_VALUE = range(5)  # The last three have a scale.
 LARGEST_EXPONENT = 300.0  # Sums and products of such powers of e are still finite.
@@ -35,14 +35,6 @@ def _tail_series() -> Array:
 
 
 _TAIL_SERIES = _tail_series()
-
-
-@leaf()
-def log1p(x: float) -> float:
-    """Return log(1 + x), putting back what the sum rounds away."""
-    whole = 1.0 + x
-    result: float = log(whole) + (x - (whole - 1.0)) / whole
-    return result
 
 
 @inner

@@ -10,8 +10,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import inner, leaf
-from emstep.kernels.elementary import log
-from emstep.kernels.laws import log1p
+from emstep.kernels.elementary import log, log1p
 
 _SERIES_FROM = 15
 

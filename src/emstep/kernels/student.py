@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import leaf
-from emstep.kernels.laws import log1p
+from emstep.kernels.elementary import log1p
 
 
 @leaf()
