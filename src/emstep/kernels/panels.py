@@ -3,6 +3,8 @@
 A panel is WIDE rows, stored column by column after a column of ones: (panels, 1 + d, WIDE).
 """
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
@@ -19,6 +21,8 @@ from emstep.kernels.lanes import (
     store,
     total,
 )
+
+_SPAN = 96  # Columns of a panel that stay in the first-level cache for all components.
 
 
 @inner
@@ -65,6 +69,39 @@ def fetch(rows: Array, first: int, low: int, high: int) -> None:
             prefetch(rows, at + line)
 
 
+@inner
+def _independent(panels: Array, base: int, maps: Array, j: int, low: int, high: int) -> Any:
+    """Return a panel's |z|^2 over some columns, given an intercept and a slope for each."""
+    squares = all_wide(0.0)
+    for a in range(low, high):
+        at = np.uint64(a)  # Unsigned, so that Numba tests no sign.
+        z = all_wide(maps[j, at, 0]) + all_wide(maps[j, at, 1]) * load_wide(panels, base + a * WIDE)
+        squares = squares + z * z
+    return squares
+
+
+@inner
+def _correlated(panels: Array, base: int, maps: Array, j: int) -> Any:
+    """Return a panel's |z|^2. Three rows of the triangle share each load, after the odd ones."""
+    squares, d = all_wide(0.0), maps.shape[1]
+    for a in range(d % 3):
+        z = all_wide(maps[j, a, 0])
+        for b in range(a + 1):
+            z = z + all_wide(maps[j, a, 1 + b]) * load_wide(panels, base + b * WIDE)
+        squares = squares + z * z
+    for third in range(d // 3):
+        a0 = np.uint64(d % 3 + 3 * third)
+        a1, a2 = a0 + np.uint64(1), a0 + np.uint64(2)
+        z0, z1, z2 = all_wide(maps[j, a0, 0]), all_wide(maps[j, a1, 0]), all_wide(maps[j, a2, 0])
+        for b in range(d % 3 + 3 * third + 3):
+            x = load_wide(panels, base + b * WIDE)
+            z0 = z0 + all_wide(maps[j, a0, 1 + b]) * x
+            z1 = z1 + all_wide(maps[j, a1, 1 + b]) * x
+            z2 = z2 + all_wide(maps[j, a2, 1 + b]) * x
+        squares = squares + z0 * z0 + z1 * z1 + z2 * z2
+    return squares
+
+
 @leaf(ROWS, VECTOR, types.float64[:, :, ::1], VECTOR)
 def log_densities(
     rows: Array, origin: Array, maps: Array, log_peak: Array
@@ -72,39 +109,32 @@ def log_densities(
     """Return the (k, n) table of log_peak - |z|^2 / 2, where z is `maps` times (1, row - origin),
     then the panels, and whether any cell was empty. Those count as lying at the origin.
 
-    `maps` is lower triangular, (k, d rounded up to three, 1 + that), or for diagonal covariances
-    (k, d, 2) with an intercept and a slope for each column.
+    `maps` is lower triangular, (k, d, 1 + d), or for diagonal covariances (k, d, 2).
     """
-    (n, d), (k, depth, width) = rows.shape, maps.shape
-    panels, table, spare = aligned((-(-n // WIDE), 1 + d, WIDE)), aligned((k, n)), np.empty(WIDE)
-    has_gaps, share, ahead = False, -(-d // k), WIDE * (1 + 16 // d)
+    (n, d), (k, _, width) = rows.shape, maps.shape
+    panels, table = aligned((-(-n // WIDE), 1 + d, WIDE)), aligned((k, n))
+    held, span = np.empty((k, WIDE)), _SPAN if width == 2 else d
+    has_gaps, n_spans = False, -(-d // span)
+    share, ahead = -(-d // k), WIDE * (1 + 16 // d)
     for p in range(len(panels)):
         has_gaps |= pack(rows, origin, panels, p)
-        base = p * (1 + d) * WIDE
-        for j in range(k):
-            # Later rows arrive from memory while these are worked on.
-            fetch(rows, p * WIDE + ahead, j * share, min(j * share + share, d))
-            squares = all_wide(0.0)
-            for a in range(depth if width == 2 else 0):
-                x = load_wide(panels, base + (1 + a) * WIDE)
-                z = all_wide(maps[j, a, 0]) + all_wide(maps[j, a, 1]) * x
-                squares = squares + z * z
-            for third in range(0 if width == 2 else depth // 3):
-                a0 = np.uint64(3 * third)
-                a1, a2 = a0 + np.uint64(1), a0 + np.uint64(2)
-                z0, z1 = all_wide(maps[j, a0, 0]), all_wide(maps[j, a1, 0])
-                z2 = all_wide(maps[j, a2, 0])
-                for b in range(1, min(3 * third + 4, 1 + d)):
-                    x = load_wide(panels, base + b * WIDE)
-                    z0 = z0 + all_wide(maps[j, a0, b]) * x
-                    z1 = z1 + all_wide(maps[j, a1, b]) * x
-                    z2 = z2 + all_wide(maps[j, a2, b]) * x
-                squares = squares + z0 * z0 + z1 * z1 + z2 * z2
-            values = all_wide(log_peak[j]) + all_wide(-0.5) * squares
-            if (p + 1) * WIDE <= n:
-                store(table, j * n + p * WIDE, values)
-                continue
-            store(spare, 0, values)
+        base, is_whole = (p * (1 + d) + 1) * WIDE, (p + 1) * WIDE <= n
+        for turn in range(n_spans):
+            low = turn * span
+            for j in range(k):
+                if not low:  # Later rows arrive from memory while these are worked on.
+                    fetch(rows, p * WIDE + ahead, j * share, min(j * share + share, d))
+                if width == 2:
+                    squares = _independent(panels, base, maps, j, low, min(low + span, d))
+                else:
+                    squares = _correlated(panels, base, maps, j)
+                values = load_wide(held, j * WIDE) if low else all_wide(log_peak[j])
+                values = values + all_wide(-0.5) * squares
+                if is_whole and low + span >= d:
+                    store(table, j * n + p * WIDE, values)
+                else:
+                    store(held, j * WIDE, values)
+        for j in range(0 if is_whole else k):
             for i in range(n - p * WIDE):
-                table[j, p * WIDE + i] = spare[i]
+                table[j, p * WIDE + i] = held[j, i]
     return table, panels, has_gaps

@@ -120,8 +120,7 @@ def whitening_maps(whitener: Array, mean: Array, origins: Array) -> Array:
     `whitener` is (k, d, d), or (k, d, 1) for the diagonal alone.
     """
     k, d, width = whitener.shape
-    depth = d if width == 1 else d + -d % 3
-    maps = np.zeros((k, depth, 2 if width == 1 else 1 + depth))
+    maps = np.zeros((k, d, 1 + width))
     for j in range(k):
         for a in range(d):
             for b in range(min(a + 1, width)):

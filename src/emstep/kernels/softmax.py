@@ -24,7 +24,8 @@ def softmax(table: Array, offsets: Array, weights: Array, scores: Array, counts:
     """Turn `table + offsets`, log joint densities of shape (k, n), into responsibilities.
 
     They replace `table`, times the row `weights` unless these are empty, and their sums are added
-    to `counts`. `scores` gets each row's log-likelihood. Returns the weighted total of those.
+    to `counts`. `scores`, unless it is empty, gets each row's log-likelihood. Returns their
+    weighted total.
     """
     k, n = table.shape
     scratch = np.empty((3, _BLOCK))
@@ -46,12 +47,20 @@ def softmax(table: Array, offsets: Array, weights: Array, scores: Array, counts:
             for i in range(size):
                 row[i] = exp(row[i] + offset - top[i])
                 total[i] += row[i]
+        # Where only their sum is wanted, eight rows share one logarithm. A total is at most k.
+        n_logs = size if len(scores) or len(weights) or size % 8 else size // 8
+        for i in range(n_logs):
+            factor[i] = total[i]
+        for at in range(n_logs, size, n_logs):
+            more = total[at : at + n_logs]
+            for i in range(n_logs):
+                factor[i] *= more[i]
+        for i in range(n_logs):
+            top[i] += log(factor[i]) if factor[i] > 0.0 else factor[i] - np.inf
         for i in range(size):
-            possible = total[i] > 0.0
-            top[i] = top[i] + log(total[i]) if possible else total[i] - np.inf
-            total[i] = 1.0 / total[i] if possible else 0.0
-        for i in range(size):
-            score[i], factor[i] = top[i], 1.0
+            total[i], factor[i] = 1.0 / total[i] if total[i] > 0.0 else 0.0, 1.0
+        for i in range(score.size):
+            score[i] = top[i]
         for i in range(weight.size):
             factor[i] = weight[i]
             total[i] *= weight[i]

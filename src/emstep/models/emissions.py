@@ -10,7 +10,7 @@ from emstep.families.part import Params
 from emstep.models.composite import AllParams, Slot
 from emstep.models.rows import Rows, widened
 
-_TILE_CELLS = 2**17  # Features and log densities of a tile fit in the second-level cache.
+_TILE_CELLS = 3 * 2**17  # In cache, yet so long that threads seldom wait for the interpreter.
 _CHUNK_EFFORT = 3e6  # Nanoseconds: long enough to be worth handing to a thread.
 _MAX_CHUNKS = 64
 

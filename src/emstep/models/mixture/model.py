@@ -168,7 +168,7 @@ class MixtureModel(Composite):
 def _normalise(table: Array, log_weights: Array, tile: Rows, counts: Array) -> float:
     """Turn log densities into weighted responsibilities in place. Return the log-likelihood."""
     weights = NO_WEIGHTS if tile.weights is None else tile.weights
-    return softmax(table, log_weights, weights, np.empty(table.shape[1]), counts)
+    return softmax(table, log_weights, weights, np.empty(0), counts)
 
 
 def normalised(log_joint: Array) -> tuple[Array, Array]:
