@@ -1,6 +1,7 @@
 """Chunks in memory, shared out among threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,6 @@ from operator import length_hint
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be limited.
 from threadpoolctl import ThreadpoolController
 
 from emstep.trees import add
@@ -25,16 +25,20 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 @cache
-def _blas() -> Any:
+def _blas(has_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
 class Workers:
-    """A pool of threads for one job. While any is open, BLAS keeps to one thread."""
+    """A pool of threads for one job. While any is open, BLAS keeps to one thread.
+
+    SciPy brings a second BLAS, and is imported late. Code that uses it imports `scipy.linalg` first
+    and then opens a `Workers`, which may lie inside another.
+    """
 
     _lock: ClassVar[threading.Lock] = threading.Lock()
     _open: ClassVar[int] = 0
-    _blas_limit: ClassVar[Any] = None
+    _blas_limits: ClassVar[dict[bool, Any]] = {}
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self._n_jobs = n_jobs
@@ -42,8 +46,9 @@ class Workers:
 
     def __enter__(self) -> Self:
         with Workers._lock:
-            if not Workers._open:
-                Workers._blas_limit = _blas().limit(limits=1)
+            has_scipy = "scipy.linalg.cython_blas" in sys.modules
+            if has_scipy not in Workers._blas_limits:
+                Workers._blas_limits[has_scipy] = _blas(has_scipy).limit(limits=1)
             Workers._open += 1
         return self
 
@@ -54,8 +59,8 @@ class Workers:
         finally:
             with Workers._lock:
                 Workers._open -= 1
-                if not Workers._open:
-                    Workers._blas_limit.restore_original_limits()
+                while not Workers._open and Workers._blas_limits:
+                    Workers._blas_limits.popitem()[1].restore_original_limits()
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Return `function(item)` for each item."""

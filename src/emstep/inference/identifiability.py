@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array
 from emstep.inference.information import BOUNDARY, Information
+from emstep.inference.local.lines import pivoted_qr
 
 _MOST_LINES, _MOST_NAMES = 8, 8
 
@@ -101,6 +101,6 @@ def _simplest(free: Array, errors: Array) -> Array:
     if not free.shape[1]:
         return free.T
     units = np.maximum(errors, abs(free).max(1)) + 1e-300
-    leads = np.sort(scipy.linalg.qr(free.T / units, mode="r", pivoting=True)[1][: free.shape[1]])
+    leads = np.sort(pivoted_qr(free.T / units)[1][: free.shape[1]])
     lines = np.linalg.pinv(free[leads].T / units[leads]) @ (free.T / units)
     return np.asarray(np.where(abs(lines) > 1e-3, lines, 0) * units / units[leads, None])

@@ -1,10 +1,13 @@
 """The one way in which a leaf is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,24 +18,35 @@ VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's own cache sets up the whole compiler first, which takes longer than all loads."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Function]:
     """Compile a function, for `arguments` types if given. With `reorder`, sums may vectorise.
 
     NaN and infinity keep their meaning: a log density of minus infinity is ordinary in EM. Other
     leaves can call only a leaf without `arguments`.
     """
-    signature = [arguments] if arguments else None
     fastmath = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
 
     def compiled(function: Function) -> Any:
-        try:
-            return njit(signature, cache=True, **options)(function)
-        except RuntimeError:  # Numba found no folder that it may write its cache to.
-            return njit(signature, **options)(function)
+        dispatcher = njit(**options)(function)
+        with suppress(RuntimeError):  # Numba may find no folder that it can write to.
+            dispatcher._cache = _Cache(function)
+        if arguments:
+            dispatcher.compile(arguments)
+            dispatcher.disable_compile()
+        return dispatcher
 
     def decorate(function: Function) -> Function:
-        if not signature:
+        if not arguments:
             return cast(Function, compiled(function))
         # Given types, Numba would compile on import, for models that never call the leaf.
         on_demand = cache(partial(compiled, function))

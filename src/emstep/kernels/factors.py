@@ -1,6 +1,7 @@
 """Leaves for factor analysis, which take no (d, d) array and make no copy of the rows."""
 
 import numpy as np
+import scipy.linalg  # noqa: F401  `np.dot` in a leaf uses its BLAS, which `Workers` must find.
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import MATRIX, ROWS, VECTOR, leaf

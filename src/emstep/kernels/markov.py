@@ -4,6 +4,7 @@ Each job is one leaf, since threads that often need the interpreter wait for one
 """
 
 import numpy as np
+import scipy.linalg  # noqa: F401  `np.dot` in a leaf uses its BLAS, which `Workers` must find.
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import inner, leaf

@@ -8,10 +8,16 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array
-from emstep.inference.local.lines import Lines, Sparse, compact, correlation_spectrum, dense
+from emstep.inference.local.lines import (
+    Lines,
+    Sparse,
+    compact,
+    correlation_spectrum,
+    dense,
+    pivoted_qr,
+)
 from emstep.inference.local.ruler import NEGLIGIBLE, Reading
 from emstep.inference.local.terms import Term
 from emstep.trees import flatten, unflatten
@@ -243,6 +249,6 @@ def _independent(lines: Lines, units: Array) -> Lines:
     """Leave out the lines that are blends of others."""
     moving = lines.extent() > 0
     scaled = lines.matrix()[:, moving].toarray() / units[moving]
-    triangle, order = scipy.linalg.qr(scaled.T, mode="r", pivoting=True)
+    triangle, order = pivoted_qr(scaled.T)
     chosen = np.sort(order[: (abs(triangle.diagonal()) > 1e-3).sum()])
     return Lines(lines.length, (lines[index] for index in chosen.tolist()))

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from emstep.arrays import Array
+from emstep.executors.threads import Workers
 
 Sparse: TypeAlias = Any
 _FULL = 0.03
@@ -65,6 +66,14 @@ def compact(matrix: Sparse) -> Sparse | Array:
 
 def dense(matrix: Sparse | Array) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
+
+
+def pivoted_qr(matrix: Array) -> tuple[Array, Array]:
+    """Return the triangle, and the order in which the columns were taken."""
+    qr = scipy.linalg.qr  # This may load SciPy's BLAS, which only a later `Workers` can limit.
+    with Workers():
+        triangle, order = qr(matrix, mode="r", pivoting=True)
+    return triangle, order
 
 
 def block_eigh(matrix: Array) -> tuple[Array, Array]:

@@ -1,0 +1,48 @@
+"""What a fresh process does before its first result."""
+
+import subprocess
+import sys
+
+FITS = """
+import numpy as np
+from numba.core import event
+import emstep
+
+rng = np.random.default_rng(0)
+rows = rng.normal(size=(80, 4)) + 4 * (np.arange(80) // 40)[:, None]
+with event.install_recorder("numba:compile") as compiled:
+    for kind in emstep.GaussianMixture, emstep.HiddenMarkov, emstep.FactorAnalysis:
+        print(kind(1 + (kind is not emstep.FactorAnalysis), n_init=1).fit(rows).log_likelihood_)
+n_compiled = len(compiled.buffer)
+"""
+
+LATE_BLAS = """
+import numpy as np
+from threadpoolctl import threadpool_info
+from emstep.executors.threads import Workers
+from emstep.inference.local.lines import pivoted_qr
+
+def threads():
+    return [library["num_threads"] for library in threadpool_info()]
+
+(before,) = threads()
+with Workers():
+    pivoted_qr(np.eye(2))
+    assert set(threads()) == {1}
+assert set(threads()) == {before}
+"""
+
+
+def printed(script):
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_second_process_loads_its_leaves_and_compiles_none(capsys):
+    exec(FITS, {})
+    assert printed(FITS + "assert not n_compiled") == capsys.readouterr().out
+
+
+def test_a_blas_that_is_loaded_during_a_job_keeps_to_one_thread_until_it_ends():
+    printed(LATE_BLAS)
