@@ -9,7 +9,7 @@ from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import ExponentialFamily, standardise
 from emstep.families.cells import laid_out
-from emstep.families.normal.covariances import spurious
+from emstep.families.normal.flaws import spurious
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio
 

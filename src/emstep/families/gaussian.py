@@ -12,7 +12,7 @@ from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.families.base import Columns, Ellipsoids, Family, centred_columns, standardise
-from emstep.families.normal import covariances, held, structures
+from emstep.families.normal import covariances, flaws, held, options, structures
 from emstep.families.normal.density import Normals, TiedNormals, Work
 from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
@@ -222,26 +222,13 @@ class Gaussian(Family):
 
     def flaw(self, params: Params, stats: Moments, fixed: Params) -> str | None:
         if "covariance" in fixed and not np.isnan(diagonal(fixed["covariance"])).all():
-            return None  # The rules below would take a variance that the user chose for a collapse.
-        covariance, scatter = params["covariance"], stats.scatter_about(params["mean"])
-        if (marks := self._rule.collapsed(scatter, stats.rows, stats.noise, covariance)).any():
-            return (
-                f"a component of {_rows(stats.count[marks].min())} has collapsed onto tied or "
-                "too few values, where the likelihood has no upper bound; its variance is held at "
-                "the precision of the data"
-            )
-        marks = covariances.spurious(covariance, stats.rows)
-        for j in np.flatnonzero(marks).tolist():
-            marks[j] = not covariances.lies_apart(j, params["mean"], covariance, stats.rows)
-        if marks.any():
-            return (
-                f"a component of {_rows(stats.count[marks].min())} is far flatter than the "
-                "others, as a few rows can be by chance"
-            )
-        return None
+            return None  # The rules would take a variance that the user chose for a collapse.
+        return flaws.flaw(self._rule, params["mean"], params["covariance"], stats)
 
     def relaxed(self, params: Params, counts: Array) -> Params | None:
-        stack = self._rule.unflattened(params["covariance"], counts)
+        if self.code not in ("VVV", "VVI"):
+            return None
+        stack = flaws.unflattened(params["covariance"], counts, self._rule.floor.variances)
         return None if stack is None else params | {"covariance": stack}
 
     def rounding(self, params: Params, stats: Moments) -> float:
@@ -297,23 +284,15 @@ class Gaussian(Family):
         return params | {"covariance": as_matrices(params["covariance"])}
 
     def accept(self, key: str, value: Array, k: int) -> Array:
-        """Also take scikit-learn's shapes: (d, d) tied, (k, d) diag and (k,) spherical."""
         if key == "mean":
             return super().accept(key, value, k)
-        d, is_diagonal = len(self.columns), self.code[2] == "I"
-        if value.ndim == 0 or (value.shape == (k,) and self.code[1] == "I"):
-            value = value.reshape(-1, 1) * np.ones((k, d))
-            value = value if is_diagonal else as_matrices(value)
-        if is_diagonal and value.shape == (k, d):
-            if not Space(Domain.POSITIVE, (d,)).contains(value):
+        code, d = self.code, len(self.columns)
+        if code[2] == "I" and (variances := options.as_variances(code, value, k, d)) is not None:
+            if not Space(Domain.POSITIVE, (d,)).contains(variances):
                 raise ValueError(f"must be {Domain.COVARIANCE.value}")
-            return value
-        if value.shape == (d, d):
-            value = np.repeat(value[None], k, 0)
-        if value.shape == (k, d, d):
-            value = np.where(np.isnan(value), value.mT, value)
-        value = super().accept(key, value, k)
-        return diagonal(value).copy() if is_diagonal else (value + value.mT) / 2
+            return variances
+        stack = super().accept(key, options.as_stack(code, value, k, d), k)
+        return diagonal(stack).copy() if code[2] == "I" else (stack + stack.mT) / 2
 
     def accept_fixed(self, key: str, value: Array, k: int) -> Array:
         accepted = self.accept(key, value, k)
@@ -321,7 +300,7 @@ class Gaussian(Family):
             return accepted
         if value.ndim == 3 and accepted.ndim == 2 and np.nan_to_num(np.triu(value, 1)).any():
             raise ValueError(f"has a covariance other than 0, which {self.covariance!r} forbids")
-        return self._rule.check_fixed(accepted)
+        return options.spread_fixed(self.code, accepted)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, covariance = params["mean"], params["covariance"]
@@ -336,7 +315,3 @@ class Gaussian(Family):
         if normals and (gaps := normals.evaluate(rows)[1].gaps):
             filled[gaps.empty] = (gaps.means() * resp[:, np.nonzero(gaps.empty)[0]]).sum(0)
         return filled
-
-
-def _rows(count: float) -> str:
-    return "1 row" if (number := f"{count:.3g}") == "1" else f"{number} rows"

@@ -13,7 +13,7 @@ from emstep.families.base import standardise
 from emstep.families.linear.design import Design
 from emstep.families.linear.formula import Term
 from emstep.families.linear.newton import Derivatives, NewtonFamily
-from emstep.families.normal.covariances import spurious
+from emstep.families.normal.flaws import spurious
 from emstep.families.normal.floor import Floor
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, checked

@@ -12,9 +12,6 @@ from emstep.families.normal.moments import diagonal, each
 from emstep.kernels.quadratic import is_clear
 
 _UNCOUPLED = ("VVV", "VVI", "EEE", "EEI")  # No entry of these constrains another entry.
-_FLAT = 30  # Times less variance, in some direction, than the other components.
-_APART = 6.0  # Standard deviations.
-_FEWEST = 8  # Rows of a flat component that may be a real cluster.
 _EMPTY = 1e-100
 _CONDITION = 1e-11  # A Cholesky factor cannot resolve a smaller part of a variance.
 
@@ -72,47 +69,6 @@ class Covariances:
         raised = lift(best, self._floor(scatter, counts, noise))[1]
         return np.asarray(raised > (self.code[1] != "I") * self.floor.n_redundant)
 
-    def unflattened(self, stack: Array, counts: Array) -> Array | None:
-        """Give flat components the pooled spread, unless one is a mere point or a few rows."""
-        if self.code not in ("VVV", "VVI"):
-            return None
-        pooled = np.tensordot(counts / counts.sum(), stack, 1)
-        if stack.ndim == 2:
-            sizes = stack / pooled
-        else:
-            whitener = np.linalg.inv(root := np.linalg.cholesky(pooled))
-            sizes, axes = np.linalg.eigh(whitener @ stack @ whitener.T)
-        is_flat = sizes.min(1) < 1 / _FLAT
-        is_cluster = (counts >= _FEWEST) & (diagonal(stack) > 4 * self.floor.variances).any(1)
-        if not is_flat.any() or not is_cluster[is_flat].all():
-            return None
-        sizes[is_flat] = np.maximum(sizes[is_flat], 1)
-        if stack.ndim == 2:
-            return np.asarray(sizes * pooled)
-        roots = root @ axes * np.sqrt(sizes)[:, None]
-        return np.asarray(roots @ roots.mT)
-
-    def check_fixed(self, fixed: Array) -> Array:
-        """Spread fixed entries over those that the structure makes equal, or refuse them."""
-        if self.code in ("VVV", "VVI"):
-            return fixed
-        if not np.isnan(fixed).any():
-            nearest = structures.estimate(self.code, fixed, np.ones(len(fixed)), fixed)
-            if (abs(nearest - fixed) > 1e-6 * abs(fixed).max()).any():
-                raise ValueError(f"does not have the structure {self.code}")
-            return fixed
-        if np.isnan(fixed).all():
-            return fixed
-        axes = {"EEE": (0,), "EEI": (0,), "VII": (1,), "EII": (0, 1)}.get(self.code)
-        if axes is None:
-            raise ValueError(
-                f"can be fixed only as a whole, since {self.code} ties its entries to each other"
-            )
-        common = np.broadcast_to(np.fmax.reduce(fixed, axes, keepdims=True), fixed.shape)
-        if (abs(fixed - common) > 1e-9 * abs(common)).any():
-            raise ValueError(f"differs in entries that {self.code} makes equal")
-        return common.copy()
-
     def n_parameters(self, k: int, fixed: Array | None) -> int:
         if fixed is None:
             return structures.count_parameters(self.code, k, len(self.floor.variances))
@@ -169,37 +125,6 @@ def _fit(covariance: Array, scatter: Array, counts: Array) -> Array:
     precision, log_peak, _ = factors
     traces = np.vecdot(precision.reshape(len(counts), -1), scatter.reshape(len(counts), -1))
     return np.asarray(counts * log_peak - 0.5 * traces)
-
-
-def spurious(covariance: Array, counts: Array) -> Array:
-    """Mark components of few rows that are far flatter, in some direction, than all the others.
-
-    Any few rows lie near some plane, so such a component has a high likelihood and no meaning.
-    """
-    k, d = covariance.shape[:2]
-    marks = np.zeros(k, bool)
-    enough = 2 * (d if covariance.ndim == 3 else 1) + 1
-    for j in np.flatnonzero(counts < 3 * enough) if k > 1 else ():
-        widened = (_FLAT if counts[j] < enough else 100) * covariance[j : j + 1]
-        excesses = (widened - other for at, other in enumerate(covariance) if at != j)
-        marks[j] = not any(is_above(excess, np.zeros((1, d))) for excess in excesses)
-    return marks
-
-
-def lies_apart(j: int, mean: Array, covariance: Array, counts: Array) -> bool:
-    """Say whether a component is a cluster far from all others, however flat its few rows are.
-
-    Its mean is judged by each other one's covariance, less what chance adds to the distance.
-    """
-    if counts[j] < _FEWEST or not (factors := factorise(covariance)):
-        return False
-    d, offsets, counts = mean.shape[1], mean - mean[j], np.maximum(counts, 1)
-    if covariance.ndim == 2:
-        squared, lost = (offsets * offsets / covariance).sum(1), 3
-    else:
-        squared, lost = np.einsum("ka,kab,kb->k", offsets, factors[0], offsets), d + 2
-    unbiased = squared * (1 - lost / counts) - d / counts - d / counts[j]
-    return bool((np.delete(unbiased, j) > _APART**2).all())
 
 
 def _filled(scatter: Array, counts: Array, previous: Array) -> tuple[Array, Array]:
