@@ -25,31 +25,37 @@ def project(
 
     The factors are the row less the mean, times `regression`, (d, q). The distance is their squared
     length plus that of the residuals, weighted by `precisions`: a sum in which nothing cancels.
+    Either array may have no rows, if it is not wanted.
     Returns whether any cell is empty, in which case the results are void.
     """
     (n, d), q = rows.shape, factors.shape[1]
     panel, found = aligned((1, 1 + d, WIDE)), aligned((q + 1, WIDE))
+    share = -(-d // q) if d < 100 else 0
     for first in range(0, n, WIDE):
         if pack(rows[first:], mean, panel, 0):
             return True
-        fetch(rows, first + WIDE, 0, d if d < 100 else 0)
         squares = all_wide(0.0)
         for f in range(q):
+            # Later rows arrive from memory while these are worked on.
+            fetch(rows, first + 2 * WIDE, f * share, min(f * share + share, d))
             factor = all_wide(0.0)
             for a in range(d):
                 factor = factor + all_wide(regression[a, f]) * load_wide(panel, (1 + a) * WIDE)
             store(found, f * WIDE, factor)
             squares = squares + factor * factor
-        for a in range(d):
+        for a in range(d if len(distances) else 0):
             residual = load_wide(panel, (1 + a) * WIDE)
             for f in range(q):
                 residual = residual - all_wide(loadings[a, f]) * load_wide(found, f * WIDE)
             squares = squares + all_wide(precisions[a]) * residual * residual
         store(found, q * WIDE, squares)
-        for i in range(min(WIDE, n - first)):
-            row, distances[first + i] = factors[first + i], found[q, i]
-            for f in range(q):
-                row[f] = found[f, i]
+        lengths = distances[first : first + WIDE]
+        for i in range(len(lengths)):
+            lengths[i] = found[q, i]
+        own = factors[first : first + WIDE]
+        for f in range(q):
+            for i in range(len(own)):
+                own[i, f] = found[f, i]
     return False
 
 

@@ -54,7 +54,12 @@ class Spread:
             root = _root(root @ root.T)
         return Spread(count, self.mean + others * gap, root)
 
-    @property
+    @cached_property
+    def token(self) -> object:
+        """Stands for this spread in a cache, which must not keep the user's rows alive."""
+        return object()
+
+    @cached_property
     def variances(self) -> Array:
         return np.asarray(np.einsum("ar,ar->a", self.root, self.root))
 

@@ -27,6 +27,7 @@ class Law:
         self._log_peak = -0.5 * (len(mean) * LOG_2PI + log_volume)
         self.regression = (self._axes * (self.strengths * self.unexplained)) @ self.turn
         self.regression /= self.noise  # From a row, less the mean, to its factors' posterior mean.
+        self._last: tuple[object, float] = None, np.nan
 
     @staticmethod
     def of(mean: Array, loadings: Array, uniqueness: Array) -> "Law":
@@ -60,15 +61,30 @@ class Law:
         return bool(self.strengths[-1] > 1.5 and np.square(self._axes).sum(1).max() < 0.35)
 
     def log_likelihood(self, spread: Spread) -> float:
-        found = self._project(spread.root_about(self.mean).T, 0 * self.mean)
-        return float(spread.count * (self._log_peak - 0.5 * found[1].sum())) if found else np.nan
+        """Remember the last, since L and Q are the same for complete rows."""
+        token, value = self._last
+        if token is not spread.token:
+            root = spread.root_about(self.mean)
+            distances = np.empty(root.shape[1])
+            has_gaps = self._project(
+                root.T, 0 * self.mean, np.empty((0, self.n_factors)), distances
+            )
+            value = np.nan if has_gaps else spread.count * (self._log_peak - distances.sum() / 2)
+            self._last = spread.token, value
+        return float(value)
 
-    def describe(self, rows: Array) -> tuple[Array, Array]:
-        """Return the rows' factors and log densities, given the cells that are not empty."""
-        if found := self._project(np.asarray(rows, np.float64), self.mean):
-            return found[0], self._log_peak - 0.5 * found[1]
-        scores = self.fill(filled := rows.astype(np.float64))
-        return (filled - self.mean) @ self.regression, scores
+    def factors(self, rows: Array, out: Array) -> None:
+        """Give the rows' factors, given the cells that are not empty."""
+        if self._project(np.asarray(rows, np.float64), self.mean, out, np.empty(0)):
+            self.fill(filled := rows.astype(np.float64))
+            out[:] = (filled - self.mean) @ self.regression
+
+    def scores(self, rows: Array) -> Array:
+        """Return the log densities of the cells that are not empty."""
+        unwanted, distances = np.empty((0, self.n_factors)), np.empty(len(rows))
+        if self._project(np.asarray(rows, np.float64), self.mean, unwanted, distances):
+            return self.fill(rows.astype(np.float64))
+        return np.asarray(self._log_peak - distances / 2)
 
     def fill(self, rows: Array) -> Array:
         """Put each empty cell at its conditional mean. Return the log densities of the others."""
@@ -86,11 +102,8 @@ class Law:
         across /= self.noise
         return np.asarray(across)
 
-    def _project(self, rows: Array, mean: Array) -> tuple[Array, Array] | None:
-        """Return the factors and the squared distances, or None if a cell is empty."""
-        out = np.empty((len(rows), self.n_factors)), np.empty(len(rows))
-        has_gaps = project(rows, mean, self.regression, self.loadings, 1 / self.uniqueness, *out)
-        return None if has_gaps else out
+    def _project(self, rows: Array, mean: Array, *out: Array) -> bool:
+        return project(rows, mean, self.regression, self.loadings, 1 / self.uniqueness, *out)
 
 
 @lru_cache(maxsize=4)

@@ -60,13 +60,13 @@ class FactorModel(Composite):
         """Return the (n, q) posterior means of the factors, given the cells that are not empty."""
         law, block = self.law(params), rows.blocks[0]
         out = np.empty((len(block), law.n_factors))
-        workers.map(lambda at: np.copyto(out[at], law.describe(block[at])[0]), _slices(block))
+        workers.map(lambda at: law.factors(block[at], out[at]), _slices(block))
         return out
 
     def scores(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
         """Return the log density of each row's cells that are not empty."""
         law, block = self.law(params), rows.blocks[0]
-        return np.concatenate(workers.map(lambda at: law.describe(block[at])[1], _slices(block)))
+        return np.concatenate(workers.map(lambda at: law.scores(block[at]), _slices(block)))
 
     def filled(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
         """Return a copy of the rows with each empty cell at its conditional mean."""

@@ -1,5 +1,6 @@
 """The parameters of a factor model, and their M-step."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from emstep.trees import flatten, unflatten
 
 _ZERO = 1e-10  # In arithmetic, a uniqueness of 0 is this share of its column's variance.
 _INNER_STEPS = 30
-_MOST_FOR_NEWTON = 300  # Columns.
+_FEW, _MOST_FOR_NEWTON = 40, 300  # Columns. Between these, only weak factors repay its cost.
 
 
 class Factors(Part):
@@ -108,11 +109,10 @@ class Factors(Part):
             return self._climb(stats, params, fixed)
         if self.isotropic and not holds(fixed, "uniqueness"):
             loadings, uniqueness = steps.better_components(root, law.loadings, floor[0])
-        elif law.is_firm or len(root) > _MOST_FOR_NEWTON:
+        elif len(root) > _MOST_FOR_NEWTON or (len(root) > _FEW and law.is_firm):
             loadings = steps.better_loadings(root, law.loadings, uniqueness)
         else:
-            profile = steps.Profile(root, uniqueness, self.n_factors).improved(floor)
-            loadings, uniqueness = profile.loadings, profile.uniqueness
+            loadings, uniqueness = steps.newton_steps(root, uniqueness, floor, self.n_factors)
         # Acceleration needs the loadings to keep their orientation from step to step.
         loadings = towards(loadings, law.loadings, self.spread)
         return self.hold(self.pack(mean, loadings, uniqueness), fixed)
@@ -135,9 +135,9 @@ class Factors(Part):
 
     def n_redundant(self, k: int, fixed: Params) -> int:
         """Count the rotations of the loadings that leave the fixed ones as they are."""
+        if self.n_factors == 1 or not holds(fixed, "loadings"):
+            return math.comb(self.n_factors, 2)
         first, second = np.triu_indices(self.n_factors, 1)
-        if not (len(first) and holds(fixed, "loadings")):
-            return len(first)
         pattern = fixed["loadings"][0] / self.spread[:, None]
         generic = np.where(
             np.isnan(pattern), np.random.default_rng(0).random(pattern.shape), pattern

@@ -1,18 +1,15 @@
 """Ways to raise a factor model's likelihood for a covariance given as root @ root.T."""
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
 from emstep.kernels.factors import grow_uniquenesses
+from emstep.kernels.profile import climb
 from emstep.models.factors.law import Law
 
-_NARROW = 24  # Up to this many columns, one whole decomposition is the quickest way.
+_NARROW = 24  # Up to this many columns or rows, one whole decomposition is the quickest way.
 _DEPTH = 2
-_TRIES = 12
-_LONGEST = 4.0  # No step multiplies a uniqueness by more than this, plus 1.
-_LEAST_CURVATURE = 1e-12
 
 
 def better_uniqueness(law: Law, root: Array, floor: Array) -> Array:
@@ -25,19 +22,20 @@ def better_uniqueness(law: Law, root: Array, floor: Array) -> Array:
 def principal_axes(root: Array, guess: Array, units: Array | float = 1.0) -> tuple[Array, Array]:
     """Return as many leading eigenpairs of root @ root.T, in `units`, as `guess` has columns.
 
-    For many columns they are the best within a Krylov space that holds `guess`. So they are no
-    worse than it, and they become exact as the steps go on.
+    For a large root they are those of its projection on a Krylov space of rows, which begins with
+    the rows' scores on `guess`. So they are no worse than it, and become exact as the steps go on.
     """
-    count = guess.shape[1]
-    if len(root) <= max(_NARROW, (_DEPTH + 1) * count):
-        basis = np.eye(len(root))
+    (d, r), count = root.shape, guess.shape[1]
+    if min(d, r) <= max(_NARROW, _DEPTH * count):
+        images = np.hstack([root / units, np.zeros((d, max(count - r, 0)))])
     else:
-        basis = np.linalg.qr(guess)[0]
+        basis, blocks = np.empty((r, 0)), [guess]
         for _ in range(_DEPTH):
-            more = root @ (root.T @ (basis[:, -count:] / units)) / units
-            basis = np.linalg.qr(np.hstack([basis, more]))[0]
-    axes, sizes, _ = np.linalg.svd((basis / units).T @ root, full_matrices=root.shape[1] < count)
-    return basis @ axes[:, :count], np.append(sizes, np.zeros(count))[:count] ** 2
+            basis = np.linalg.qr(np.hstack([basis, root.T @ (blocks[-1] / units)]))[0]
+            blocks.append(root @ basis[:, -count:] / units)
+        images = np.hstack(blocks[1:])
+    axes, sizes, _ = np.linalg.svd(images, full_matrices=False)
+    return axes[:, :count], sizes[:count] ** 2
 
 
 def better_loadings(root: Array, loadings: Array, uniqueness: Array) -> Array:
@@ -68,66 +66,10 @@ def regression_step(law: Law, root: Array, fixed: Array | None) -> tuple[Array, 
     return loadings, np.square(residuals).sum(1)
 
 
-class Profile:
-    """The best loadings for given uniquenesses, and their `loss`: -2 L / n, less a constant.
-
-    `improved` takes Newton's step for the uniquenesses (Jöreskog, 1967). A weak factor, or one that
-    rests on two columns, leaves a long ridge in the likelihood, on which steps that move the
-    loadings and the uniquenesses in turn would stall.
-    """
-
-    def __init__(self, root: Array, uniqueness: Array, n_factors: int) -> None:
-        self.root, self.uniqueness, self._n_factors = root, uniqueness, n_factors
-        (d, r), self._noise = root.shape, np.sqrt(uniqueness)[:, None]
-        self._axes, lengths, _ = np.linalg.svd(root / self._noise, full_matrices=r < d)
-        self._sizes = np.append(lengths**2, np.zeros(d - len(lengths)))
-        self._live = live = int(np.count_nonzero(self._sizes[:n_factors] > 1))
-        explained = np.log(self._sizes[:live]).sum() + live
-        self.loss = explained + self._sizes[live:].sum() + np.log(uniqueness).sum()
-
-    @property
-    def loadings(self) -> Array:
-        signals = np.maximum(self._sizes[: self._n_factors] - 1, 0)
-        return np.asarray(self._noise * self._axes[:, : self._n_factors] * np.sqrt(signals))
-
-    def improved(self, floor: Array) -> "Profile":
-        """Step to a lower loss, if there is one. What is on its `floor`, or NaN there, stays."""
-        free, way = self.uniqueness > 1e3 * floor, np.zeros(len(floor))
-        if not free.any():
-            return self
-        slope, curvature = self._derivatives(free)
-        way[free] = _bounded_step(slope, curvature)
-        if -slope @ way[free] < 1e-15:
-            return self
-        way /= max(1, way.max() / _LONGEST)
-        for _ in range(_TRIES):
-            trial = Profile(self.root, np.fmax(self.uniqueness * (1 + way), floor), self._n_factors)
-            if trial.loss < self.loss + 1e-14 * len(floor):
-                return trial
-            way /= 3
-        return self
-
-    def _derivatives(self, free: Array) -> tuple[Array, Array]:
-        """Return those of the loss with respect to relative changes in the free uniquenesses."""
-        axes, live = self._axes[free], self._live
-        rest, small = axes[:, live:], self._sizes[live:]
-        slope = rest**2 @ (1 - small)
-        curvature = ((rest * small) @ rest.T) * (rest @ rest.T) - np.diag(slope)
-        for axis, size in zip(axes.T[:live], self._sizes, strict=False):
-            coupling = (1 - small) * (size + small) / (size - small + 1e-12)
-            both = rest * axis[:, None]
-            curvature += (both * coupling) @ both.T
-        return slope, curvature
-
-
-def _bounded_step(slope: Array, curvature: Array) -> Array:
-    """Minimise the quadratic model, made convex, over changes of -1 or more."""
-    units = np.sqrt(abs(curvature.diagonal()) + 1e-30)
-    sizes, axes = np.linalg.eigh(curvature / units / units[:, None])
-    lengths = np.sqrt(abs(sizes) + _LEAST_CURVATURE)
-    root, target = (axes * lengths).T, -(slope / units) @ axes / lengths
-    step = axes @ (target / lengths) / units
-    if step.min() < -1:
-        above = scipy.optimize.nnls(root, target + root @ units, maxiter=50 * len(units))[0]
-        step = above / units - 1
-    return np.asarray(step)
+def newton_steps(root: Array, uniqueness: Array, floor: Array, q: int) -> tuple[Array, Array]:
+    """Return better loadings and uniquenesses. One that is on its `floor`, or NaN there, stays."""
+    d, r = root.shape
+    wide, loadings, uniqueness = np.zeros((d, max(d, r))), np.empty((d, q)), uniqueness.copy()
+    wide[:, :r] = root
+    climb(wide, floor, uniqueness, loadings)
+    return loadings, uniqueness

@@ -1,0 +1,137 @@
+"""Newton's method for a factor model's uniquenesses, with the loadings at their best throughout.
+
+A weak factor, or one that rests on two columns, leaves a long ridge in the likelihood, on which
+steps that move the loadings and the uniquenesses in turn would stall (Jöreskog, 1967).
+"""
+
+import numpy as np
+
+from emstep.arrays import Array
+from emstep.kernels.compiler import inner, leaf
+
+_STEPS = 12
+_TRIES = 12
+_LONGEST = 4.0  # No step multiplies a uniqueness by more than this, plus 1.
+
+
+@leaf()
+def climb(root: Array, floor: Array, uniqueness: Array, loadings: Array) -> None:
+    """Improve `uniqueness` in place for the covariance root @ root.T, and fill in `loadings`.
+
+    `root` is at least as wide as it is high. What is on its `floor`, or NaN there, stays.
+    """
+    d, q = loadings.shape
+    loss, axes, sizes = _profile(root, uniqueness, q)
+    way, trial, rounding = np.empty(d), np.empty(d), 1e-14 * d
+    for _ in range(_STEPS):
+        slope, curvature = _derivatives(axes, sizes, q)
+        if not _bounded_step(slope, curvature, uniqueness, floor, way) > 1e-15:
+            break
+        gain, length = 0.0, 1.0
+        for change in way:
+            length = min(length, _LONGEST / max(change, _LONGEST))
+        for _ in range(_TRIES):
+            for a in range(d):
+                trial[a] = uniqueness[a] * (1 + length * way[a])
+                trial[a] = floor[a] if trial[a] < floor[a] else trial[a]
+            found = _profile(root, trial, q)
+            if found[0] < loss + rounding:
+                gain, (loss, axes, sizes) = loss - found[0], found
+                for a in range(d):
+                    uniqueness[a] = trial[a]
+                break
+            length /= 3
+        if gain < rounding:
+            break
+    for a, f in np.ndindex(d, q):
+        loadings[a, f] = axes[a, f] * np.sqrt(uniqueness[a] * max(sizes[f] - 1, 0.0))
+
+
+@leaf()
+def _profile(root: Array, uniqueness: Array, q: int) -> tuple[float, Array, Array]:
+    """Return -2 L / n less a constant, and the covariance's eigenpairs in units of the noise."""
+    scaled, loss = np.empty(root.shape), 0.0
+    for a, i in np.ndindex(root.shape):
+        scaled[a, i] = root[a, i] / np.sqrt(uniqueness[a])
+    axes, sizes, _ = np.linalg.svd(scaled, False)
+    for a in range(len(sizes)):
+        size = sizes[a] = sizes[a] ** 2
+        loss += np.log(uniqueness[a]) + (np.log(size) + 1 if a < q and size > 1 else size)
+    return loss, axes, sizes
+
+
+@leaf()
+def _derivatives(axes: Array, sizes: Array, q: int) -> tuple[Array, Array]:
+    """Return those of the loss with respect to relative changes in the uniquenesses."""
+    d, live = len(sizes), 0
+    while live < q and sizes[live] > 1:
+        live += 1
+    rest, weighted = np.empty((d, d - live)), np.empty((d, d - live))
+    slope, small = np.zeros(d), sizes[live:]
+    for a, s in np.ndindex(rest.shape):
+        rest[a, s] = axes[a, live + s]
+        weighted[a, s] = rest[a, s] * small[s]
+        slope[a] += rest[a, s] ** 2 * (1 - small[s])
+    curvature, projection = np.dot(weighted, rest.T), np.dot(rest, rest.T)
+    for a, b in np.ndindex(d, d):
+        curvature[a, b] = curvature[a, b] * projection[a, b] - (slope[a] if a == b else 0.0)
+    for f in range(live):
+        for s in range(d - live):
+            coupling = (1 - small[s]) * (sizes[f] + small[s]) / (sizes[f] - small[s] + 1e-12)
+            for a in range(d):
+                weighted[a, s] = rest[a, s] * coupling
+        coupled = np.dot(weighted, rest.T)
+        for a, b in np.ndindex(d, d):
+            curvature[a, b] += axes[a, f] * axes[b, f] * coupled[a, b]
+    return slope, curvature
+
+
+@leaf()
+def _bounded_step(
+    slope: Array, curvature: Array, uniqueness: Array, floor: Array, way: Array
+) -> float:
+    """Lower the quadratic model, made convex, by a `way` of -1 or more. Return its linear gain."""
+    d, ridge = len(slope), 1e-12
+    system, move, is_free = np.empty((d, d + 1)), np.empty(d), np.empty(d, np.bool_)
+    for a in range(d):
+        way[a], is_free[a] = 0.0, uniqueness[a] > 1e3 * floor[a]
+    while ridge < 1e12:
+        for a in range(d):
+            system[a, d] = -slope[a] * is_free[a]
+            for b in range(d):
+                entry = curvature[a, b] + ridge * (abs(curvature[a, a]) + 1e-30) * (a == b)
+                system[a, b] = entry if is_free[a] and is_free[b] else 1.0 * (a == b)
+                system[a, d] -= entry * way[b] * is_free[a]
+        if not _solve(system, move):
+            ridge = max(3 * ridge, 1e-4)
+            continue
+        # Go on until one uniqueness reaches 0, and then solve for the others again.
+        share, blocked = 1.0, -1
+        for a in range(d):
+            if is_free[a] and way[a] + share * move[a] < -1:
+                share, blocked = (-1 - way[a]) / move[a], a
+        for a in range(d):
+            way[a] += share * move[a]
+        if blocked < 0:
+            break
+        is_free[blocked] = False
+    return float(-np.dot(slope, way))
+
+
+@inner
+def _solve(system: Array, out: Array) -> bool:
+    """Solve symmetric equations whose last column is the right side, if positive definite."""
+    d = len(system)
+    for a in range(d):
+        if not system[a, a] > 0:
+            return False
+        for b in range(a + 1, d):
+            factor, source, row = system[a, b] / system[a, a], system[a, b:], system[b, b:]
+            for c in range(len(row)):
+                row[c] -= factor * source[c]
+    for a in range(d - 1, -1, -1):
+        total = system[a, d]
+        for b in range(a + 1, d):
+            total -= system[a, b] * out[b]
+        out[a] = total / system[a, a]
+    return True
