@@ -46,6 +46,10 @@ class Search:
         return self._races[0].best.params if self._races and self._races[0].optima else None
 
     @property
+    def is_sound(self) -> bool:
+        return not self._races[0].best.flaw
+
+    @property
     def estimate(self) -> float:
         """The leader's objective, scaled up to the whole data."""
         return self._races[0].best.value / self._races[0].problem.share
@@ -77,16 +81,22 @@ class Search:
     def try_starts(self, count: int) -> bool:
         return self.enter(islice(self._starts, count))
 
-    def explore(self, effort: float = 1.0) -> None:
+    def compare(self, tol: float) -> None:
+        """Race the first stage on, as far as a tolerance for the whole data needs, or roughly."""
+        race = self._race(0)
+        race.tighten(max(tol * race.problem.share, _ROUGHEST_TOL, self.settings.tol))
+
+    def explore(self, effort: float = 1.0, hints: Iterable[Any] = ()) -> None:
         """Try starts and moves until neither helps. The more optima rival the best, the longer.
 
         An `effort` under 1 gives up sooner, and at 0 makes only the most promising attempts.
+        The `hints` are starts to try first.
         """
         self._has_explored, tol = True, self.tol
         if self._is_heavy:
             self.tol = max(tol, _ROUGH_TOL)
         race = self._race(0)
-        is_clear = self._is_clear()
+        is_clear = self._is_clear() or (self.enter(hints) and self._is_clear())
         for _ in range((1 if self._is_heavy else 3) - race.n_runs):
             is_clear = is_clear or (self.try_starts(1) and self._is_clear())
         if not is_clear:
@@ -139,8 +149,6 @@ class Search:
         problem, tol = self.task.stages[index].problem, self.tol
         if problem is not self.task.whole:
             tol = max(tol, _SAMPLE_TOL)
-        if index == 0:
-            tol = min(tol, max(_ROUGHEST_TOL, self.settings.tol))
         if index == len(self._races):
             self._races.append(Race(problem, self.settings, tol, self.task.gradient))
         self._races[index].tighten(tol)
@@ -159,7 +167,8 @@ class Search:
             else:
                 start = next(self._starts, None)
             before = race.best.value if race.optima else -math.inf
-            if race.enter(start):
+            # A rough run of a losing candidate often ends a little higher, which means nothing.
+            if race.enter(start) and not 0 < race.best.value - before < race.tol / 20:
                 if self._is_clear():
                     return
                 if race.best.value - before > self._margin:

@@ -94,7 +94,7 @@ def _clusters(points: Array, rng: Random) -> Array:
         selection = Selection(tasks, Settings(1.0, 20), rng, "bic", len(points), (0.0, 0))
         selection.run(1, lambda *_: 1.0)
     best = selection.ranking[0]
-    return normalised(models[best].log_joint(selection.outcomes[best].params, rows))[0]
+    return normalised(models[best].log_joint(selection.entries[best].outcome.params, rows))[0]
 
 
 def _within(resp: Array, cells: Array, spread: Array, is_doubtful: Array) -> tuple[Array, Array]:

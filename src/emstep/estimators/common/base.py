@@ -210,7 +210,7 @@ class Estimator(Showing, Uncertainty, Conventions):
         selection.conclude(interrupted)
         if not (ranking := selection.ranking):
             return False
-        task, outcome = selection.tasks[ranking[0]], selection.outcomes[ranking[0]]
+        task, outcome = selection.tasks[ranking[0]], selection.entries[ranking[0]].outcome
         outcome = self._arrange(task, outcome)
         # Sums round by the order in memory, which a loaded model must share.
         params = tree_map(np.ascontiguousarray, outcome.params)
@@ -220,10 +220,11 @@ class Estimator(Showing, Uncertainty, Conventions):
         self.log_likelihood_ = outcome.log_likelihood + selection.extra[0]
         self.n_parameters_: int = task.n_parameters + selection.extra[1]
         self._n = selection.n
-        self.bic_ = selection.scores[ranking[0]]["bic"]
+        self.bic_ = selection.criterion_of(ranking[0], "bic")
         self.n_passes_ = round(task.whole.meter.passes, 6)
         self.selection_: pd.DataFrame | None = None
         if len(selection.tasks) > 1:
-            rows = [self._describe(selection.tasks[i]) | selection.row(i) for i in sorted(ranking)]
+            table = selection.rows(self.tol).items()
+            rows = [self._describe(selection.tasks[index]) | row for index, row in table]
             self.selection_ = pd.DataFrame(rows)
         return True
