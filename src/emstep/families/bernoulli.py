@@ -59,14 +59,9 @@ class Bernoulli(Items):
     def temper(self, stats: Array) -> Array:
         return np.asarray(stats + 1e-3 * stats.mean(0))
 
-    def coordinates(self, rows: Array) -> Array:
-        places = self.places(rows).T
-        ones, seen = places > 0, places >= 0
-        shares = (ones.sum(1) / np.maximum(seen.sum(1), 1))[:, None]
-        points = ones - shares
-        points *= seen
-        points /= np.sqrt(shares * (1 - shares) + 1e-300)
-        return np.asarray(points.T)
+    def axes(self, shares: Array) -> tuple[Array, Array]:
+        ones = np.column_stack([np.arange(len(shares)), np.ones(len(shares), np.intp)])
+        return ones, 1 / np.sqrt(shares.prod(1) + 1e-300)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         p = params["p"].take(components, 0)

@@ -100,13 +100,9 @@ class Categorical(Tallied, Items):
                 table.refuse(cells < 0, [name], "a category that the model was not fitted on")
         return block
 
-    def coordinates(self, rows: Array) -> Array:
-        marks = []
-        for places, known in zip(self.places(rows).T, self.categories, strict=True):
-            counts = np.bincount(places + 1, minlength=1 + len(known))[1:]
-            shown = np.argsort(-counts, kind="stable")[:_SHOWN_TO_STARTS, None]
-            marks.append((places == shown) - counts[shown] / max(counts.sum(), 1) * (places >= 0))
-        return np.asarray(np.sqrt(2) * np.vstack(marks).T)
+    def axes(self, shares: Array) -> tuple[Array, float]:
+        ranks = np.argsort(-shares, 1, kind="stable").argsort(1)
+        return np.argwhere(self._used & (ranks < _SHOWN_TO_STARTS)).copy(), np.sqrt(2)
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> pd.DataFrame:
         limits, uniforms = params["p"].cumsum(2), rng.random((len(self.columns), len(components)))

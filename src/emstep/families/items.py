@@ -28,6 +28,10 @@ class Items(Family):
     def chances(self, params: Params) -> Array:
         """Return each category's probability, (k, d, most categories), padded with zeros."""
 
+    @abstractmethod
+    def axes(self, shares: Array) -> tuple[Array, Array | float]:
+        """Return the (m, 2) columns and categories that starts look at, and a length for each."""
+
     def take_categories(self, categories: list[list[Any]]) -> None:
         """Keep each column's values, and share out the codes."""
         self.categories = categories
@@ -64,6 +68,13 @@ class Items(Family):
         counts = self.summarize(self.statistics(rows, weights[None]), None) + 0.5 * self._used
         unseen = {key: np.zeros((1, *space.shape)) for key, space in self.spaces.items()}
         return self.m_step(counts, unseen)
+
+    def coordinates(self, rows: Array) -> Array:
+        counts = self.summarize(self.statistics(rows, np.ones((1, len(rows)))), None)[0]
+        shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+        shown, lengths = self.axes(shares)
+        values = (np.array([[0], [1]]) - shares[*shown.T]) * lengths
+        return lookup.spell_out(self.places(rows).T, shown, values.T.copy()).T
 
     def prepare(self, params: Params) -> Array:
         chances = self.chances(params)

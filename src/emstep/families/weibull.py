@@ -41,6 +41,9 @@ class Weibull(LogTimes):
         scale, shape = self.blocks(params).T
         return np.asarray(np.column_stack([shape / scale, -1 / shape])[:, None] * np.eye(2))
 
+    def scales(self, params: Params) -> Params:
+        return {"scale": params["scale"] / params["shape"], "shape": params["shape"]}
+
     def limits(self, params: Params) -> tuple[Array, Array]:
         """A step that raised the shape by more than half would carry the scale past its mark."""
         value = self.blocks(params)

@@ -92,6 +92,21 @@ def unpack(codes: Array, layout: Array) -> Array:
     return places.T
 
 
+@leaf()
+def spell_out(places: Array, columns: Array, values: Array) -> Array:
+    """Return (m, n) numbers for `places`, (d, n).
+
+    Row u looks at `columns[u, 0]`. It is 0 where that is empty, `values[u, 1]` where it holds the
+    category `columns[u, 1]`, and `values[u, 0]` elsewhere.
+    """
+    out = np.empty((len(columns), places.shape[1]))
+    for u in range(len(columns)):
+        own, category, miss, hit = places[columns[u, 0]], columns[u, 1], values[u, 0], values[u, 1]
+        for i in range(len(own)):
+            out[u, i] = hit if own[i] == category else miss if own[i] >= 0 else 0.0
+    return out
+
+
 @inner
 def _places(codes: Array, i: int, at: int) -> Any:
     """Return where the codes of rows i to i + 3 lie in a table. The last row stands in for more."""

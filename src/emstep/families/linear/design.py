@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations, product
 from typing import Any, TypeAlias
 
@@ -80,6 +81,11 @@ class Design:
         transform[0] += centre
         return replace(self, centre=centre, root=root, transform=transform)
 
+    @cached_property
+    def inverse(self) -> Array:
+        """Of `transform`."""
+        return np.linalg.inv(self.transform)
+
     @property
     def size(self) -> int:
         return len(self.predictors)
@@ -97,7 +103,7 @@ class Design:
 
     def scales(self) -> Array:
         """Return how far each coefficient moves when the linear predictor moves by about 1."""
-        return np.asarray(np.hypot.reduce(np.linalg.inv(self.transform), 1))
+        return np.asarray(np.hypot.reduce(self.inverse, 1))
 
     def slopes(self, coefficients: Array) -> Array:
         """Return the coefficients of z, with 0 for any intercept."""

@@ -12,9 +12,10 @@ from emstep.families.linear.quadratic import Quadratic
 from emstep.families.part import Params
 from emstep.families.spaces import ratio
 from emstep.kernels.laws import NORMAL
+from emstep.kernels.squares import best_shift, move_origin
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Residuals:
     """Sums over the predictors z and the residuals r from `origin`, which do not cancel."""
 
@@ -27,9 +28,7 @@ class Residuals:
     def about(self, origin: Array) -> "Residuals":
         if origin is self.origin:
             return self
-        shift = origin - self.origin
-        cross = self.cross - (self.gram @ shift[:, :, None])[:, :, 0]
-        squares = self.squares - np.vecdot(shift, self.cross + cross)
+        cross, squares = move_origin(self.gram, self.cross, self.squares, origin - self.origin)
         return Residuals(origin, self.counts, self.gram, cross, squares)
 
     def __add__(self, other: "Residuals") -> "Residuals":
@@ -56,29 +55,33 @@ class LeastSquares(Predicted):
         origin, spread = prepared
         squares = (sums.gradient[:, -1] + sums.counts) * spread**2
         cross = sums.gradient[:, :-1] * spread[:, None]
-        return Residuals(origin, sums.counts, sums.curvature[:, :-1, :-1], cross, squares)
+        return Residuals(origin, sums.counts, sums.curvature[:, :-1, :-1].copy(), cross, squares)
 
     def constrained_m_step(self, stats: Any, params: Params, fixed: Params) -> Params:
         """Fit the coefficients, and then the variances. Only shared terms tie one to the other."""
         if self.may_overshoot:
             return super().constrained_m_step(stats, params, fixed)
-        origin, spread = self.lines_of(blocks := self.blocks(params))
-        stats, (free, shared) = stats.about(origin), self.constraints(params, fixed)
-        jacobian = self._design.transform / spread[:, None, None]
-        gradient = stats.cross / spread[:, None]
-        quadratic = Quadratic.of(gradient, stats.gram, jacobian, free[:, :-1], shared[:, :-1])
-        blocks[:, :-1] += quadratic.step().reshape(origin.shape)
+        (origin, spread), blocks = self.prepare(params), self.blocks(params)
+        stats = stats.about(origin)
+        is_free: Array | bool = True
+        if fixed or self.ties_components:
+            free, shared = self.constraints(params, fixed)
+            jacobian = self._design.transform / spread[:, None, None]
+            gradient, is_free = stats.cross / spread[:, None], free[:, -1]
+            quadratic = Quadratic.of(gradient, stats.gram, jacobian, free[:, :-1], shared[:, :-1])
+            blocks[:, :-1] += quadratic.step().reshape(origin.shape)
+        else:
+            blocks[:, :-1] += best_shift(stats.gram, stats.cross) @ self._design.inverse.T
         squares = stats.about(self.lines_of(blocks).coefficients).squares
         squares = np.maximum(squares, 1e-14 * (stats.squares + stats.counts * spread**2))
-        best = np.maximum(
-            ratio(squares, stats.counts, blocks[:, -1]), self.each(self._floor, blocks)
-        )
-        blocks[:, -1] = np.where(free[:, -1], best, blocks[:, -1])
+        best = ratio(squares, stats.counts, blocks[:, -1])
+        np.maximum(best, self.each(self._floor, blocks), out=blocks[:, -1], where=is_free)
         return self.from_blocks(blocks)
 
     def q(self, params: Params, stats: Residuals) -> float:
         origin, spread = self.prepare(params)
-        return float(-stats.counts @ np.log(spread) - stats.about(origin).squares @ spread**-2 / 2)
+        squares = stats.about(origin).squares
+        return -float(stats.counts.dot(np.log(spread)) + squares.dot(spread**-2) / 2)
 
     def gradient(self, params: Params, stats: Any) -> Params:
         if not self.may_overshoot:
@@ -112,8 +115,9 @@ class LeastSquares(Predicted):
         """Shrink each variance towards the pooled one, by about one row for each coefficient."""
         if self.may_overshoot:
             return stats
-        shift = np.linalg.pinv(stats.gram, 1e-12, hermitian=True) @ stats.cross[:, :, None]
-        least = stats.about(stats.origin + shift[:, :, 0]).squares.reshape(-1, len(self.columns))
+        least = stats.about(stats.origin + best_shift(stats.gram, stats.cross)).squares.reshape(
+            -1, len(self.columns)
+        )
         counts = stats.counts.reshape(least.shape)
         pooled, p = ratio(least.sum(0), counts.sum(0), 0), self._design.size
         extra = p / (counts + p) * (counts * pooled - least)

@@ -86,8 +86,10 @@ class NewtonFamily(Family):
     def constraints(self, params: Params, fixed: Params) -> tuple[Array, Array]:
         """Mark the entries that may move, and those that move as one, as blocks."""
         spaces = self.spaces.items()
-        shared = self.blocks({key: np.full(params[key].shape, own.shared) for key, own in spaces})
         free = self.blocks({key: own.free(len(params[key]), fixed.get(key)) for key, own in spaces})
+        if not self.ties_components:
+            return free, np.zeros(free.shape, bool)
+        shared = self.blocks({key: np.full(params[key].shape, own.shared) for key, own in spaces})
         return free | (shared & free[0]), shared
 
     def gradient(self, params: Params, stats: Derivatives) -> Params:

@@ -132,7 +132,7 @@ class Predicted(NewtonFamily):
 
     def lines_of(self, blocks: Array) -> Lines:
         p = self._design.size
-        coefficients = blocks[:, :p] @ self._design.transform.T
+        coefficients = blocks[:, :p].dot(self._design.transform.T)
         coefficients[:, 0] -= self.each(self._origin, blocks)
         spread = np.sqrt(blocks[:, p]) if self.has_scale else np.ones(len(blocks))
         return Lines(coefficients, spread)
@@ -140,10 +140,12 @@ class Predicted(NewtonFamily):
     def in_units(self, coefficients: Array) -> Array:
         """Turn one component's coefficients, as `Lines` has them, into the user's."""
         uncentred = coefficients + np.outer(self._origin, np.arange(self._design.size) == 0)
-        return np.asarray(np.linalg.solve(self._design.transform, uncentred.T).T)
+        return np.asarray(uncentred @ self._design.inverse.T)
 
     def each(self, values: Array, blocks: Array) -> Array:
-        """Repeat a value for each column, to give one for each block."""
+        """Repeat a value for each column, to give one for each block, or one for them all."""
+        if len(values) == 1:
+            return values
         return values[None].repeat(len(blocks) // len(values), 0).ravel()
 
     def evaluate(self, rows: Array, prepared: Lines) -> tuple[Array, Any]:
@@ -185,7 +187,9 @@ class Predicted(NewtonFamily):
         return low, high
 
     def scales(self, params: Params) -> Params:
-        return self.from_blocks(np.hypot.reduce(np.linalg.inv(self.jacobian(params)), 2))
+        spread = self.prepare(params).spread[:, None]
+        scales = [spread * self._design.scales()] + [2 * spread**2] * self.has_scale
+        return self.from_blocks(np.concatenate(scales, 1))
 
     def project(self, params: Params, anchor: Params, fixed: Params) -> Params | None:
         near = super().project(params, anchor, {})

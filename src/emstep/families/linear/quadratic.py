@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
+import scipy
 
 from emstep.arrays import Array
 
@@ -30,7 +30,7 @@ class Quadratic(NamedTuple):
         if shared.any():
             selection = _ties(free, shared)[None]
             gradient = gradient.reshape(1, -1)
-            curvature, jacobian = block_diag(*curvature)[None], block_diag(*jacobian)[None]
+            curvature, jacobian = (scipy.linalg.block_diag(*m)[None] for m in (curvature, jacobian))
         elif free.all():
             sizes, axes = np.linalg.eigh(curvature)
             return Quadratic(_along(gradient, axes), sizes, axes, np.linalg.solve(jacobian, axes))
