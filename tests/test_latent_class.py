@@ -19,12 +19,12 @@ from emstep import (
     FitWarning,
     Gaussian,
     GaussianMixture,
+    LogNormal,
     Mixture,
     Multinomial,
     Poisson,
     Regression,
 )
-from emstep.estimators.common.evidence import Evidence
 from emstep.estimators.mixtures import replicates
 from emstep.inference.classes import likelihood_ratio
 
@@ -49,7 +49,7 @@ def fit(data, k=2, family=Bernoulli, options=None, **arguments):
 
 
 def simulator(model):
-    drawn = replicates.Replicates(model, Evidence(model, None, {}), "A test")
+    drawn = model._replicates(None, {}, "A test")
     return drawn.simulator(model._outcome.params)
 
 
@@ -354,7 +354,7 @@ def test_a_survey_gets_design_based_errors_and_no_tests(model, data):
         ({"covariates": "age + a"}, "'a' helped to define"),
         ({"outcomes": "nothing"}, "no column 'nothing'"),
         ({"outcomes": "score", "method": "naive"}, "method must be"),
-        ({"outcomes": Poisson("score")}, "method='ml'"),
+        ({"outcomes": LogNormal("score")}, "method='ml'"),
         ({"outcomes": "y", "extra": {"y": [1, 2]}}, "extra has 2 rows"),
         ({"covariates": "y", "extra": {"y": [np.nan, *range(599)]}}, "'y', row 0 is empty"),
     ],

@@ -46,13 +46,11 @@ def check_model(
 
 def _first_step(estimator: Any, data: Any, start: Any, arguments: dict[str, Any]) -> Any:
     """Return an estimator's model, its chunks, and parameters far from a maximum."""
-    # A user's own model needs neither scikit-learn nor pandas.
+    # A user's own model needs no scikit-learn.
     from sklearn.base import clone
 
-    from emstep.estimators.common.evidence import Evidence
-
     if data is None:
-        evidence = Evidence(estimator, None, arguments)
+        evidence = estimator._evidence(None, arguments)
         data, arguments = evidence.X, evidence.arguments
     early = clone(estimator).set_params(n_init=1, max_iter=0, verbose=0)
     if start is not None:

@@ -64,6 +64,8 @@ class DawidSkene(Estimator):
     _hidden = "class"
     _model: RaterModel
 
+    _can_stream = False  # An item's ratings may lie anywhere.
+
     def __init__(
         self,
         item: Hashable = "item",

@@ -46,10 +46,7 @@ class Estimator(Showing, Uncertainty, Conventions):
     checkpoint: str | os.PathLike[str] | None = None
 
     fit: Callable[..., Any]
-    _is_sequential: ClassVar[bool] = False
     _hidden: ClassVar[str] = "component"  # What a summary calls a value of the hidden variable.
-    _model: Any
-    _outcome: Outcome
     notes_: list[str]
     set_aside_: Array = np.empty(0, np.intp)  # For a model that sets no rows aside.
 
@@ -94,10 +91,6 @@ class Estimator(Showing, Uncertainty, Conventions):
 
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         """Return the total log-likelihood, and the n of BIC."""
-        raise NotImplementedError
-
-    def _observations(self, X: Any, **arguments: Any) -> Any:
-        """Return the data as the fitted model's `e_step` and `chunks` take it, unit by unit."""
         raise NotImplementedError
 
     def _arrange(self, task: Any, outcome: Outcome) -> Outcome:

@@ -13,7 +13,6 @@ import pandas as pd
 from emstep.data.output import write_atomically
 from emstep.data.table import Table, names_a_column
 from emstep.errors import DataError, warn
-from emstep.estimators.common.evidence import Evidence
 from emstep.report.description import describe
 from emstep.report.document import Summary
 from emstep.report.fit import Data, Fit
@@ -82,7 +81,7 @@ class Showing:
         inputs, own = [data, self._training and self._training[0]], self
         if data is not None or arguments:
             own = copy.copy(self)
-            evidence = Evidence(self, data, arguments)
+            evidence = self._evidence(data, arguments)
             own._training = evidence.X, evidence.arguments
         rows = own._own_rows() if own is self else own._same_rows(*own._training)
         fit = own._shown()

@@ -2,18 +2,20 @@
 
 import copy
 import warnings
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from emstep.arrays import Array
+from emstep.arrays import Array, Random
 from emstep.engine.outcome import Outcome
+from emstep.engine.run import Status
 from emstep.errors import AscentError, DataError, FitWarning, warn
-from emstep.estimators.common.evidence import Evidence, is_survey
+from emstep.estimators.common.evidence import SURVEY_ARGUMENTS, Evidence, Reader
 from emstep.executors.threads import Workers
 from emstep.inference.bootstrap import refits
 from emstep.inference.design_effect import design_effect
@@ -26,6 +28,7 @@ from emstep.inference.listing import Listing
 from emstep.inference.local.summit import Summit
 from emstep.inference.sample import Sample
 from emstep.inference.sandwich import spread
+from emstep.models.rows import Rows
 
 _METHODS = ("observed", "sandwich", "bootstrap")
 
@@ -33,11 +36,43 @@ _METHODS = ("observed", "sandwich", "bootstrap")
 class Uncertainty:
     """The methods on uncertainty that every estimator has.
 
-    What they work out is kept, as plain values, in `_estimates_` and `_identifiability_`.
+    What they work out is kept, as plain values, in `_estimates_` and `_identifiability_`. The
+    estimator supplies the rest of what is declared here.
     """
 
+    missing: Any
+    n_jobs: int | None
+    n_rows_: int
+    n_parameters_: int
+    status_: Status
+
+    _is_sequential: ClassVar[bool] = False
+    _can_stream: ClassVar[bool] = True
+    _model: Any
+    _outcome: Outcome
+    _n: float
+    _names: list[Hashable]
+    _is_named: bool
+    _training: tuple[Any, dict[str, Any]] | None
+    _arguments: dict[str, Any]  # The name of each one's column, or None for an array.
+    _estimates_: dict[str, dict[str, Any]]
+
+    def _fitted(self) -> Any:
+        raise NotImplementedError
+
+    def _rng(self) -> Random:
+        raise NotImplementedError
+
+    def _observations(self, X: Any, **arguments: Any) -> Rows:
+        """Return the data as the fitted model's `e_step` and `chunks` take it, unit by unit."""
+        raise NotImplementedError
+
+    @property
+    def _used(self) -> list[Hashable]:
+        return self._names
+
     def estimates(
-        self: Any,
+        self,
         data: Any = None,
         *,
         method: str | None = None,
@@ -65,18 +100,19 @@ class Uncertainty:
             ValueError: The model has too many parameters. The message gives the limit.
         """
         self._fitted()
-        method = _checked_method(self, method)
+        method = self._checked_method(method)
         require_level(level)
         require_count(n_boot, 2)
         key = f"{method} {float(level)!r}" + f" {n_boot}" * (method == "bootstrap")
         if data is not None or arguments or key not in vars(self).get("_estimates_", ()):
-            with Workers(self.n_jobs) as workers, np.errstate(under="ignore"):
-                evidence = Evidence(self, data, arguments)
-                table = _estimates(self, evidence, workers, method, level, n_boot)
+            with self._workers() as workers:
+                table = self._table_of(
+                    self._evidence(data, arguments), workers, method, level, n_boot
+                )
             self._estimates_ = vars(self).get("_estimates_", {}) | {key: table}
         return pd.DataFrame(self._estimates_[key])
 
-    def identifiability(self: Any, data: Any = None, **arguments: Any) -> Identifiability:
+    def identifiability(self, data: Any = None, **arguments: Any) -> Identifiability:
         """Return the rank of the information, and what the data leaves free. Print it to read it.
 
         Args:
@@ -85,12 +121,11 @@ class Uncertainty:
         """
         self._fitted()
         if data is not None or arguments or "_identifiability_" not in vars(self):
-            with Workers(self.n_jobs) as workers, np.errstate(under="ignore"):
-                information_of(self, Evidence(self, data, arguments), workers)
-        verdict: Identifiability = self._identifiability_
-        return verdict
+            with self._workers() as workers:
+                self._information(self._evidence(data, arguments), workers)
+        return self._identifiability_
 
-    def _identifiability_if_cheap(self: Any) -> Identifiability | None:
+    def _identifiability_if_cheap(self) -> Identifiability | None:
         """Return it if it is known, or if a converged fit's data is at hand and the work small."""
         model, fit = self._fitted(), self._outcome
         is_possible = self._training and self.status_ == "converged"
@@ -102,15 +137,121 @@ class Uncertainty:
         verdict: Identifiability | None = vars(self).get("_identifiability_")
         return verdict
 
-    def _design_effect(self: Any, model: Any, outcome: Outcome) -> float:
+    def _design_effect(self, model: Any, outcome: Outcome) -> float:
         """Return that of a candidate, while a fit chooses among several. It is 1 for no survey."""
-        if not is_survey(self):
+        if SURVEY_ARGUMENTS.isdisjoint(self._arguments):
             return 1.0
         candidate = copy.copy(self)
-        candidate._model, candidate._outcome = model, outcome
+        candidate._model, candidate._outcome, candidate._training = model, outcome, self._training
+        with self._workers() as workers:
+            sample = candidate._evidence(None, {}).sample(workers, by_design=True)
+            return design_effect(sample, outcome.params)
+
+    @contextmanager
+    def _workers(self) -> Iterator[Workers]:
         with Workers(self.n_jobs) as workers, np.errstate(under="ignore"):
-            evidence = Evidence(candidate, self._training[0], self._training[1])
-            return design_effect(evidence.sample(workers, by_design=True), outcome.params)
+            yield workers
+
+    def _evidence(self, data: Any, arguments: dict[str, Any]) -> Evidence:
+        """Return the fit with its data: what is given, or else what was kept."""
+        model = self._fitted()
+        if data is None and not self._training:
+            raise ValueError(
+                "A loaded or unpickled model holds none of its rows. Pass the data of the fit."
+            )
+        X, kept = self._training or (None, self._arguments)
+        arguments = {name: kept[name] for name in self._arguments} | arguments
+        given = {name: value for name, value in arguments.items() if value is not None}
+        for name in sorted(given.keys() ^ self._arguments.keys()):
+            advice = "was not given it" if name in given else "was given it as an array: pass that"
+            raise ValueError(f"The argument {name} must be as in the fit, which {advice}.")
+        reader = Reader(
+            copy.copy(self)._observations,  # A copy, like a pickle, holds no rows.
+            self._used if self._is_named else None,
+            self._can_stream,
+            self._is_sequential,
+            self.missing,
+            self.n_jobs,
+        )
+        return Evidence(model, self._outcome, reader, X if data is None else data, given)
+
+    def _information(self, evidence: Evidence, workers: Workers) -> tuple[Listing, Information]:
+        """Return the information on the listed parameters, and keep its verdict."""
+        model, outcome = evidence.model, self._outcome
+        require_measurable(model, outcome.params)
+        sample = evidence.sample(workers)
+        summit = Summit.above(sample.problem(), outcome.params, outcome.log_likelihood)
+        listing = Listing(model, outcome.params, sample)
+        information = Information(summit, listing.values, sample)
+        self._identifiability_ = Identifiability.of(
+            information,
+            listing.names,
+            self.n_parameters_,
+            n_rotations=sum(map(n_rotations, model.slots)),
+            has_prior=any(slot.prior is not None for slot in model.slots),
+        )
+        if summit.complaint:
+            warn(summit.complaint)
+        return listing, information
+
+    def _checked_method(self, method: str | None) -> str:
+        if method is not None and method not in _METHODS:
+            raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}.")
+        if method == "observed" and "survey_weight" in self._arguments:
+            raise ValueError(
+                "Under survey weights the likelihood is not that of the sample, so its curvature "
+                "gives no standard errors. Use method='sandwich' or 'bootstrap'."
+            )
+        if method not in (None, "observed") and getattr(self, "n_sequences_", self._n) < 2:
+            raise DataError(
+                "The sandwich and the bootstrap compare independent units, such as rows or "
+                "sequences, and this data has only one. Use method='observed'."
+            )
+        return method or (
+            "observed" if SURVEY_ARGUMENTS.isdisjoint(self._arguments) else "sandwich"
+        )
+
+    def _table_of(
+        self, evidence: Evidence, workers: Workers, method: str, level: float, n_boot: int
+    ) -> dict[str, Any]:
+        listing, information = self._information(evidence, workers)
+        values, errors = listing.values(self._outcome.params), information.errors
+        survey = limits = None
+        if method == "sandwich":
+            sample = evidence.sample(workers, by_design=True)
+            scores = partial(unit_scores, sample.model, information.summit.ahead)
+            errors, survey = information.sandwich_errors(spread(sample, scores)), sample.survey
+        elif method == "bootstrap":
+            sample = evidence.sample(workers, by_design=True, whole=True)
+            drawn = np.where(np.isnan(errors), np.nan, self._refits(sample, listing, n_boot))
+            errors = drawn.std(0, ddof=1)
+            limits = np.quantile(drawn, [0.5 - level / 2, 0.5 + level / 2], 0)
+        if aside := getattr(self, "_aside", None):
+            # The weights are shares of what the strays leave, which is a binomial estimate itself.
+            kept = 1 - aside.strays.share * (np.array(listing.keys) == "weights")
+            errors = np.hypot(errors * kept, values * np.sqrt(kept * (1 - kept) / self._n))
+            values, limits = values * kept, None if limits is None else limits * kept
+        if limits is None:
+            reach = quantile(level, survey)
+            limits = intervals(values, errors, reach, listing.domains, information.seen_shares)
+        return {
+            "component": listing.components,
+            "parameter": listing.parameters,
+            "column": listing.columns,
+            "estimate": values,
+            "std_error": errors,
+            "lower": limits[0],
+            "upper": limits[1],
+            "note": information.notes.tolist(),
+        }
+
+    def _refits(self, sample: Sample, listing: Listing, count: int) -> Array:
+        values = refits(sample, self._outcome.params, listing.values, count, self._rng())
+        if (lost := count - len(values)) > count - 2:
+            raise DataError(f"{lost} of {count} refits were degenerate. Use method='observed'.")
+        if lost:
+            warn(f"{lost} of {count} refits were degenerate, and are left out of the errors.")
+        return values
 
 
 def require_level(level: float) -> None:
@@ -121,85 +262,3 @@ def require_level(level: float) -> None:
 def require_count(n_boot: int, least: int) -> None:
     if not (isinstance(n_boot, Integral) and n_boot >= least):
         raise ValueError(f"n_boot must be a whole number from {least}, not {n_boot!r}.")
-
-
-def information_of(
-    estimator: Any, evidence: Evidence, workers: Workers
-) -> tuple[Listing, Information]:
-    """Return the information on the listed parameters, and keep its verdict in the estimator."""
-    model, outcome = evidence.model, estimator._outcome
-    require_measurable(model, outcome.params)
-    sample = evidence.sample(workers)
-    summit = Summit.above(sample.problem(), outcome.params, outcome.log_likelihood)
-    listing = Listing(model, outcome.params, sample)
-    information = Information(summit, listing.values, sample)
-    estimator._identifiability_ = Identifiability.of(
-        information,
-        listing.names,
-        estimator.n_parameters_,
-        n_rotations=sum(map(n_rotations, model.slots)),
-        has_prior=any(slot.prior is not None for slot in model.slots),
-    )
-    if summit.complaint:
-        warn(summit.complaint)
-    return listing, information
-
-
-def _checked_method(estimator: Any, method: str | None) -> str:
-    if method is not None and method not in _METHODS:
-        raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}.")
-    if method == "observed" and "survey_weight" in estimator._arguments:
-        raise ValueError(
-            "Under survey weights the likelihood is not that of the sample, so its curvature "
-            "gives no standard errors. Use method='sandwich' or 'bootstrap'."
-        )
-    if method not in (None, "observed") and getattr(estimator, "n_sequences_", estimator._n) < 2:
-        raise DataError(
-            "The sandwich and the bootstrap compare independent units, such as rows or "
-            "sequences, and this data has only one. Use method='observed'."
-        )
-    return method or ("sandwich" if is_survey(estimator) else "observed")
-
-
-def _estimates(
-    estimator: Any, evidence: Evidence, workers: Workers, method: str, level: float, n_boot: int
-) -> dict[str, Any]:
-    listing, information = information_of(estimator, evidence, workers)
-    values, errors = listing.values(estimator._outcome.params), information.errors
-    survey = limits = None
-    if method == "sandwich":
-        sample = evidence.sample(workers, by_design=True)
-        scores = partial(unit_scores, sample.model, information.summit.ahead)
-        errors, survey = information.sandwich_errors(spread(sample, scores)), sample.survey
-    elif method == "bootstrap":
-        sample = evidence.sample(workers, by_design=True, whole=True)
-        drawn = np.where(np.isnan(errors), np.nan, _refits(estimator, sample, listing, n_boot))
-        errors = drawn.std(0, ddof=1)
-        limits = np.quantile(drawn, [0.5 - level / 2, 0.5 + level / 2], 0)
-    if aside := getattr(estimator, "_aside", None):
-        # The weights are shares of what the strays leave, which is a binomial estimate itself.
-        kept = 1 - aside.strays.share * (np.array(listing.keys) == "weights")
-        errors = np.hypot(errors * kept, values * np.sqrt(kept * (1 - kept) / estimator._n))
-        values, limits = values * kept, None if limits is None else limits * kept
-    if limits is None:
-        reach = quantile(level, survey)
-        limits = intervals(values, errors, reach, listing.domains, information.seen_shares)
-    return {
-        "component": listing.components,
-        "parameter": listing.parameters,
-        "column": listing.columns,
-        "estimate": values,
-        "std_error": errors,
-        "lower": limits[0],
-        "upper": limits[1],
-        "note": information.notes.tolist(),
-    }
-
-
-def _refits(estimator: Any, sample: Sample, listing: Listing, count: int) -> Array:
-    values = refits(sample, estimator._outcome.params, listing.values, count, estimator._rng())
-    if (lost := count - len(values)) > count - 2:
-        raise DataError(f"{lost} of {count} refits were degenerate. Use method='observed'.")
-    if lost:
-        warn(f"{lost} of {count} refits were degenerate, and are left out of the errors.")
-    return values

@@ -4,14 +4,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from emstep.arrays import Random
 from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.errors import DataError, warn
-from emstep.estimators.common.evidence import Evidence
 from emstep.estimators.common.options import count_starts
 from emstep.estimators.common.uncertainty import require_count
 from emstep.estimators.mixtures.replicates import Replicates
@@ -31,15 +29,15 @@ _MISSED = 0.05  # A gain in log-likelihood that shows that the fit was not at th
 class ClassStatistics(ThirdStep):
     """Statistics of a fitted mixture, on the data of its fit."""
 
-    def relative_entropy(self: Any, data: Any = None, **arguments: Any) -> float:
+    def relative_entropy(self, data: Any = None, **arguments: Any) -> float:
         """Return 1 − (mean entropy of the posteriors) / log(k): 1 if every class is certain.
 
         `data` and `arguments` are as for `estimates`.
         """
-        return Evidence(self, data, arguments).classification().relative_entropy()
+        return self._classification(self._evidence(data, arguments)).relative_entropy()
 
     def classification_table(
-        self: Any, data: Any = None, *, by: str = "assigned", **arguments: Any
+        self, data: Any = None, *, by: str = "assigned", **arguments: Any
     ) -> pd.DataFrame:
         """Return how surely the units are classified.
 
@@ -52,10 +50,10 @@ class ClassStatistics(ThirdStep):
         Returns:
             k rows, with a column for each class and the `count` of units.
         """
-        return Evidence(self, data, arguments).classification().table(by)
+        return self._classification(self._evidence(data, arguments)).table(by)
 
     def likelihood_ratio_test(
-        self: Any, data: Any = None, *, n_boot: int = 99, **arguments: Any
+        self, data: Any = None, *, n_boot: int = 99, **arguments: Any
     ) -> LikelihoodRatioTest:
         """Test this model's k against k + 1, by the parametric bootstrap.
 
@@ -68,13 +66,13 @@ class ClassStatistics(ThirdStep):
             The `statistic`, its `p_value`, and the two `log_likelihoods`.
         """
         require_count(n_boot, 1)
-        drawn = Replicates(self, Evidence(self, data, arguments), "The likelihood-ratio test")
+        drawn = self._replicates(data, arguments, "The likelihood-ratio test")
         if self._design.is_unlike or self.fixed:
             raise ValueError("With components or fixed, nothing says what a further component is.")
         settings = Settings(self.tol, self.max_iter, self.accelerate, self.verify)
         k, rng, fit = self._model.k, self._rng(), self._outcome
-        with Workers(self.n_jobs) as workers, np.errstate(under="ignore"):
-            (both := _nested(self, fit.params, settings, drawn.rows, rng, workers)).explore()
+        with self._workers() as workers:
+            (both := self._nested(fit.params, settings, drawn.rows, rng, workers)).explore()
             (null, larger), statistic = both.outcomes(), both.statistic()
         if not null:
             raise DataError(f"Every fit with k = {k} is degenerate, so there is nothing to test.")
@@ -82,14 +80,14 @@ class ClassStatistics(ThirdStep):
             warn(f"The test uses a fit with k = {k} that is {gain:.3g} better than this one.")
         if not larger:
             warn(f"Every fit with k = {k + 1} is degenerate, so the statistic is 0.")
-        nested = partial(_nested, self, null.params, Nested.rough(settings))
+        nested = partial(self._nested, null.params, Nested.rough(settings))
         values = drawn.of(null.params, lambda *own: nested(*own).against(statistic), n_boot, rng)
         lower = self.log_likelihood_ + gain
         likelihoods = lower, lower + statistic / 2
         return LikelihoodRatioTest(k, likelihoods, statistic, p_value(statistic, values), values)
 
     def goodness_of_fit(
-        self: Any, data: Any = None, *, n_boot: int = 0, **arguments: Any
+        self, data: Any = None, *, n_boot: int = 0, **arguments: Any
     ) -> GoodnessOfFit:
         """Test a model of categorical items against the table of their answers.
 
@@ -102,9 +100,9 @@ class ClassStatistics(ThirdStep):
             `g_squared`, Pearson's `chi_squared`, `df` and the `p_value` of G².
         """
         require_count(n_boot, 0)
-        drawn = Replicates(self, evidence := Evidence(self, data, arguments), "G²")
+        drawn = self._replicates(data, arguments, "G²")
         questions, design = Questions(self._model), self._design
-        is_plain = not ({"group", "labels"} & evidence.arguments.keys() or design.inputs)
+        is_plain = not ({"group", "labels"} & self._arguments.keys() or design.inputs)
         if not is_plain or len(questions.names) < len(design.columns):
             raise ValueError(
                 "G² needs one table of independent rows: only Categorical or Bernoulli columns, "
@@ -113,11 +111,13 @@ class ClassStatistics(ThirdStep):
         result = goodness(questions, self._outcome.params, drawn.rows)
         if not n_boot:
             return result
-        values = drawn.refitted(lambda *own: goodness(questions, *own).g_squared, n_boot)
+        values = drawn.refitted(
+            lambda *own: goodness(questions, *own).g_squared, n_boot, self._rng()
+        )
         return replace(result, p_value=p_value(result.g_squared, values))
 
     def bivariate_residuals(
-        self: Any, data: Any = None, *, n_boot: int = 0, **arguments: Any
+        self, data: Any = None, *, n_boot: int = 0, **arguments: Any
     ) -> pd.DataFrame:
         """Return the association that the classes leave in each pair of categorical items.
 
@@ -132,22 +132,30 @@ class ClassStatistics(ThirdStep):
                 statistic over `df`), and any `p_value`.
         """
         require_count(n_boot, 0)
-        drawn = Replicates(self, Evidence(self, data, arguments), "A bivariate residual")
+        drawn = self._replicates(data, arguments, "A bivariate residual")
         table = pairs(questions := Questions(self._model))
         values = pair_statistics(questions, self._outcome.params, drawn.rows)
         table["residual"] = values / table["df"].clip(lower=1)
         if n_boot:
-            others = drawn.refitted(partial(pair_statistics, questions), n_boot)
+            others = drawn.refitted(partial(pair_statistics, questions), n_boot, self._rng())
             table["p_value"] = p_values(values, others)
         return table.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
+    def _replicates(self, data: Any, arguments: dict[str, Any], test: str) -> Replicates:
+        if (evidence := self._evidence(data, arguments)).is_survey:
+            raise ValueError(
+                f"{test} does not hold under survey weights, clusters or strata: it takes the rows "
+                "to be independent draws from the model, which those of a survey are not."
+            )
+        table, units = self._counted(evidence.loaded, **evidence.arguments)
+        return Replicates(evidence, self._design, self._ordinary(table), units, bool(self.verbose))
 
-def _nested(
-    estimator: Any, start: AllParams, settings: Settings, rows: Rows, rng: Random, workers: Workers
-) -> Nested:
-    samples, model = Samples(rows, rng, workers, Meter()), estimator._model
-    tasks = [
-        estimator._task([Slot(slot.part, k) for slot in model.slots], k, samples)
-        for k in (model.k, model.k + 1)
-    ]
-    return Nested(tasks, start, settings, count_starts(estimator.n_init), rng)
+    def _nested(
+        self, start: AllParams, settings: Settings, rows: Rows, rng: Random, workers: Workers
+    ) -> Nested:
+        samples, model = Samples(rows, rng, workers, Meter()), self._model
+        tasks = [
+            self._task([Slot(slot.part, k) for slot in model.slots], k, samples)
+            for k in (model.k, model.k + 1)
+        ]
+        return Nested(tasks, start, settings, count_starts(self.n_init), rng)

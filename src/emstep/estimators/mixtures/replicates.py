@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emstep.arrays import Array, Random
+from emstep.data.table import Table
 from emstep.engine.run import Run, Settings
 from emstep.errors import warn
-from emstep.estimators.common.evidence import Evidence, is_survey
+from emstep.estimators.columns.design import MixtureDesign
+from emstep.estimators.common.evidence import Evidence
+from emstep.estimators.inputs.units import Units
 from emstep.estimators.mixtures.simulator import Simulator
 from emstep.executors.threads import Workers, count_threads
 from emstep.inference.local.summit import require_same_data
@@ -21,24 +25,18 @@ _WORTH_PROCESSES = 5.0  # Seconds of work left. A new process takes a few to imp
 
 
 class Replicates:
-    """The `rows` of a fit, which a `test` takes to be a simple sample, and others like them."""
+    """The `rows` of a fit to a simple sample, and others like them."""
 
-    def __init__(self, estimator: Any, evidence: Evidence, test: str) -> None:
-        if is_survey(estimator):
-            raise ValueError(
-                f"{test} does not hold under survey weights, clusters or strata: it takes the rows "
-                "to be independent draws from the model, which those of a survey are not."
-            )
-        table, self._units = evidence.counted
-        self._estimator, self._table = estimator, estimator._ordinary(table)
-        self.rows: Rows = estimator._design.read(self._table, self._units).without_repeats()
-        with Workers(estimator.n_jobs) as workers, np.errstate(under="ignore"):
-            problem, fit = problem_of(evidence.model, self.rows, workers), estimator._outcome
-            require_same_data(problem, fit.params, fit.log_likelihood)
-
-    def simulator(self, params: AllParams) -> Simulator:
-        own = self._estimator
-        return Simulator(own._design, own._model, params, self._table, self._units)
+    def __init__(
+        self, evidence: Evidence, design: MixtureDesign, table: Table, units: Units, verbose: bool
+    ) -> None:
+        self._model, self._fit = evidence.model, evidence.outcome
+        self._n_jobs, self._verbose = evidence.reader.n_jobs, verbose
+        self.simulator = partial(Simulator, design, self._model, table, units)
+        self.rows = design.read(table, units).without_repeats()
+        with Workers(self._n_jobs) as workers, np.errstate(under="ignore"):
+            problem = problem_of(self._model, self.rows, workers)
+            require_same_data(problem, self._fit.params, self._fit.log_likelihood)
 
     def of(
         self,
@@ -59,22 +57,24 @@ class Replicates:
                 return statistic(simulator.draw(own), own, workers)
 
         seeds = rng.integers(2**63, size=count).tolist()
-        results = _shared_out(replicate, seeds, self._estimator.n_jobs)
-        values = np.array(list(_tracked(results, count) if self._estimator.verbose else results))
+        results = _shared_out(replicate, seeds, self._n_jobs)
+        values = np.array(list(_tracked(results, count) if self._verbose else results))
         if (is_lost := np.isnan(values).reshape(count, -1).any(1)).any():
             warn(f"{is_lost.sum()} of {count} replicates had no sound fit, and are left out.")
         return np.asarray(values[~is_lost])
 
-    def refitted(self, statistic: Callable[[AllParams, Rows], Any], count: int) -> Array:
+    def refitted(
+        self, statistic: Callable[[AllParams, Rows], Any], count: int, rng: Random
+    ) -> Array:
         """Return the statistics of data sets that are each fitted from the model's estimates."""
-        model, params = self._estimator._model, self._estimator._outcome.params
+        model, params = self._model, self._fit.params
 
         def replicate(rows: Rows, _: Random, workers: Workers) -> Any:
             run = Run(problem_of(model, rows, workers), params, Settings())
             run.advance(Settings.tol)
             return statistic(run.point.params, rows)
 
-        return self.of(params, replicate, count, self._estimator._rng())
+        return self.of(params, replicate, count, rng)
 
 
 def _shared_out(job: Callable[[int], Any], seeds: list[int], n_jobs: int | None) -> Iterator[Any]:

@@ -11,7 +11,6 @@ from emstep.errors import DataError
 from emstep.estimators.columns import cells
 from emstep.estimators.columns.design import MixtureDesign
 from emstep.estimators.inputs.units import Units
-from emstep.families.multinomial import Multinomial
 from emstep.models.composite import AllParams
 from emstep.models.mixture.model import MixtureModel, normalised
 from emstep.models.rows import Rows
@@ -29,9 +28,9 @@ class Simulator:
         self,
         design: MixtureDesign,
         model: MixtureModel,
-        params: AllParams,
         table: Table,
         units: Units,
+        params: AllParams,
     ) -> None:
         if any(family.event is not None for family in design.families):
             raise ValueError(
@@ -41,13 +40,10 @@ class Simulator:
         self._units = _each_repeat(units.rows([np.arange(table.n_rows)]))
         rows = self._units.blocks[0]
         self._inputs = {c: table.verbatim().column(c).array[rows] for c in design.inputs}
-        # A multinomial's likelihood takes each row's total as given, so a replicate keeps it.
-        tallies = [
-            c for own in design.families if isinstance(own, Multinomial) for c in own.columns
-        ]
-        given = self._inputs | {c: table.column(c).array[rows] for c in tallies}
-        self._given = Table(given) if given else None
-        self._empty = {c: table.column(c).isna().to_numpy()[rows] for c in design.columns}
+        # A family may take something of its own cells as given, as a multinomial does their total.
+        observed = {c: table.column(c).array[rows] for c in design.columns}
+        self._given = Table(observed | self._inputs)
+        self._empty = {c: np.asarray(pd.isna(column)) for c, column in observed.items()}
         self._slots = model.slots[:-1]
         if part := design.membership:
             log_weights = part.evaluate(part.read(table), part.prepare(params[-1]))[0]

@@ -11,20 +11,19 @@ from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.estimators.columns.inferred import infer_families
 from emstep.estimators.common.evidence import Evidence
-from emstep.estimators.common.uncertainty import information_of, require_level
+from emstep.estimators.common.uncertainty import require_level
 from emstep.estimators.inputs.units import require_constant
-from emstep.executors.threads import Workers
+from emstep.estimators.mixtures.use import MixtureUse
 from emstep.families.base import Family
-from emstep.families.categorical import Categorical
-from emstep.families.gaussian import Gaussian
+from emstep.inference.classes.classification import Classification
 from emstep.inference.three_step.assignment import Assignment
 from emstep.inference.three_step.means import outcome_by_bch
 from emstep.inference.three_step.relation import ThreeStep, conclude
 
 
-class ThirdStep:
+class ThirdStep(MixtureUse):
     def three_step(
-        self: Any,
+        self,
         data: Any = None,
         *,
         covariates: str | None = None,
@@ -60,14 +59,14 @@ class ThirdStep:
         outcomes = _listed(outcomes)
         _check_options(covariates, outcomes, method, assignment, level)
         is_ml = method == "ml" or (method is None and not outcomes)
-        evidence = Evidence(self, data, arguments)
+        evidence = self._evidence(data, arguments)
         wanted = [Membership(covariates)] if covariates is not None else outcomes
-        table = _beside(self, evidence, extra, wanted)
-        with Workers(self.n_jobs) as workers, np.errstate(under="ignore"):
-            information = information_of(self, evidence, workers)[1]
+        table = self._beside(evidence, extra, wanted)
+        with self._workers() as workers:
+            information = self._information(evidence, workers)[1]
             if not self._identifiability_.identified:
                 raise DataError("The classes are not identified, so neither are their errors.")
-            step = Assignment(evidence.classification(), assignment == "modal")
+            step = Assignment(self._classification(evidence), assignment == "modal")
             families = [_family_for(own, table, step.weights, is_ml) for own in outcomes]
             if not outcomes:
                 relations = [FittedStep(step, workers).covariates(wanted[0], table, is_ml)]
@@ -76,6 +75,37 @@ class ThirdStep:
             else:
                 relations = [outcome_by_bch(step, own, table) for own in families]
             return conclude(relations, step, information, evidence.unit_by_unit(workers), level)
+
+    def _classification(self, evidence: Evidence) -> Classification:
+        """A stray row is in no class, and does not count."""
+        table, units = self._counted(evidence.loaded, **evidence.arguments)
+        each = units.rows([self._with_strays(np.ones(table.n_rows), table, stray=0)])
+        resp = self._probabilities(table, units)
+        return Classification(resp, each.unit_weights(), each.to_units(each.blocks[0]) > 0)
+
+    def _beside(self, evidence: Evidence, extra: Any, wanted: Sequence[Any]) -> Table:
+        """Return the table that holds the `wanted` columns, with a row for each unit."""
+        table, units = self._read(evidence.loaded, **evidence.arguments)
+        beside = table if extra is None else Table(extra, self.missing)
+        if beside.n_rows != table.n_rows:
+            raise DataError(f"extra has {beside.n_rows} rows, but the data has {table.n_rows}.")
+        names: list[Hashable] = [
+            name
+            for own in wanted
+            for name in (own.columns + own.inputs if isinstance(own, Family) else [own])
+        ]
+        for name in names:
+            is_item = name in self._used
+            if is_item and (extra is None or beside.column(name).equals(table.column(name))):
+                raise ValueError(
+                    f"Column {name!r} helped to define the classes, so it cannot be related to "
+                    "them in a third step. Fit the model to the items alone."
+                )
+            if units.groups is not None:
+                require_constant(beside.factorize(name)[0], units.groups, beside, [name])
+        rows = np.arange(table.n_rows)
+        rows = rows if units.groups is None else np.unique(units.groups, return_index=True)[1]
+        return beside.select(rows if units.weights is None else rows[units.weights[rows] > 0])
 
 
 def _listed(outcomes: Any) -> list[Any]:
@@ -96,37 +126,12 @@ def _check_options(
     require_level(level)
 
 
-def _beside(estimator: Any, evidence: Evidence, extra: Any, wanted: Sequence[Any]) -> Table:
-    """Return the table that holds the `wanted` columns, with a row for each unit."""
-    table, units = estimator._read(evidence.loaded, **evidence.arguments)
-    beside = table if extra is None else Table(extra, estimator.missing)
-    if beside.n_rows != table.n_rows:
-        raise DataError(f"extra has {beside.n_rows} rows, but the data has {table.n_rows}.")
-    names: list[Hashable] = [
-        name
-        for own in wanted
-        for name in (own.columns + own.inputs if isinstance(own, Family) else [own])
-    ]
-    for name in names:
-        is_item = name in estimator._used
-        if is_item and (extra is None or beside.column(name).equals(table.column(name))):
-            raise ValueError(
-                f"Column {name!r} helped to define the classes, so it cannot be related to "
-                "them in a third step. Fit the model to the items alone."
-            )
-        if units.groups is not None:
-            require_constant(beside.factorize(name)[0], units.groups, beside, [name])
-    rows = np.arange(table.n_rows)
-    rows = rows if units.groups is None else np.unique(units.groups, return_index=True)[1]
-    return beside.select(rows if units.weights is None else rows[units.weights[rows] > 0])
-
-
 def _family_for(outcome: Any, table: Table, weights: Array, is_ml: bool) -> Family:
     """Return a family that was given, or else the one that a fit would choose for the column."""
     if not isinstance(outcome, Family):
         return infer_families(table, [outcome], weights)[0][0]
     if not outcome.columns:
         raise ValueError(f"The outcome {outcome!r} names no column.")
-    if not is_ml and (type(outcome) not in (Gaussian, Categorical) or len(outcome.columns) > 1):
+    if not is_ml and (outcome.inputs or outcome.scale_name or len(outcome.columns) > 1):
         raise ValueError(f"BCH gives one column's mean or shares. For {outcome!r} use method='ml'.")
     return outcome

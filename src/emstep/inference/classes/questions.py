@@ -5,7 +5,6 @@ from collections.abc import Hashable
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.families.items import Items
 from emstep.models.composite import AllParams
 from emstep.models.mixture.model import MixtureModel
 from emstep.models.rows import Rows
@@ -17,8 +16,8 @@ class Questions:
     def __init__(self, model: MixtureModel) -> None:
         if not model.emissions.are_alike:
             raise ValueError("G² and bivariate residuals need the same families in every class.")
-        self.model, parts = model, (slot.part for slot in model.slots)
-        self._parts = {at: part for at, part in enumerate(parts) if isinstance(part, Items)}
+        self.model, slots = model, enumerate(model.emissions.slots)
+        self._parts = {at: slot.part for at, slot in slots if slot.part.is_choice}
         self.names: list[Hashable] = [c for part in self._parts.values() for c in part.columns]
         self.sizes = [len(own) for part in self._parts.values() for own in part.categories]
 

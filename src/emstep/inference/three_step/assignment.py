@@ -1,9 +1,7 @@
 """Step 2: the units' assignments to classes, and the table of their errors."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
+import pandas as pd
 
 from emstep.arrays import Array
 from emstep.errors import DataError
@@ -11,8 +9,7 @@ from emstep.executors.threads import Workers
 from emstep.inference.classes.classification import Classification
 from emstep.inference.differences import unit_scores
 from emstep.inference.information import Information
-from emstep.models.composite import AllParams
-from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 
 USE_ML = "BCH's negative weights outweigh the others in some class. Use method='ml'."
@@ -28,7 +25,7 @@ class Assignment:
     """
 
     def __init__(self, classes: Classification, is_modal: bool) -> None:
-        self._classes, self.weights = classes, classes.weights
+        self._resp, self.weights = classes.resp, classes.weights
         self.shares = classes.assignments(is_modal)
         self.joint = np.maximum(classes.joint(self.shares), 1e-100)
         self.k = len(self.joint)
@@ -38,34 +35,40 @@ class Assignment:
                 "corrected. Use fewer classes" + ", or assignment='proportional'." * is_modal
             )
 
-    def influences(
-        self,
-        information: Information,
-        direct: Array,
-        sensitivity: Array,
-        rows: Rows,
-        workers: Workers,
-    ) -> Iterator[Array]:
-        """Yield how the units move some estimates, a piece at a time.
+    def indirect(
+        self, information: Information, sensitivity: Array, rows: Rows, workers: Workers
+    ) -> Array:
+        """Return how the units move some estimates by way of the joint table, (units, estimates).
 
-        A unit moves them by its `direct` influence, through the joint table, to which they have
-        this (k, k, estimates) `sensitivity`, and through step 1, whose `information` is given. The
-        rule of assignment moves too, but the correction is right for any rule.
+        The estimates have this (k, k, estimates) `sensitivity` to it. A unit enters it directly,
+        and through step 1, whose `information` is given. The rule of assignment moves too, but the
+        correction is right for any rule.
         """
         model, probe = information.summit.problem.model, information.summit.ahead
-        sensitivity = sensitivity.reshape(self.k**2, -1)
-        points = [probe.params, *map(probe.moved, range(len(probe)))]
-        here, *there = workers.map(lambda params: self._joint_at(model, params, rows), points)
+        rows, kinds = _distinct(rows)
+        assigned = np.array([np.bincount(kinds, self.weights * own) for own in self.shares.T]).T
+        here, *there = workers.map(
+            lambda params: normalised(model.log_joint(params, rows))[0] @ assigned,
+            [probe.params, *map(probe.moved, range(len(probe)))],
+        )
         changes = np.subtract(there, here).reshape(len(probe), -1) / probe.shares[:, None]
-        first, by_scores = 0, information.inverse @ changes @ sensitivity
-        for scores in unit_scores(model, probe, rows, workers):
-            units = slice(first, first := first + len(scores))
-            counts = self._classes.resp[units, :, None] * self.shares[units, None]
-            yield direct[units] + counts.reshape(len(scores), -1) @ sensitivity + scores @ by_scores
+        by_scores = information.inverse @ changes @ sensitivity.reshape(self.k**2, -1)
+        total = np.vstack([own @ by_scores for own in unit_scores(model, probe, rows, workers)])[
+            kinds
+        ]
+        for resp, by_assignment in zip(self._resp.T, sensitivity, strict=True):
+            total += (resp[:, None] * self.shares) @ by_assignment
+        return total
 
-    def _joint_at(self, model: MixtureModel, params: AllParams, rows: Rows) -> Array:
-        resp = normalised(model.log_joint(params, rows))[0]
-        return replace(self._classes, resp=resp.T).joint(self.shares)
+
+def _distinct(rows: Rows) -> tuple[Rows, Array]:
+    """Return one unit of each kind, and the kind of each unit. Answers repeat a great deal."""
+    if rows.bounds is not None:
+        return rows, np.arange(rows.n_units)
+    kinds, hashes = pd.factorize(rows.fingerprints())
+    examples = np.empty(len(hashes), np.intp)
+    examples[kinds] = np.arange(len(kinds))
+    return rows.take(examples), kinds
 
 
 def error_rates(joint: Array) -> Array:

@@ -28,7 +28,7 @@ from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.mixture.model import MixtureModel
 from emstep.models.rows import Rows
 
-_NUDGE = 1e-4
+_NUDGE = 1e-6
 _PIECE = 8192
 
 Build = Callable[[Array], tuple[Any, Rows]]  # A model and its rows, given the joint table.
@@ -78,7 +78,7 @@ class FittedStep:
 
         def build(joint: Array) -> tuple[MixtureModel, Rows]:
             slots = [Slot(item, k, fixed={"p": error_rates(joint)[:, None]}), Slot(part, k)]
-            if not isinstance(part, Membership):
+            if part.columns:  # An outcome. Covariates stand in for the weights.
                 shares = {"weights": joint.sum(1) / joint.sum()}
                 slots.append(Slot(Proportions("weights"), k, fixed=shares))
             return MixtureModel(slots, k), rows
@@ -130,9 +130,9 @@ class FittedStep:
             point = problem_of(model, rows, self._workers).evaluate(model.project(params, params))
             return summit.ahead.slopes(point.stats)
 
-        nudges = _NUDGE * self._joint * np.eye(k * k).reshape(-1, k, k)
-        changes = [slopes(self._joint + by) - slopes(self._joint - by) for by in nudges]
-        return np.asarray(np.reshape(changes, (k, k, -1)) / (2 * _NUDGE * self._joint[:, :, None]))
+        nudges, here = _NUDGE * self._joint * np.eye(k * k).reshape(-1, k, k), slopes(self._joint)
+        changes = [slopes(self._joint + by) - here for by in nudges]
+        return np.asarray(np.reshape(changes, (k, k, -1)) / (_NUDGE * self._joint[:, :, None]))
 
 
 class _WeightedLogit(Composite):

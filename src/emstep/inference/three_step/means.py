@@ -1,5 +1,7 @@
 """The third step that has a closed form: an outcome's means under BCH's weights."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,7 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.families.base import Family
-from emstep.families.categorical import Categorical
+from emstep.families.items import Items
 from emstep.families.spaces import Domain
 from emstep.inference.three_step.assignment import USE_ML, Assignment, error_rates
 from emstep.inference.three_step.relation import Relation
@@ -29,7 +31,7 @@ def outcome_by_bch(step: Assignment, family: Family, table: Table) -> Relation:
     by_rates -= np.einsum("as,ascm->acm", rates, by_rates)[:, None]
     columns = {
         "component": np.repeat(np.arange(step.k), len(labels)),
-        "parameter": "p" if isinstance(family, Categorical) else "mean",
+        "parameter": "p" if family.is_choice else "mean",
         "column": labels * step.k,
         "estimate": means.ravel(),
         "note": "",
@@ -46,8 +48,9 @@ def outcome_by_bch(step: Assignment, family: Family, table: Table) -> Relation:
 
 def _marks_or_numbers(family: Family, table: Table) -> tuple[Array, list[str]]:
     """Return (units, m) values, which are NaN where the cell is empty, and their m names."""
-    if not isinstance(family, Categorical):
-        return np.asarray(table.numbers(family.columns), np.float64), [str(family.columns[0])]
-    part = family.bind(table)
-    places, labels = part.places(part.read(table)), [entry.column for entry in part.entries()]
+    name = family.columns[0]
+    if not family.is_choice:
+        return np.asarray(table.numbers([name]), np.float64), [str(name)]
+    part = cast(Items, family.bind(table))
+    places, labels = part.places(part.read(table)), [f"{name}={own}" for own in part.categories[0]]
     return np.where(places >= 0, places == np.arange(len(labels)), np.nan), labels

@@ -1,20 +1,21 @@
 """What a third step finds, and the errors and tests that follow from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from emstep.arrays import Array
+from emstep.executors.threads import Workers
 from emstep.inference.information import FIXED, Information
 from emstep.inference.intervals import intervals, quantile
 from emstep.inference.sample import Sample
 from emstep.inference.sandwich import spread
 from emstep.inference.survey import Survey
 from emstep.inference.three_step.assignment import Assignment
+from emstep.models.rows import Rows
 
 _SHOWN = ["component", "parameter", "column", "estimate", "std_error", "lower", "upper", "note"]
 
@@ -64,7 +65,11 @@ def conclude(
     table = pd.concat([own.table for own in relations], ignore_index=True)
     direct = np.hstack([own.influence for own in relations])
     sensitivity = np.concatenate([own.sensitivity for own in relations], 2)
-    covariance = spread(sample, partial(step.influences, information, direct, sensitivity))
+
+    def influences(rows: Rows, workers: Workers) -> Iterator[Array]:
+        yield direct + step.indirect(information, sensitivity, rows, workers)
+
+    covariance = spread(sample, influences)
     errors = np.where(table["note"] == "", np.sqrt(abs(covariance.diagonal())), np.nan)
     values, domains, seen = (table[name].to_numpy() for name in ("estimate", "domain", "seen"))
     lower, upper = intervals(values, errors, quantile(level, sample.survey), domains, seen)
