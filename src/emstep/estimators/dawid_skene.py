@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,11 +14,10 @@ from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
-from emstep.errors import DataError
 from emstep.estimators.columns import layout
 from emstep.estimators.common.base import Estimator
 from emstep.estimators.common.options import count_starts
-from emstep.estimators.inputs.units import read_groups
+from emstep.estimators.inputs import ratings
 from emstep.executors.threads import Workers
 from emstep.models.mixture.model import normalised
 from emstep.models.raters.model import Confusions, RaterModel, by_item
@@ -27,7 +25,6 @@ from emstep.models.raters.task import RaterTask, average_rater
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples
 
-MAX_CONFUSIONS = 20_000_000
 _FEW_IN_A_ROW = 10  # Ratings for each row of a confusion matrix.
 _MANY_RATERS = 30
 _SPARSE_PRIOR = 2.0
@@ -97,7 +94,7 @@ class DawidSkene(Estimator):
         if len(set(self._columns)) < 3:
             raise ValueError(f"item, rater and label must be three columns, not {self._columns}.")
         self._begin(table := self._table(X), X)
-        (free, rows), rng = self._learn(table), self._rng()
+        (free, rows, self._n_ratings), rng = ratings.learn(table, *self._columns), self._rng()
         self.n_items_ = rows.n_units
         self.prior_ = self._default_prior(free.k) if self.prior == "auto" else self.prior
         centre = partial(average_rater, free, rows)
@@ -186,25 +183,6 @@ class DawidSkene(Estimator):
             X, self.missing if isinstance(self.missing, dict) else {self.label: self.missing}
         )
 
-    def _learn(self, table: Table) -> tuple[RaterModel, Rows]:
-        """Find the labels, and the raters who gave any. Return their model, and the ratings."""
-        (who, raters), (given, labels) = _named(table, self.rater), table.factorize(self.label)
-        if not labels:
-            raise DataError(f"Column {self.label!r} is empty in every row.")
-        if len(labels) ** 2 * len(raters) > MAX_CONFUSIONS:
-            raise DataError(
-                f"Column {self.label!r} has {len(labels):,} labels and column {self.rater!r} has "
-                f"{len(raters):,} raters. Their confusion matrices would have more than "
-                f"{MAX_CONFUSIONS:,} cells."
-            )
-        counts = np.bincount(who[given >= 0], minlength=len(raters))
-        self._n_ratings: Array = counts[counts > 0]
-        if all(isinstance(label, float) and label.is_integer() for label in labels):
-            labels = [int(label) for label in labels]  # An empty cell made them floats.
-        model = RaterModel.of(list(compress(raters, counts.tolist())), labels)
-        who = (np.cumsum(counts > 0) - 1)[who]
-        return model, by_item(read_groups(table, self.item), who, given, model.k)
-
     def _default_prior(self, k: int) -> dict[str, float] | None:
         """With many raters of few ratings, the likelihood's maximum labels worse than a vote."""
         few = self._n_ratings[self._n_ratings < _FEW_IN_A_ROW * k]
@@ -227,17 +205,16 @@ class DawidSkene(Estimator):
 
     def _read(self, X: Any) -> tuple[Table, Array]:
         """Return new ratings, and the class of each one's label, or -1 if that is empty."""
-        classes = {label: at for at, label in enumerate(self._part.labels)}
-        table = self._align(self._table(X), self._columns)
-        found, labels = table.factorize(self.label)
-        given = np.array([*(classes.get(label, -2) for label in labels), -1])[found]
-        table.refuse(given == -2, [self.label], "a label that the model was not fitted on")
-        return table, given
+        labels, table = self._part.labels, self._align(self._table(X), self._columns)
+        return table, ratings.classes_of(table, self.label, labels)
 
     def _posterior(self, X: Any) -> _Posterior:
         """Work with a model of just the raters in `X`, so that a few ratings cost little."""
         table, given = self._read(X)
-        (which, items), (who, raters) = _named(table, self.item), _named(table, self.rater)
+        (which, items), (who, raters) = (
+            ratings.named(table, self.item),
+            ratings.named(table, self.rater),
+        )
         (own, weights), places = self._outcome.params, self._part.places(raters)
         confusion = own["confusion"].take(places, 1)
         if (is_new := places < 0).any():
@@ -249,19 +226,12 @@ class DawidSkene(Estimator):
 
     def _observations(self, X: Any, **arguments: Any) -> Rows:
         table, given = self._read(X, **arguments)
-        who, raters = _named(table, self.rater)
+        who, raters = ratings.named(table, self.rater)
         who = self._part.places(raters)[who]
         reason = "a rater that the model was not fitted on"
         table.refuse((who < 0) & (given >= 0), [self.rater], reason)
-        return by_item(_named(table, self.item)[0], who, given, self._model.k)
+        return by_item(ratings.named(table, self.item)[0], who, given, self._model.k)
 
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         scores = self.score_samples(X, **arguments)
         return float(scores.sum()), len(scores)
-
-
-def _named(table: Table, column: Hashable) -> tuple[Array, list[Any]]:
-    """Factorize the column of items or of raters."""
-    numbers, names = table.factorize(column)
-    table.refuse(numbers < 0, [column], "but this column must have a value in every row")
-    return numbers, names

@@ -29,7 +29,7 @@ from emstep.models.factors.data import Condensed
 from emstep.models.factors.law import Law
 from emstep.models.factors.model import FactorModel
 from emstep.models.factors.part import Factors, holds
-from emstep.models.factors.rotation import upright, varimax
+from emstep.models.factors.rotation import oriented
 from emstep.models.factors.task import FactorTask, independent
 from emstep.models.rows import Rows
 
@@ -80,12 +80,8 @@ class FactorAnalysis(Estimator, Transformer):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_factors, self.columns, self.noise, self.rotation = (
-            n_factors,
-            columns,
-            noise,
-            rotation,
-        )
+        self.n_factors, self.columns = n_factors, columns
+        self.noise, self.rotation = noise, rotation
         self.criterion, self.start, self.fixed, self.prior = criterion, start, fixed, prior
         self.missing, self.n_init, self.accelerate = missing, n_init, accelerate
         self.tol, self.max_iter, self.set_aside, self.verify = tol, max_iter, set_aside, verify
@@ -117,8 +113,6 @@ class FactorAnalysis(Estimator, Transformer):
             self._solve(tasks, feed.tally.n, rng, starts=starts, criterion=self.criterion)
         if data.is_complete:
             self.n_passes_ = 1
-        for note in self._notes():
-            self._warn(note)
         return self
 
     @property
@@ -213,13 +207,10 @@ class FactorAnalysis(Estimator, Transformer):
                 f"n_factors = {sizes[0]} needs at least {sizes[0] + 1} columns that vary, but "
                 f"there are {d} (n_samples = {self.n_rows_}, n_features = {len(columns)})."
             )
-        forms, models = (
-            {"isotropic": self.noise == "isotropic", "textbook": not self.accelerate},
-            [],
-        )
-        for part in (
-            Factors(columns, q, data.mean, data.variances, **forms) for q in sizes if q < d
-        ):
+        forms = {"isotropic": self.noise == "isotropic", "textbook": not self.accelerate}
+        models = []
+        for q in filter(lambda size: size < d, sizes):
+            part = Factors(columns, q, data.mean, data.variances, **forms)
             centre = partial(independent, part, data)
             slots = layout.constrain([Slot(part, 1)], self.fixed, self.prior, centre)
             if self.rotation and holds(slots[0].fixed, "loadings"):
@@ -233,41 +224,12 @@ class FactorAnalysis(Estimator, Transformer):
     def _arrange(self, task: FactorTask, outcome: Outcome) -> Outcome:
         slot, params = task.model.slots[0], outcome.params[0]
         self.n_factors_, self.n_iter_ = task.size, len(outcome.steps)
+        self._caution(task.model, outcome)
         is_oriented = holds(slot.fixed, "loadings") or "loadings" in (self.start or ())
         if is_oriented and not self.rotation:
             return outcome
-        law = task.model.law(outcome.params)
-        loadings = law.loadings @ law.turn.T
-        if self.rotation:
-            loadings = varimax(loadings, slot.part.spread)
-        loadings = upright(loadings, slot.part.spread)
+        loadings = oriented(task.model.law(outcome.params), slot.part.spread, self.rotation)
         return replace(outcome, params=[params | {"loadings": loadings[None]}])
-
-    def _notes(self) -> list[str]:
-        part, fixed = self._part, self._model.slots[0].fixed
-        if part.isotropic:
-            return []
-        is_zero = (self.params_["uniqueness"] == 0) & np.isnan(fixed.get("uniqueness", np.nan))
-        is_zero = is_zero.ravel() & part.varies & (not self._outcome.flaw)
-        notes = [
-            f"Column {part.columns[a]!r} is constant. It has no say in the factors, and shifts the "
-            "log-likelihood by a constant."
-            for a in np.flatnonzero(~part.varies)
-        ]
-        if names := [repr(part.columns[a]) for a in np.flatnonzero(is_zero)]:
-            notes.append(
-                f"The uniqueness of column{'s' * (len(names) > 1)} {', '.join(names)} is zero "
-                "(a Heywood case): the likelihood is highest where the factors leave no noise "
-                "there. Too many factors or too few rows often cause this."
-            )
-        d = len(part.columns)
-        if not fixed and self.n_parameters_ > d * (d + 3) // 2:
-            most = int(d + (1 - (8 * d + 1) ** 0.5) / 2)
-            notes.append(
-                f"n_factors = {part.n_factors} is more than {d} columns can identify, which is "
-                f"{most}: other loadings and uniquenesses fit just as well."
-            )
-        return notes
 
     def _aligned(self, X: Any) -> Table:
         columns = self._used
@@ -284,9 +246,8 @@ class FactorAnalysis(Estimator, Transformer):
     @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         rows = self._observations(X, **arguments)
-        return float(
-            (self._applied(FactorModel.scores, rows) * rows.unit_weights()).sum()
-        ), rows.total
+        scores = self._applied(FactorModel.scores, rows)
+        return float((scores * rows.unit_weights()).sum()), rows.total
 
 
 def _rows(columns: list[Hashable], piece: Piece) -> Rows:

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
@@ -14,11 +12,8 @@ from emstep.families.spaces import Domain, Space
 from emstep.models.factors import steps
 from emstep.models.factors.data import Spread
 from emstep.models.factors.law import Law
-from emstep.models.factors.rotation import towards
-from emstep.trees import flatten, unflatten
+from emstep.models.factors.rotation import count_free_turns, towards
 
-_ZERO = 1e-10  # In arithmetic, a uniqueness of 0 is this share of its column's variance.
-_INNER_STEPS = 30
 _FEW, _MOST_FOR_NEWTON = 40, 300  # Columns. Between these, only weak factors repay its cost.
 
 
@@ -45,7 +40,7 @@ class Factors(Part):
         self.moments = mean, variances
         self.varies = variances > (1e-14 * mean) ** 2
         self.spread = np.where(self.varies, np.sqrt(variances), np.where(mean, abs(mean), 1) / 10)
-        self.floor = _ZERO * self.spread**2
+        self.floor = steps.ZERO * self.spread**2
         if isotropic:
             self.floor[:] = self.floor[self.varies].min()
 
@@ -106,7 +101,7 @@ class Factors(Part):
             uniqueness = steps.better_uniqueness(law, root, floor)
         if pattern is not None:
             params = self.hold(self.pack(mean, law.loadings, uniqueness), fixed)
-            return self._climb(stats, params, fixed)
+            return steps.quasi_newton_steps(self, self.gradient, stats, params, fixed)
         if self.isotropic and not holds(fixed, "uniqueness"):
             loadings, uniqueness = steps.better_components(root, law.loadings, floor[0])
         elif len(root) > _MOST_FOR_NEWTON or (len(root) > _FEW and law.is_firm):
@@ -137,15 +132,7 @@ class Factors(Part):
         """Count the rotations of the loadings that leave the fixed ones as they are."""
         if self.n_factors == 1 or not holds(fixed, "loadings"):
             return math.comb(self.n_factors, 2)
-        first, second = np.triu_indices(self.n_factors, 1)
-        pattern = fixed["loadings"][0] / self.spread[:, None]
-        generic = np.where(
-            np.isnan(pattern), np.random.default_rng(0).random(pattern.shape), pattern
-        )
-        rows, factors = np.nonzero(~np.isnan(pattern))
-        changes = generic[rows][:, first] * (factors[:, None] == second)
-        changes -= generic[rows][:, second] * (factors[:, None] == first)
-        return len(first) - int(np.linalg.matrix_rank(changes))
+        return count_free_turns(fixed["loadings"][0] / self.spread[:, None])
 
     def prior_statistics(self, centre: Params, rows: float) -> Spread:
         law = self.prepare(centre)
@@ -165,6 +152,30 @@ class Factors(Part):
             "upper bound. Drop one, use fewer factors, or give a prior"
         )
 
+    def cautions(self, params: Params, stats: Spread, fixed: Params) -> list[str]:
+        if self.isotropic:
+            return []
+        notes = [
+            f"Column {self.columns[a]!r} is constant. It has no say in the factors, and shifts the "
+            "log-likelihood by a constant."
+            for a in np.flatnonzero(~self.varies)
+        ]
+        is_zero = (params["uniqueness"] == 0) & np.isnan(fixed.get("uniqueness", np.nan))
+        names = [repr(self.columns[a]) for a in np.flatnonzero(is_zero & self.varies)]
+        if names and not self.flaw(params, stats, fixed):
+            notes.append(
+                f"The uniqueness of column{'s' * (len(names) > 1)} {', '.join(names)} is zero "
+                "(a Heywood case): the likelihood is highest where the factors leave no noise "
+                "there. Too many factors or too few rows often cause this."
+            )
+        d = len(self.columns)
+        if not fixed and self.n_factors > (most := int(d + (1 - (8 * d + 1) ** 0.5) / 2)):
+            notes.append(
+                f"n_factors = {self.n_factors} is more than {d} columns can identify, which is "
+                f"{most}: other loadings and uniquenesses fit just as well."
+            )
+        return notes
+
     def rounding(self, params: Params, stats: Spread) -> float:
         """A covariance has an error of its own, and so has a mean that dwarfs the spread."""
         law = self.prepare(params)
@@ -172,37 +183,6 @@ class Factors(Part):
         error = 1e-15 * abs(law.mean)
         errors = 1e-14 * stats.variances + error * (error + np.sqrt(stats.variances))
         return float(stats.count * precisions @ errors)
-
-    def _climb(self, stats: Spread, params: Params, fixed: Params) -> Params:
-        """Raise Q by quasi-Newton steps, since fixed loadings leave it no closed form."""
-
-        def vector(**values: Array | float) -> Array:
-            return flatten(
-                {k: np.broadcast_to(values[k], v.shape) for k, v in params.items()}, params
-            )
-
-        held = vector(**dict.fromkeys(params, np.nan) | fixed | {"mean": 0.0})
-        lowest = vector(mean=-np.inf, loadings=-np.inf, uniqueness=0.0)
-        free, start, units = np.isnan(held), vector(**params), vector(**self.scales(params))
-        before = self.q(params, stats)
-
-        def moved(way: Array) -> Params:
-            point = start.copy()
-            point[free] += way * units[free]
-            return dict(unflatten(np.where(point > lowest + _ZERO * units, point, lowest), params))
-
-        def loss(way: Array) -> tuple[float, Array]:
-            slope = flatten(self.gradient(there := moved(way), stats), params) * units
-            return (before - self.q(there, stats)) / stats.count, -slope[free] / stats.count
-
-        if not free.any():
-            return params
-        bounds = [(low, None) for low in ((lowest - start) / units)[free]]
-        options: Any = {"maxiter": _INNER_STEPS, "ftol": 0, "gtol": 1e-9}
-        found = scipy.optimize.minimize(
-            loss, 0 * start[free], method="L-BFGS-B", jac=True, bounds=bounds, options=options
-        )
-        return self.hold(moved(found.x), fixed) if loss(found.x)[0] < 0 else params
 
 
 def holds(fixed: Params, key: str) -> bool:

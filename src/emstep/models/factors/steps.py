@@ -1,13 +1,22 @@
 """Ways to raise a factor model's likelihood for a covariance given as root @ root.T."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+import scipy
 
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
+from emstep.families.part import Params, Part
 from emstep.kernels.factors import grow_uniquenesses
 from emstep.kernels.profile import climb
+from emstep.models.factors.data import Spread
 from emstep.models.factors.law import Law
+from emstep.trees import flatten, unflatten
 
+ZERO = 1e-10  # In arithmetic, a uniqueness of 0 is this share of its column's variance.
+_INNER_STEPS = 30
 _NARROW = 24  # Up to this many columns or rows, one whole decomposition is the quickest way.
 _DEPTH = 2
 
@@ -73,3 +82,35 @@ def newton_steps(root: Array, uniqueness: Array, floor: Array, q: int) -> tuple[
     wide[:, :r] = root
     climb(wide, floor, uniqueness, loadings)
     return loadings, uniqueness
+
+
+def quasi_newton_steps(
+    part: Part, gradient: Callable[..., Params], stats: Spread, params: Params, fixed: Params
+) -> Params:
+    """Raise Q by quasi-Newton steps, since fixed loadings leave it no closed form."""
+
+    def vector(**values: Array | float) -> Array:
+        return flatten({k: np.broadcast_to(values[k], v.shape) for k, v in params.items()}, params)
+
+    held = vector(**dict.fromkeys(params, np.nan) | fixed | {"mean": 0.0})
+    lowest = vector(mean=-np.inf, loadings=-np.inf, uniqueness=0.0)
+    free, start, units = np.isnan(held), vector(**params), vector(**part.scales(params))
+    before = part.q(params, stats)
+
+    def moved(way: Array) -> Params:
+        point = start.copy()
+        point[free] += way * units[free]
+        return dict(unflatten(np.where(point > lowest + ZERO * units, point, lowest), params))
+
+    def loss(way: Array) -> tuple[float, Array]:
+        slope = flatten(gradient(there := moved(way), stats), params) * units
+        return (before - part.q(there, stats)) / stats.count, -slope[free] / stats.count
+
+    if not free.any():
+        return params
+    bounds = [(low, None) for low in ((lowest - start) / units)[free]]
+    options: Any = {"maxiter": _INNER_STEPS, "ftol": 0, "gtol": 1e-9}
+    found = scipy.optimize.minimize(
+        loss, 0 * start[free], method="L-BFGS-B", jac=True, bounds=bounds, options=options
+    )
+    return part.hold(moved(found.x), fixed) if loss(found.x)[0] < 0 else params
