@@ -415,14 +415,21 @@ def test_an_opening_that_the_user_chose_is_kept(options):
 
 
 @pytest.mark.parametrize("relapse", [0, 4, 10, 12, 16, 60])
-def test_a_pass_keeps_to_the_zeros_however_much_the_data_would_gain_by_going_back(relapse):
+def test_the_zeros_hold_however_much_the_data_would_gain_by_going_back(relapse):
     params = normal_chain([[0.99, 0.01], [0, 1]], [0, 5], 1, [1, 0])
     x = np.repeat([0.0, 5, 0, 5], [40, 70, relapse, 40])[:, None]
-    steps, _, moves, _ = plain_recursions(params, x)
+    steps, smoothed, moves, _ = plain_recursions(params, x)
     model = held_at(params, x)
     total, (*_, found, _) = model._model.e_step(model._outcome.params, model._observations(x))
     assert total == pytest.approx(steps.sum(), rel=1e-13)
     np.testing.assert_allclose(found, moves, 1e-10)
+    np.testing.assert_allclose(model.predict_proba(x), smoothed, atol=1e-10)
+    assert (np.diff(model.predict(x)) >= 0).all()
+
+
+def test_a_state_that_is_out_of_reach_has_no_chance_at_all():
+    x = np.repeat([0.0, 1, 2], 4)
+    assert held_at(normal_chain(ONE_WAY, [0, 1, 2], 1, [1, 0, 0]), x).predict_proba(x)[1, 2] == 0
 
 
 def test_the_parts_of_a_shared_sequence_are_decoded_as_one(monkeypatch):

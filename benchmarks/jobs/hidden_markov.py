@@ -136,6 +136,21 @@ def pass_job(case, larger=None):
     return Job("a pass", str(case), our_pass(case, case.X), peers, check=check, larger=grown)
 
 
+def relapse_job(case):
+    """The data runs through the states twice, which the chain cannot. Scaling then underflows."""
+    X = np.vstack([case.X[::2], case.X[1::2]])
+
+    def hmmlearn():
+        return case.theirs(case.params(0.5)).set_params(implementation="log").fit(X).transmat_
+
+    def check(_, transition):
+        ours = case.ours(case.params(0.5), STEPS).fit(X).params_
+        np.testing.assert_allclose(ours["transition"], transition, atol=1e-7)
+
+    peers = {"hmmlearn, in logarithms": lambda: per_pass(hmmlearn, STEPS)}
+    return Job("a pass, data that goes back", str(case), our_pass(case, X), peers, check=check)
+
+
 def best_of(X, k, starts, **options):
     fits = [
         PEERS["normal"](k, random_state=seed, implementation="scaling", **options).fit(X)
@@ -194,7 +209,9 @@ def jobs():
     yield pass_job(Case(200_000, 3, kind="Poisson"))
     yield pass_job(Case(300_000, 4, kind="symbols"))
     yield pass_job(Case(100, 6, count=1000, onward=True))
-    yield pass_job(Case(50_000, 3, onward=True))
+    onward = Case(50_000, 3, onward=True)
+    yield pass_job(onward)
+    yield relapse_job(onward)
 
     careful = {"n_iter": 1000, "tol": 1e-4}
     yield fit_job("default fit", Case(100, 2), [2], 5, **careful)
@@ -209,6 +226,8 @@ def jobs():
     yield use_job("predict", Case(10_000, 100))
     yield use_job("predict_proba", million)
     yield use_job("score", million)
+    yield use_job("predict", onward)
+    yield use_job("predict_proba", onward)
     yield sample_job(Case(10_000, 3))
 
     wide = Case(1_000_000, 4, d=3)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,13 +12,14 @@ from emstep.arrays import Array
 from emstep.data.table import Table, like
 from emstep.engine.run import Settings
 from emstep.estimators.chains.fit import MarkovFit, refuse_lengths
-from emstep.estimators.chains.opening import knowing_its_data, params_for, raised_opening
+from emstep.estimators.chains.opening import knowing_its_data, raised_opening, states_of
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.sequences import Timeline, bounds_from
 from emstep.estimators.inputs.units import Units
 from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.kernels.paths import walk
+from emstep.models.markov.states import States
 from emstep.models.rows import Rows
 
 
@@ -98,32 +98,28 @@ class HiddenMarkov(MarkovFit):
     def predict(self, X: Any, **arguments: Any) -> Array:
         """Return the likeliest path of states, by Viterbi's algorithm. A stray row gets -1."""
         table, timeline = self._read(X, **arguments)
-        path = self._states(table, timeline, self._model.decode, np.empty(table.n_rows, np.intp))
-        return self._with_strays(path, table, -1)
+        return self._with_strays(self._states(table, timeline, States.path), table, -1)
 
     @knowing_its_data
     @joined_over_batches(float, by_component=True)
     def predict_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the whole of each sequence."""
         table, timeline = self._read(X, **arguments)
-        return self._with_strays(self._smoothed(table, timeline), table, 0)
+        return self._with_strays(self._states(table, timeline, States.smoothed), table, 0)
 
     @knowing_its_data
     @joined_over_batches(float, by_component=True)
     def filter_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the rows up to each one."""
         table, timeline = self._read(X, **arguments)
-        return self._with_strays(self._filtered(table, timeline), table, 0)
+        return self._with_strays(self._states(table, timeline, States.filtered), table, 0)
 
     @knowing_its_data
     @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return each row's log density, given the earlier rows of its sequence. They add to L."""
         table, timeline = self._read(X, **arguments)
-        rows = self._rows(table, timeline)
-        with Workers(self.n_jobs) as workers:
-            params = params_for(self, rows, workers)
-            scores = timeline.scatter(self._model.scores(params, rows, workers))
+        scores = self._states(table, timeline, States.scores)
         return scores + self._aside.log_likelihoods(table) if self._aside else scores
 
     def forecast(self, X: Any, steps: int = 1, **arguments: Any) -> pd.DataFrame:
@@ -137,7 +133,7 @@ class HiddenMarkov(MarkovFit):
             raise ValueError(f"steps must be a whole number from 1, not {steps!r}.")
         table, timeline = self._read(X, **arguments)
         ends = timeline.bounds[1:] - 1
-        filtered = self._filtered(table, timeline)
+        filtered = self._states(table, timeline, States.filtered)
         odds = [filtered[ends if timeline.order is None else timeline.order[ends]]]
         for _ in range(steps):
             odds.append(odds[-1] @ self._outcome.params[-1]["transition"])
@@ -156,7 +152,7 @@ class HiddenMarkov(MarkovFit):
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with its empty cells filled, given the rest of their sequences."""
         table, timeline = self._read(X, **arguments)
-        return like(X, self._filled(table, self._smoothed(table, timeline).T))
+        return like(X, self._filled(table, self._states(table, timeline, States.smoothed).T))
 
     def sample(
         self,
@@ -201,20 +197,11 @@ class HiddenMarkov(MarkovFit):
     def _rows(self, table: Table, timeline: Timeline) -> Rows:
         return timeline.gather(self._design.read(self._ordinary(table), Units()))
 
-    def _states(
-        self, table: Table, timeline: Timeline, fill: Callable[..., Array], out: Array
-    ) -> Array:
-        rows = self._rows(table, timeline)
+    def _states(self, table: Table, timeline: Timeline, method: Callable[[States], Array]) -> Array:
+        """Return the method's result in the table's order. Only a score can be impossible."""
         with Workers(self.n_jobs) as workers:
-            impossible = fill(params_for(self, rows, workers), rows, workers, out)
-        reason = "and no path of states can explain that row"
-        table.refuse(timeline.scatter(impossible), self._design.columns[:1], reason)
-        return timeline.scatter(out)
-
-    def _smoothed(self, table: Table, timeline: Timeline) -> Array:
-        fill = partial(self._model.gather, self._model.smooth, lambda own: own.resp.T)
-        return self._states(table, timeline, fill, np.empty((table.n_rows, self.n_states_)))
-
-    def _filtered(self, table: Table, timeline: Timeline) -> Array:
-        fill = partial(self._model.gather, self._model.filter, lambda own: own.trellis.filtered().T)
-        return self._states(table, timeline, fill, np.empty((table.n_rows, self.n_states_)))
+            found = method(states := states_of(self, self._rows(table, timeline), workers))
+        if method is not States.scores:
+            reason = "and no path of states can explain that row"
+            table.refuse(timeline.scatter(states.impossible), self._design.columns[:1], reason)
+        return timeline.scatter(found)

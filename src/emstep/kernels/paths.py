@@ -33,6 +33,13 @@ def trace_back(posts: Array, links: Array, moves: Array, state: int, path: Array
 
 
 @leaf()
+def count_moves(path: Array, bounds: Array, moves: Array) -> None:
+    for s in range(len(bounds) - 1):
+        for t in range(bounds[s] + 1, bounds[s + 1]):
+            moves[path[t - 1], path[t]] += 1
+
+
+@leaf()
 def walk(cumulative: Array, bounds: Array, draws: Array) -> Array:
     """Turn uniform `draws` into paths. The last row of `cumulative` is the initial distribution."""
     path = np.empty(len(draws), np.intp)

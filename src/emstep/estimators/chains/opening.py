@@ -15,7 +15,7 @@ from emstep.data.sources import open_source
 from emstep.estimators.chains.fit import MarkovFit
 from emstep.estimators.inputs.batchwise import Method
 from emstep.executors.threads import Workers
-from emstep.models.composite import AllParams
+from emstep.models.markov.states import States
 from emstep.models.rows import Rows
 
 
@@ -30,18 +30,19 @@ def raised_opening(fit: MarkovFit) -> Array | None:
     return opening if abs(opening - initial).max() > 1e-12 else None
 
 
-def params_for(fit: MarkovFit, rows: Rows, workers: Workers) -> AllParams:
-    params: AllParams = fit._outcome.params
-    if (opening := raised_opening(fit)) is None or (
-        (rows.n_rows, rows.n_units) == (fit.n_rows_, fit.n_sequences_)
-        and _is_same(fit._model.scores(params, rows, workers).sum(), fit._outcome.log_likelihood)
-    ):
-        return params
-    return [*params[:-2], {"initial": opening}, params[-1]]
+def states_of(fit: MarkovFit, rows: Rows, workers: Workers) -> States:
+    model, outcome = fit._model, fit._outcome
+    estimated = States(model, params := outcome.params, rows, workers)
+    if (opening := raised_opening(fit)) is None:
+        return estimated
+    is_alike = (rows.n_rows, rows.n_units) == (fit.n_rows_, fit.n_sequences_)
+    if is_alike and _is_same(estimated.scores().sum(), outcome.log_likelihood):
+        return estimated
+    return States(model, [*params[:-2], {"initial": opening}, params[-1]], rows, workers)
 
 
 def knowing_its_data(method: Method) -> Method:
-    """Look for the fit's data in a large source, of which `params_for` sees only one batch."""
+    """Look for the fit's data in a large source, of which `states_of` sees only one batch."""
 
     @functools.wraps(method)
     def wrapped(fit: MarkovFit, X: Any, **arguments: Any) -> Any:

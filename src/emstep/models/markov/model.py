@@ -6,13 +6,11 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.executors.threads import Workers
-from emstep.kernels.paths import OPEN
-from emstep.kernels.sweep import BEST, LOG_LEAST_SCALED, LOGS
+from emstep.kernels.sweep import LOG_LEAST_SCALED, LOGS
 from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.emissions import Emissions
 from emstep.models.markov.chain import Chain, Chances
-from emstep.models.markov.passes import Decoded, Filtered, Pass, Smoothed, Span
+from emstep.models.markov.passes import Filtered, Pass, Smoothed, Span
 from emstep.models.markov.sequences import stretches
 from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
@@ -22,7 +20,7 @@ _TILE_CELLS = 2**17
 _LEAST_TILE = 4096  # Steps. Each lane of a sweep must be long beside the chain's memory.
 
 Job: TypeAlias = Rows | list[Span]  # Whole sequences, or an entry of `MarkovModel.shares`.
-Result = TypeVar("Result", Filtered, Smoothed, Decoded)
+Found = TypeVar("Found")
 
 
 class MarkovModel(Composite):
@@ -74,20 +72,20 @@ class MarkovModel(Composite):
         return jobs
 
     def e_step(self, params: AllParams | Prepared, rows: Job) -> tuple[float, list[Any]]:
-        """A chain with zeros needs logarithms, and may never forget its past. Both are slow.
-
-        So its zeros are first raised to the least chance that can be scaled. That only adds paths.
-        If their moves are expected less often than rounding would show, the result is the same.
-        """
         prepared, spans = self.ready(params), self._spans(rows)
-        is_ruled_out = prepared[-1] < LOG_LEAST_SCALED
-        if is_ruled_out.any() and all(len(span.own) == len(span.tiles) for span in spans):
-            raised = Prepared([*prepared[:-1], np.maximum(prepared[-1], LOG_LEAST_SCALED)])
-            _, (*_, moves, _) = result = self._expected(raised, spans)
-            if moves[is_ruled_out].sum() < 1e-16 * moves.sum(1).min():
-                moves[is_ruled_out] = 0
-                return result
-        return self._expected(prepared, spans)
+
+        def expected(prepared: Prepared) -> tuple[tuple[float, list[Any]], Array]:
+            total: list[Any] = []
+            for _, trellis, works, resp, moves in self.smooth(prepared, spans):
+                sums = self.emissions.statistics(works, resp)
+                more = [trellis.log_likelihood(), sums, resp[:, trellis.openings].sum(1), moves]
+                total = add(total, more) if total else more
+            log_likelihood, sums, openings, moves = total
+            counts = [openings * (not self.midway), moves, openings + moves.sum(0)]
+            return (log_likelihood, [*self.emissions.summarize(sums, prepared), *counts]), moves
+
+        is_shared = len(spans[0].own) < len(spans[0].tiles)  # It then sees only some of the moves.
+        return expected(prepared)[0] if is_shared else past_zeros(expected, prepared)
 
     def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Job) -> float:
         """Measure ΔH: it is minus the Kullback-Leibler divergence of the posteriors over paths.
@@ -95,7 +93,7 @@ class MarkovModel(Composite):
         Read backwards, each posterior is a Markov chain, so the divergence is that of the last
         states plus, at every step, that of the state given the next one.
         """
-        passes, divergence = (self._pass(old, LOGS), self._pass(new, LOGS)), 0.0
+        passes, divergence = (self.begin_pass(old, LOGS), self.begin_pass(new, LOGS)), 0.0
         # All of a shared sequence goes to the job that has its first part.
         for tiles in [span.tiles for span in self._spans(rows) if span.own.start == 0]:
             later, whole = np.zeros((self.k, 1)), Span.whole(tiles)
@@ -121,78 +119,15 @@ class MarkovModel(Composite):
 
     def filter(self, params: AllParams | Prepared, rows: Job) -> Iterator[Filtered]:
         """Give the states given the steps so far, tile by tile."""
-        one = self._pass(params)
+        one = self.begin_pass(params)
         return (own for span in self._spans(rows) for own in one.filter(span))
 
     def smooth(self, params: AllParams | Prepared, rows: Job) -> Iterator[Smoothed]:
         """Give the states given whole sequences, tile by tile, in no set order."""
-        one = self._pass(params)
+        one = self.begin_pass(params)
         return (own for span in self._spans(rows) for own in one.smooth(span))
 
-    def gather(
-        self,
-        method: Callable[[Prepared, Job], Iterator[Result]],
-        pick: Callable[[Result], Array],
-        params: AllParams | Prepared,
-        rows: Rows,
-        workers: Workers,
-        out: Array,
-    ) -> Array:
-        """Fill `out`, a row for each step, with a `pick` from `filter` or `smooth`.
-
-        Returns:
-            A mark on each step that no path of states reaches.
-        """
-        prepared, impossible = self.ready(params), np.empty(rows.n_rows, bool)
-
-        def work(job: Job) -> None:
-            for own in method(prepared, job):
-                steps = own.tile.steps
-                out[steps], impossible[steps] = pick(own), own.trellis.impossible()
-
-        workers.map(work, self.shares(rows))
-        return impossible
-
-    def decode(self, params: AllParams, rows: Rows, workers: Workers, path: Array) -> Array:
-        """Fill in each sequence's likeliest `path`, and return marks as `gather` does.
-
-        Each part of a shared sequence is first traced as if the sequence ended there, and then from
-        the next part, until it meets its earlier self.
-        """
-        prepared, shared = self.ready(params), []
-
-        def trace(prepared: Prepared, job: Job) -> Iterator[Decoded]:
-            one = self._pass(prepared, BEST)
-            for span in self._spans(job):
-                yield from one.decode(span, OPEN)
-                if span.own.stop < len(span.tiles):
-                    shared.append((span.tiles[span.own.stop].first, span, one))
-
-        impossible = self.gather(trace, lambda own: own.path, prepared, rows, workers, path)
-        for following, span, one in sorted(shared, reverse=True):
-            for tile, _, states in one.decode(span, path[following]):
-                has_met, path[tile.steps] = states[0] == path[tile.first], states
-                if has_met:
-                    break
-        return impossible
-
-    def scores(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
-        """Return each step's log density, given the earlier steps of its sequence."""
-        scores = np.empty(rows.n_rows)
-        self.gather(self.filter, lambda own: own.trellis.scores(), params, rows, workers, scores)
-        return scores
-
-    def _expected(self, prepared: Prepared, spans: list[Span]) -> tuple[float, list[Any]]:
-        total: list[Any] = []
-        for _, trellis, works, resp, moves in self.smooth(prepared, spans):
-            sums = self.emissions.statistics(works, resp)
-            more = [trellis.log_likelihood(), sums, resp[:, trellis.openings].sum(1), moves]
-            total = add(total, more) if total else more
-        log_likelihood, sums, openings, moves = total
-        counts = [openings * (not self.midway), moves, openings + moves.sum(0)]
-        return log_likelihood, [*self.emissions.summarize(sums, prepared), *counts]
-
-    def _pass(self, params: AllParams | Prepared, algebra: int | None = None) -> Pass:
+    def begin_pass(self, params: AllParams | Prepared, algebra: int | None = None) -> Pass:
         prepared = self.ready(params)
         log_initial = np.full(self.k, -np.log(self.k)) if self.midway else prepared[-2]
         return Pass(self.emissions, prepared, Chain(log_initial, prepared[-1], algebra))
@@ -205,6 +140,21 @@ class MarkovModel(Composite):
     @property
     def _tile_size(self) -> int:
         return min(max(_TILE_CELLS // self.k, _LEAST_TILE), 4 * self.emissions.tile_size)
+
+
+def past_zeros(work: Callable[[Prepared], tuple[Found, Array]], prepared: Prepared) -> Found:
+    """Return what `work` finds. It gives the (k, k) numbers of moves too.
+
+    A chain with zeros needs logarithms, and may never forget its past. Both are slow, so its zeros
+    are first raised to the least chance that can be scaled. That only adds paths, and if their
+    moves are rarer than rounding would show, the result is the same.
+    """
+    if (is_ruled_out := prepared[-1] < LOG_LEAST_SCALED).any():
+        found, moves = work(Prepared([*prepared[:-1], np.maximum(prepared[-1], LOG_LEAST_SCALED)]))
+        if moves[is_ruled_out].sum() <= 1e-16 * moves.sum(1).min():
+            moves[is_ruled_out] = 0
+            return found
+    return work(prepared)[0]
 
 
 def _divergences(before: Array, after: Array) -> Array:

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any, cast
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
@@ -14,6 +13,7 @@ from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel
 from emstep.models.markov.sequences import Sequences, bounds_of
 from emstep.models.markov.starts import MarkovProposer, StepMixture
+from emstep.models.markov.states import States
 from emstep.models.mixture.model import normalised
 from emstep.models.mixture.task import MixtureTask, are_alike, merged
 from emstep.models.rows import Rows
@@ -70,15 +70,14 @@ class MarkovTask(MixtureTask):
     @staticmethod
     def _scores(model: Any, params: AllParams, rows: Rows, workers: Workers) -> tuple[Rows, Array]:
         """A window is as badly fitted as its worst step."""
-        windows, scores = cast(Sequences, rows).windows(), model.scores(params, rows, workers)
+        windows = cast(Sequences, rows).windows()
+        scores = States(model, params, rows, workers).scores()
         return windows, np.minimum.reduceat(scores, bounds_of(windows)[:-1])
 
     @staticmethod
     def _entropy(model: Any, params: AllParams, rows: Rows, workers: Workers) -> float:
         """It is that of the single steps."""
-        each, entr = np.empty(rows.n_rows), scipy.special.entr
-        model.gather(model.smooth, lambda own: entr(own.resp).sum(0), params, rows, workers, each)
-        return float(each.sum())
+        return float(States(model, params, rows, workers).entropies().sum())
 
     def _refitted(self, params: AllParams) -> AllParams | None:
         steps, rows = self.proposer.model, self.proposer.rows
