@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from emstep.arrays import Random
@@ -108,13 +108,15 @@ class Search:
         """Take the best optima up through the stages, to the whole data."""
         last, n_stages = self._race(0), len(self.task.stages)
         for index in range(1, n_stages):
-            finalists, is_whole = self._finalists(last), index == n_stages - 1
+            finalists, is_whole = self._finalists(before := last), index == n_stages - 1
             last = self._race(index)
             if self._has_explored and is_whole:
                 finalists = self._with_overlooked(last, finalists)
             last.enter_abreast(finalists)
-            if self._has_explored and self.tol < _ROUGH_TOL and (is_whole or not self._is_clear()):
-                self._look_closer(index)
+            if self._has_explored and self.tol < _ROUGH_TOL:
+                self._replace_flawed(last, before)
+                if is_whole or not self._is_clear():
+                    self._look_closer(index)
         self._has_explored = False
         last.polish(min(self.tol, last.tol))
 
@@ -214,6 +216,14 @@ class Search:
                 break
             finalists = [leader, *finalists]
         return finalists
+
+    def _replace_flawed(self, race: Race, before: Race) -> None:
+        """A sample's finalists may all collapse on more rows. Its other optima are then tried."""
+        if race.optima and race.best.flaw and not before.best.flaw:
+            others = (o.params for o in before.optima if not (o.is_promoted or o.flaw))
+            for start in islice(chain(others, self._starts), _FINALISTS):
+                if race.enter(start) and not race.best.flaw:
+                    return
 
     def _look_closer(self, index: int) -> None:
         """Make moves on a later stage while they help. It may show what chance hid in the first."""

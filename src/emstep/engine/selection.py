@@ -15,7 +15,7 @@ from emstep.engine.task import Candidate
 # These are in log-likelihood, which is half of a criterion.
 _ROUGH_TOL = 1e4  # Before anything is known of who is behind.
 _IN_REACH = 10.0  # How far behind a search might still make up.
-_NEAR = 60.0  # Over the number of candidates: one this much further behind gets 1/e of the effort.
+_NEAR = 120.0  # Over the number of candidates: one this much further behind gets 1/e of the effort.
 _LEAST_EFFORT = 0.2  # With less, a candidate that trails another of its size only inherits starts.
 
 

@@ -9,6 +9,7 @@ from emstep.families.normal.floor import is_above
 from emstep.families.normal.moments import Moments, diagonal
 
 _FLAT = 30  # Times less variance, in some direction, than the other components.
+_CHANCE = 1.5  # Times d log n: about the most that a flat component gains by chance.
 _APART = 6.0  # Standard deviations.
 _FEWEST = 8  # Rows of a flat component that may be a real cluster.
 
@@ -22,10 +23,7 @@ def flaw(rule: Covariances, mean: Array, covariance: Array, stats: Moments) -> s
             "values, where the likelihood has no upper bound; its variance is held at the "
             "precision of the data"
         )
-    marks = spurious(covariance, stats.rows)
-    for j in np.flatnonzero(marks).tolist():
-        marks[j] = not _lies_apart(j, mean, covariance, stats.rows)
-    if marks.any():
+    if (marks := _by_chance(mean, covariance, stats.rows)).any():
         return (
             f"a component of {_rows(stats.count[marks].min())} is far flatter than the others, "
             "as a few rows can be by chance"
@@ -38,30 +36,55 @@ def spurious(covariance: Array, counts: Array) -> Array:
 
     Any few rows lie near some plane, so such a component has a high likelihood and no meaning.
     """
-    k, d = covariance.shape[:2]
-    marks = np.zeros(k, bool)
-    enough = 2 * (d if covariance.ndim == 3 else 1) + 1
-    for j in np.flatnonzero(counts < 3 * enough) if k > 1 else ():
-        widened = (_FLAT if counts[j] < enough else 100) * covariance[j : j + 1]
-        excesses = (widened - other for at, other in enumerate(covariance) if at != j)
-        marks[j] = not any(is_above(excess, np.zeros((1, d))) for excess in excesses)
+    marks, enough = np.zeros(len(counts), bool), 2 * _freedom(covariance) + 1
+    for j in np.flatnonzero(counts < 3 * enough).tolist():
+        marks[j] = _is_flat(j, covariance, _FLAT if counts[j] < enough else 100)
     return marks
 
 
-def _lies_apart(j: int, mean: Array, covariance: Array, counts: Array) -> bool:
-    """Say whether a component is a cluster far from all others, however flat its few rows are.
+def _by_chance(mean: Array, covariance: Array, counts: Array) -> Array:
+    """Mark the spurious components that do not lie apart, and flat ones that gain little.
 
-    Its mean is judged by each other one's covariance, less what chance adds to the distance.
+    Among many rows, some dozens lie near a plane too.
     """
-    if counts[j] < _FEWEST or not (factors := factorise(covariance)):
-        return False
-    d, offsets, counts = mean.shape[1], mean - mean[j], np.maximum(counts, 1)
+    marks, n = spurious(covariance, counts), counts.sum()
+    for j in np.flatnonzero(marks | (counts**2 < 4 * n)).tolist():
+        if marks[j] or _is_flat(j, covariance, _FLAT):
+            distance, gain = _standing(j, mean, covariance, counts)
+            marks[j] |= gain < _CHANCE * _freedom(covariance) * np.log(n)
+            marks[j] &= counts[j] < _FEWEST or distance < _APART**2
+    return marks
+
+
+def _freedom(covariance: Array) -> int:
+    return int(covariance.shape[1]) if covariance.ndim == 3 else 1
+
+
+def _is_flat(j: int, covariance: Array, factor: float) -> bool:
+    (k, d), widened = covariance.shape[:2], factor * covariance[j : j + 1]
+    excesses = (widened - other for at, other in enumerate(covariance) if at != j)
+    return k > 1 and not any(is_above(excess, np.zeros((1, d))) for excess in excesses)
+
+
+def _standing(j: int, mean: Array, covariance: Array, counts: Array) -> tuple[float, float]:
+    """Return a component's least squared distance from another, and about what it adds to L.
+
+    The distance is by the other's covariance, less what chance adds. The gain is that of a bump on
+    the others' density.
+    """
+    if not (factors := factorise(covariance)):
+        return 0.0, 0.0
+    (precision, log_peak, _), (k, d), offsets = factors, mean.shape, mean - mean[j]
     if covariance.ndim == 2:
-        squared, lost = (offsets * offsets / covariance).sum(1), 3
+        squared, lost = np.vecdot(offsets * offsets, precision), 3
     else:
-        squared, lost = np.einsum("ka,kab,kb->k", offsets, factors[0], offsets), d + 2
+        squared, lost = np.einsum("ka,kab,kb->k", offsets, precision, offsets), d + 2
+    counts = np.maximum(counts, 1)
     unbiased = squared * (1 - lost / counts) - d / counts - d / counts[j]
-    return bool((np.delete(unbiased, j) > _APART**2).all())
+    spread = precision.reshape(k, -1) @ covariance[j].ravel()
+    heights = np.log(counts) + log_peak - (squared + spread) / 2  # On average over j's rows.
+    odds = np.exp(np.clip(heights[j] - np.logaddexp.reduce(np.delete(heights, j)), -30, 300))
+    return np.delete(unbiased, j).min(), counts[j] * ((1 + 1 / odds) * np.log1p(odds) - 1)
 
 
 def unflattened(stack: Array, counts: Array, floor: Array) -> Array | None:

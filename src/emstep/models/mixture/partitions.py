@@ -8,6 +8,7 @@ import scipy
 from emstep.arrays import Array, Random
 from emstep.kernels.kmeans import lloyd, seeds, squared_distances
 
+_PROBES, _CLUMP = 2000, 32  # Units, and the neighbours of each.
 _APART = 5.0  # Standard deviations.
 
 
@@ -121,6 +122,23 @@ class Cloud:
             if not squared * (squared - by_chance) > _APART**2 * variance:
                 return False
         return True
+
+    def clump(self, scores: Array) -> tuple[float, Array]:
+        """Find the units that lie most densely, against the log densities that a fit gives them.
+
+        Return about what a component on them would gain, and the units.
+        """
+        tree = scipy.spatial.KDTree(self.points.T, balanced_tree=False, compact_nodes=False)
+        probes = tree.indices[:: max(self.n // _PROBES, 8)]
+        radii, near = tree.query(tree.data[probes], _CLUMP, eps=1)
+        masses = self.weights[near].cumsum(1)
+        volumes = len(self.points) * np.log(
+            np.where(radii > 0, radii, np.inf)
+        )  # Ties are no clump.
+        excess = (np.log(masses) - volumes - np.maximum.accumulate(scores[near], 1)).clip(-1e3, 1e3)
+        gains = (masses * (excess - np.median(excess, 0) - 1))[:, 5:]
+        best, size = np.unravel_index(gains.argmax(), gains.shape)
+        return gains[best, size], near[best, : size + 6]
 
     def take(self, units: Array) -> "Cloud":
         return Cloud(self.points.take(units, 1), self.weights[units])

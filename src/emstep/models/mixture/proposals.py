@@ -16,6 +16,7 @@ START_KINDS = (
     *("kmeans", "whitened kmeans", "handfuls", "shells", "k-means++", "handfuls", "whitened cells"),
     *("random", "whitened kmeans", "handfuls", "random_from_data", "k-means++", "whitened cells"),
 )
+_MOST_FOR_TREES = 8  # Columns in which a k-d tree finds neighbours quickly.
 _GLANCE = 2000  # Units that are enough to see clear clusters in.
 
 
@@ -57,6 +58,8 @@ class MixtureProposer(Trades):
             yield self.fitted(_split(_without(table, gone), cut, gone, sides[cut]))
             if turn % 3 == 0:
                 yield self.reseeded(table, spare[turn // 3 % k], rng, worst=turn == 0)
+            if turn == 0 and (start := self.clumped(table, spare[0])):
+                yield start
             if turn % 12 == 0 and k > 2 and len(self.cloud.points) > 1:
                 yield self.fitted(self.cloud.within(resp).clusters(k, rng))
             if turn % 3 == 1:
@@ -116,6 +119,19 @@ class MixtureProposer(Trades):
             chosen = self.cloud.near(int(rng.integers(self.cloud.n)), size)
         resp[:, chosen] *= 0.1
         resp[gone, chosen] = 0.9
+        return self.fitted(resp)
+
+    def clumped(self, table: Array, gone: int) -> AllParams | None:
+        """Move a component to a tight cluster inside another, if there seems to be one."""
+        cloud, is_continuous = self.cloud, self.is_continuous and self.rows.bounds is None
+        if not is_continuous or cloud.n < _GLANCE or len(cloud.points) > _MOST_FOR_TREES:
+            return None
+        gain, chosen = cloud.clump(normalised(table)[1])
+        if gain < 1.6 * np.log(cloud.n):
+            return None
+        resp = _without(table, gone)
+        # As if they were many, lest the start be blurred as that of a few rows is.
+        resp[gone, chosen] = cloud.n / len(table) / len(chosen)
         return self.fitted(resp)
 
     def fitted(self, resp: Array) -> AllParams | None:

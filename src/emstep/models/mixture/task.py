@@ -140,14 +140,23 @@ class MixtureTask(Candidate):
         return Trial(problem, iter([proposer.reseeded(table, spare, rng, worst=True)]))
 
     def closer_look(self, point: Point, stage: int, rng: Random) -> Trial | None:
-        """The whole data is worth it only if a component is too rare for the first stage."""
-        counts, (first, *larger) = point.stats[-1], self._ladder[: stage + 1]
-        has_rare = counts.min() / counts.sum() * first.n_rows < _RARE
-        fitting = [rows for rows in larger if rows.n_rows * self.size <= _TABLE_CELLS]
-        if not fitting or (stage == len(self.stages) - 1 and not has_rare):
+        """On the whole data, moves pay only if a component is too rare for the first stage."""
+        counts, params, rungs = point.stats[-1], point.params, self._ladder[: stage + 1]
+        has_rare = counts.min() / counts.sum() * rungs[0].n_rows < _RARE
+        if not (tried_on := self._largest(rungs[1:], _TABLE_CELLS)):
             return None
-        moves = self._proposer_for(fitting[-1]).moves(point.params, rng)
-        return Trial(self._stage(fitting[-1]).problem, islice(moves, 4))
+        made_on = tried_on if has_rare else self._largest(rungs, _TABLE_CELLS // 8) or rungs[0]
+        problem, proposer = self._stage(tried_on).problem, self._proposer_for(made_on)
+        if has_rare or stage < len(self.stages) - 1:
+            return Trial(problem, islice(proposer.moves(params, rng), 4))
+        if stage > 1 or self.is_clear(params):
+            return None
+        table = proposer.model.log_joint(params, proposer.rows)
+        start = proposer.clumped(table, proposer.by_need(normalised(table)[0])[0])
+        return Trial(problem, iter([start])) if start else None
+
+    def _largest(self, samples: list[Rows], cells: int) -> Rows | None:
+        return next((rows for rows in samples[::-1] if rows.n_rows * self.size <= cells), None)
 
     def entropy(self, params: AllParams) -> float:
         return float(sum(self.samples.each(partial(self._entropy, self.model, params))))

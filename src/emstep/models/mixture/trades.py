@@ -22,6 +22,7 @@ class Trades:
 
     def __init__(self, model: MixtureModel, rows: Rows) -> None:
         self.model, self.rows, self.weights = model, rows, rows.unit_weights()
+        self.is_continuous = all(slot.part.is_continuous for slot in model.emissions.slots)
 
     @cached_property
     def cloud(self) -> Cloud:
@@ -56,7 +57,7 @@ class Trades:
         It goes by geometry, which is cheap, and sound where most gains in L are those of chance.
         """
         model, counts = self.model, resp @ self.weights
-        is_discrete = not all(slot.part.is_continuous for slot in model.emissions.slots)
+        is_discrete = not self.is_continuous
         # With few discrete columns, a rival may part the rows as sharply by others.
         if self._purity(resp) < 0.99 or (is_discrete and len(self.cloud.points) < MANY):
             return False
