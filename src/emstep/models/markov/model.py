@@ -16,7 +16,7 @@ from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 from emstep.trees import add
 
-_TILE_CELLS = 2**17
+_TILE_CELLS = 2**16
 _LEAST_TILE = 4096  # Steps. Each lane of a sweep must be long beside the chain's memory.
 
 Job: TypeAlias = Rows | list[Span]  # Whole sequences, or an entry of `MarkovModel.shares`.

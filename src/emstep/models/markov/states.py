@@ -75,10 +75,10 @@ class States:
         path, moves = np.empty(self._rows.n_rows, np.intp), np.zeros(prepared[-1].shape)
         self._fill(path, trace, prepared, lambda own: own.path)
         for following, span, one in sorted(shared, reverse=True):
-            for tile, _, states in one.decode(span, path[following]):
-                has_met, path[tile.steps] = states[0] == path[tile.first], states
-                if has_met:
+            for own in span.own[-1:], span.own[:-1]:  # The last tile is nearly always enough.
+                if _retrace(one.decode(Span(span.tiles, own), path[following]), path):
                     break
+                following = span.tiles[own.start].first
         if prepared is not self._exact:
             count_moves(path, bounds_of(self._rows), moves)
         return path, moves
@@ -97,3 +97,12 @@ class States:
 
         self._workers.map(work, self._model.shares(self._rows))
         return out
+
+
+def _retrace(tiles: Iterator[Decoded], path: Array) -> bool:
+    """Correct the path, last tile first, and say whether it met its earlier self."""
+    for tile, _, states in tiles:
+        has_met, path[tile.steps] = states[0] == path[tile.first], states
+        if has_met:
+            return True
+    return False
