@@ -19,7 +19,7 @@ from emstep.models.mixture.model import MixtureModel, normalised
 from emstep.models.rows import Rows
 from emstep.trees import flatten
 
-_OUT_OF_REACH = 1e-15  # A posterior probability.
+_OUT_OF_REACH = 1e-10  # A posterior probability.
 _MOST_MARKS = 2**26  # Components times units.
 _PIECE = 8192
 

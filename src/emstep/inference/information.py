@@ -10,14 +10,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array
 from emstep.inference.differences import slope_changes
 from emstep.inference.local.chart import Chart
 from emstep.inference.local.lines import (
     Lines,
-    Sparse,
+    Matrix,
     block_eigh,
     compact,
     correlation_spectrum,
@@ -59,13 +58,13 @@ class Information:
     ) -> None:
         self.summit, self._report, self._sample = summit, report, sample
         self._n_values = len(report(summit.point.params))
-        self._whitener = compact(scipy.sparse.block_diag([*map(_whitener, summit.charts)], "csr"))
+        self._whiteners = [(span, _whitener(chart)) for chart, span in summit.spans()]
         shares, lines, errors = self._spectrum()
         known = shares > np.maximum(_LEAST_SHARE, 2 * errors)
         self._shares, self._n_unknown = np.sort(shares), np.count_nonzero(~known)
         self._root = lines[:, known] / np.sqrt(shares[known])  # Of the inverse.
-        self.jacobian = compact(self._changes(summit.sides()))
-        self.complete_errors = _norms(dense(self.jacobian @ self._whitener))
+        self.jacobian = self._changes(summit.sides())
+        self.complete_errors = _norms(self._whitened(self.jacobian))
         loose = np.hstack([self._flat_changes(), self.jacobian @ lines[:, ~known]])
         loose[abs(loose) <= _INVOLVED * self.complete_errors[:, None]] = 0
         limits = [summit.is_limit(chart, line) for chart in summit.charts for line in chart.flat]
@@ -135,14 +134,19 @@ class Information:
 
     def _decomposed(self, observed: Array) -> _Spectrum:
         """The information is symmetric, so what is not shows the error of the differences."""
-        observed = self._whitener.T @ observed @ self._whitener
+        observed = self._whitened(self._whitened(observed).T)
         shares, axes = block_eigh((observed + observed.T) / 2)
         errors = abs(axes.T @ (observed - observed.T) @ axes).max(1, initial=0)
-        return _Spectrum(shares, self._whitener @ axes, errors)
+        lines = np.vstack([whitener @ axes[span] for span, whitener in self._whiteners])
+        return _Spectrum(shares, lines, errors)
 
-    def _changes(self, sides: Iterable[tuple[Any, Any]]) -> Sparse:
+    def _whitened(self, matrix: Matrix) -> Array:
+        """Turn the columns from the summit's coordinates into the whiteners' lines."""
+        return np.hstack([dense(matrix[:, span] @ own) for span, own in self._whiteners])
+
+    def _changes(self, sides: Iterable[tuple[Any, Any]]) -> Matrix:
         changes = ((self._report(up) - self._report(down)) / 2 for up, down in sides)
-        return Lines(self._n_values, changes).matrix().T.tocsr()
+        return Lines(self._n_values, changes).matrix().T
 
     def _flat_changes(self) -> Array:
         """Follow each flat line by a common step, and scale it as if that were a common length."""
@@ -153,7 +157,7 @@ class Information:
                 up, down = chart.centre + step, chart.centre - step
                 sides.append((summit.after(chart, up), summit.after(chart, down)))
         sizes = np.sqrt(abs(np.concatenate([own.curvature.diagonal() for own in summit.charts])))
-        return np.asarray(self._changes(sides).toarray() / (np.median(sizes) if len(sizes) else 1))
+        return np.asarray(dense(self._changes(sides)) / (np.median(sizes) if len(sizes) else 1))
 
     def _held_changes(self) -> Array:
         summit, sides = self.summit, []
@@ -161,7 +165,7 @@ class Information:
             if chart.held:
                 nudge = (chart.held.extent() > 0) * (1e-3 * abs(chart.centre) + 1e-9)
                 sides.append((summit.after(chart, chart.centre + nudge), summit.point.params))
-        return np.asarray(self._changes(sides).toarray())
+        return dense(self._changes(sides))
 
 
 def _norms(rows: Array) -> Array:
@@ -169,12 +173,12 @@ def _norms(rows: Array) -> Array:
     return np.asarray(units * np.linalg.norm(rows / units[:, None], axis=1))
 
 
-def _whitener(chart: Chart) -> Sparse:
+def _whitener(chart: Chart) -> Matrix:
     """Return lines that complete data would measure independently, each one standard error long."""
     sizes, values, vectors = correlation_spectrum(chart.curvature)
     if not chart.term.is_complete:  # Then only the sizes are known.
-        return scipy.sparse.diags_array(1 / sizes)
-    return scipy.sparse.csr_array(vectors / sizes[:, None] / np.sqrt(np.maximum(values, 1e-6)))
+        return compact(np.diag(1 / sizes))
+    return compact(vectors / sizes[:, None] / np.sqrt(np.maximum(values, 1e-6)))
 
 
 def _closing_rates(summit: Summit) -> Array:
@@ -188,7 +192,7 @@ def _closing_rates(summit: Summit) -> Array:
     changes = np.transpose([update(up) - update(down) for up, down in summit.sides()]) / 2
     jacobian = np.empty((changes.shape[1], changes.shape[1]))
     for chart, span in summit.spans():
-        lines = np.vstack([chart.tangents.toarray(), *chart.flat]).T
+        lines = np.vstack([dense(chart.tangents), *chart.flat]).T
         units = abs(lines).max(1, initial=1e-300, keepdims=True)
         moves = changes[chart.term.entries] * lines.any(1, keepdims=True)
         jacobian[span] = np.linalg.lstsq(lines / units, moves / units)[0][: len(chart.steps)]

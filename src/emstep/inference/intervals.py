@@ -1,5 +1,7 @@
 """Confidence intervals that stay inside a parameter's range."""
 
+from statistics import NormalDist
+
 import numpy as np
 import scipy
 
@@ -10,8 +12,9 @@ from emstep.inference.survey import Survey
 
 def quantile(level: float, survey: Survey | None) -> float:
     """Return how many standard errors a symmetric interval reaches each way."""
-    df = survey.degrees_of_freedom if survey else 1e15
-    return float(scipy.special.stdtrit(df, (1 + level) / 2))
+    if not survey:
+        return NormalDist().inv_cdf((1 + level) / 2)
+    return float(scipy.special.stdtrit(survey.degrees_of_freedom, (1 + level) / 2))
 
 
 def intervals(values: Array, errors: Array, reach: float, domains: Array, seen: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.inference.local.lines import (
     Lines,
-    Sparse,
+    Matrix,
     compact,
     correlation_spectrum,
     dense,
@@ -80,7 +80,7 @@ class Chart:
             self.curvature *= np.outer(factors, factors)
 
     @cached_property
-    def tangents(self) -> Sparse:
+    def tangents(self) -> Matrix:
         """(p, entries), how a settled chart's entries move with each coordinate."""
         if not self.is_curved:
             return self.steps.matrix()
@@ -117,10 +117,12 @@ class Chart:
         return 0.0 if self.term.prior is None else self._curvature_by_gradient(self.term.prior)
 
     def _inside_bounds(self) -> Lines:
-        ruler, steps = self.ruler, Lines(len(self.centre))
+        ruler, steps, ratio = self.ruler, Lines(len(self.centre)), math.inf
         for line in self.term.axes:
             room, reach = min(ruler.room(line)), ruler.reach(line)
-            error = ruler.error_along(line) if room > 0 else math.inf
+            guess = ratio * reach if 0 < ratio * reach < math.inf else None
+            error = ruler.error_along(line, guess) if room > 0 else math.inf
+            ratio = error / reach if 0 < reach < math.inf else math.inf  # The next is often alike.
             is_close = room < 1e-3 and room <= reach
             if is_close and room <= _NEAR * error:
                 self.near.append(line)
@@ -182,14 +184,14 @@ class Chart:
             if values.min(initial=1) > 0.01:
                 return
             lengths = np.sqrt(np.maximum(abs(values), 1e-6))
-            blends = self._turn(axes, compact(vectors).T @ blends / lengths[:, None])
+            blends = self._turn(axes, compact(vectors.T) @ blends / lengths[:, None])
             self.curvature = self._measure_curvature()
             _, values, vectors = correlation_spectrum(self.curvature)
 
     def _turn(self, axes: Lines, blends: Array) -> Array:
         """Step along these blends of the axes. Return those that are not flat, at their length."""
         reaches, kept = np.array([self.ruler.reach(axis) for axis in axes]), []
-        self.steps, columns = Lines(len(self.centre)), compact(axes.matrix()).T
+        self.steps, columns = Lines(len(self.centre)), axes.matrix().T
         for blend in blends:
             # Entries that move together may pass their scales, and go as many errors as an axis.
             reach = np.linalg.norm(blend) / (abs(blend) / reaches).max(initial=1e-100)
@@ -224,8 +226,8 @@ class Chart:
         if term.q and self.is_analytic:
             return self._curvature_by_gradient(term.stats)
         if term.information is not None and not self.is_curved:
-            lines = compact(steps.matrix())
-            return dense(lines @ compact(term.information) @ lines.T)
+            lines = steps.matrix()
+            return dense(lines @ term.information @ lines.T)
         matrix = np.diag(bends := [self.ruler.read(step).bend for step in steps])
         if term.is_complete or not term.gradient:
             for i, j in combinations(range(len(bends)), 2):
@@ -241,14 +243,14 @@ class Chart:
             return flatten(gradient(unflatten(self.centre + step, params), stats), params)
 
         changes = Lines(len(self.centre), (slopes(-step) - slopes(step) for step in self.steps))
-        matrix = dense(compact(self.steps.matrix()) @ compact(changes.matrix()).T)
+        matrix = dense(self.steps.matrix() @ changes.matrix().T)
         return np.asarray((matrix + matrix.T) / 4)
 
 
 def _independent(lines: Lines, units: Array) -> Lines:
     """Leave out the lines that are blends of others."""
     moving = lines.extent() > 0
-    scaled = lines.matrix()[:, moving].toarray() / units[moving]
+    scaled = dense(lines.matrix()[:, moving]) / units[moving]
     triangle, order = pivoted_qr(scaled.T)
     chosen = np.sort(order[: (abs(triangle.diagonal()) > 1e-3).sum()])
     return Lines(lines.length, (lines[index] for index in chosen.tolist()))

@@ -10,8 +10,8 @@ import scipy
 from emstep.arrays import Array
 from emstep.executors.threads import Workers
 
-Sparse: TypeAlias = Any
-_FULL = 0.03
+Matrix: TypeAlias = Any  # An array, or a sparse one where that multiplies more quickly.
+_FULL, _SMALL = 0.03, 2**16
 
 
 class Lines:
@@ -39,11 +39,15 @@ class Lines:
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
-    def matrix(self) -> Sparse:
+    def matrix(self) -> Matrix:
         """Return a matrix with a row for each line."""
-        bounds = np.cumsum([0, *map(len, self.places)])
-        entries = np.concatenate([[], *self._values]), self._all_places(), bounds
-        return scipy.sparse.csr_array(entries, (len(self), self.length))
+        rows = np.repeat(np.arange(len(self)), [*map(len, self.places)])
+        values, shape = np.concatenate([[], *self._values]), (len(self), self.length)
+        if _is_sparse(len(values), shape):
+            return scipy.sparse.csr_array((values, (rows, self._all_places())), shape)
+        matrix = np.zeros(shape)
+        matrix[rows, self._all_places()] = values
+        return matrix
 
     def extent(self) -> Array:
         """Return the most that any line moves each entry."""
@@ -59,12 +63,16 @@ class Lines:
         return np.concatenate([np.empty(0, np.intp), *self.places])
 
 
-def compact(matrix: Sparse) -> Sparse | Array:
-    """Return a sparse matrix as an array, if it is so full that BLAS multiplies it more quickly."""
-    return matrix.toarray() if matrix.nnz > _FULL * math.prod(matrix.shape) else matrix
+def _is_sparse(n_values: int, shape: tuple[int, ...]) -> bool:
+    return math.prod(shape) > max(n_values / _FULL, _SMALL)
 
 
-def dense(matrix: Sparse | Array) -> Array:
+def compact(array: Array) -> Matrix:
+    is_sparse = _is_sparse(int(np.count_nonzero(array)), array.shape)
+    return scipy.sparse.csr_array(array) if is_sparse else array
+
+
+def dense(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
 
 
@@ -79,16 +87,20 @@ def pivoted_qr(matrix: Array) -> tuple[Array, Array]:
 def block_eigh(matrix: Array) -> tuple[Array, Array]:
     """Like `eigh`, in no order. Parameters with no tie to the others are solved by themselves."""
     values, vectors = matrix.diagonal().copy(), np.eye(len(matrix))
-    ties = scipy.sparse.csr_array(matrix != 0)
-    blocks = scipy.sparse.csgraph.connected_components(ties, directed=False)[1]
-    for block in np.flatnonzero(np.bincount(blocks) > 1):
-        square = np.ix_(at := np.flatnonzero(blocks == block), at)
+    ties = (matrix != 0) | (matrix.T != 0)
+    left = ties.sum(1) > ties.diagonal()
+    while left.any():
+        block = new = np.arange(len(left)) == left.argmax()
+        while (new := ties[new].any(0) & ~block).any():
+            block = block | new
+        left &= ~block
+        square = np.ix_(at := np.flatnonzero(block), at)
         values[at], vectors[square] = np.linalg.eigh(matrix[square])
     return values, vectors
 
 
-def correlation_spectrum(matrix: Array) -> tuple[Array, Array, Sparse]:
+def correlation_spectrum(matrix: Array) -> tuple[Array, Array, Array]:
     """Return the roots of the diagonal, and the eigenvalues and vectors once that is made 1."""
     sizes = np.sqrt(abs(matrix.diagonal()))
     values, vectors = block_eigh(matrix / sizes / sizes[:, None])
-    return sizes, values, scipy.sparse.csr_array(vectors)
+    return sizes, values, vectors

@@ -10,12 +10,11 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array
 from emstep.engine.problem import Point, Problem
 from emstep.inference.local import constraints
-from emstep.inference.local.lines import Lines, Sparse
+from emstep.inference.local.lines import Lines, Matrix, compact
 from emstep.inference.local.ruler import Ruler
 from emstep.models.composite import Composite, Slot
 from emstep.trees import add, flatten, unflatten
@@ -42,7 +41,7 @@ class Term:
     gradient: Callable[[Any, Any], Any] | None = None
     select: Callable[[Any], Any] = lambda stats: stats
     prior: Any = None
-    information: Sparse = None
+    information: Matrix = None
 
     @property
     def is_complete(self) -> bool:
@@ -133,7 +132,7 @@ def _part_term(problem: Problem, point: Point, index: int, entries: slice) -> Te
     if part.may_overshoot and hasattr(part, "information"):
         places = constraints.positions({key: params[key] for key in part.spaces})
         order = flatten(places, params).astype(np.intp)
-        information = scipy.sparse.csr_array(part.information(params, stats))[order][:, order]
+        information = compact(part.information(params, stats)[np.ix_(order, order)])
         slope = flatten(part.gradient(params, stats), params)
         ruler = replace(ruler, height=_parabola(centre, slope, information))
     return Term(
@@ -151,6 +150,6 @@ def _part_term(problem: Problem, point: Point, index: int, entries: slice) -> Te
     )
 
 
-def _parabola(centre: Array, slope: Array, information: Sparse) -> Callable[[Array], float]:
+def _parabola(centre: Array, slope: Array, information: Matrix) -> Callable[[Array], float]:
     """Stand in for a Q of which only two derivatives are known."""
     return lambda values: float((values - centre) @ (slope - information @ (values - centre) / 2))
