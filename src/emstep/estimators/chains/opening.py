@@ -22,23 +22,24 @@ from emstep.models.rows import Rows
 def raised_opening(fit: MarkovFit) -> Array | None:
     """Return the chances of a new sequence's first state, or None if they are the estimates."""
     slot, initial = fit._fitted().slots[-2], fit._outcome.params[-2]["initial"]
-    least = fit.occupancy_ / fit.n_sequences_ * (initial > 0)
-    if slot.prior is not None or not fit._outcome.steps or (initial >= least).all():
+    if slot.prior is not None or not fit._outcome.steps:
         return None
-    raised = np.maximum(initial, least)
-    opening: Array = slot.part.hold({"initial": raised / raised.sum()}, slot.fixed)["initial"]
-    return opening if abs(opening - initial).max() > 1e-12 else None
+    raised = np.maximum(initial, fit.occupancy_ * (initial > 0) / fit.n_sequences_)
+    if "initial" in slot.fixed:
+        raised = np.where(np.isnan(slot.fixed["initial"]), raised, initial)
+    if (total := raised.sum()) < initial.sum() + 1e-12:
+        return None
+    return np.asarray(slot.part.hold({"initial": raised / total}, slot.fixed)["initial"])
 
 
 def states_of(fit: MarkovFit, rows: Rows, workers: Workers) -> States:
-    model, outcome = fit._model, fit._outcome
-    estimated = States(model, params := outcome.params, rows, workers)
-    if (opening := raised_opening(fit)) is None:
-        return estimated
-    is_alike = (rows.n_rows, rows.n_units) == (fit.n_rows_, fit.n_sequences_)
-    if is_alike and _is_same(estimated.scores().sum(), outcome.log_likelihood):
-        return estimated
-    return States(model, [*params[:-2], {"initial": opening}, params[-1]], rows, workers)
+    model, params, opening = fit._model, fit._outcome.params, raised_opening(fit)
+    if opening is not None and (rows.n_rows, rows.n_units) == (fit.n_rows_, fit.n_sequences_):
+        found = States(model, params, rows, workers).scores().sum()
+        opening = None if _is_same(found, fit._outcome.log_likelihood) else opening
+    if opening is not None:
+        params = [*params[:-2], {"initial": opening}, params[-1]]
+    return States(model, params, rows, workers)
 
 
 def knowing_its_data(method: Method) -> Method:

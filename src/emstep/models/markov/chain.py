@@ -21,7 +21,8 @@ class Chances(Proportions):
     """The initial distribution, or with `shape` (k,) the transitions. A zero rules paths out."""
 
     def prepare(self, params: Params) -> Array:
-        return np.where(params[self.key] > 0, super().prepare(params), -np.inf)
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(params[self.key], 0))
 
     def m_step(self, stats: Array, params: Params) -> Params:
         """Keep what was possible possible, since EM could never undo an underflow to zero."""
