@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from emstep import DataError
+from emstep import DataError, GaussianMixture
 from emstep.data.table import Table
 
 KINDS = [pd.DataFrame, pa.table, pl.DataFrame]
@@ -63,3 +63,16 @@ def test_polars_categories_keep_their_values_and_order():
 def test_a_long_table_over_one_array_is_not_copied():
     rows = np.random.default_rng(0).normal(size=(40_000, 3))
     assert np.shares_memory(Table(pd.DataFrame(rows, copy=False)).numbers([0, 1, 2]), rows)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, lambda columns: np.column_stack([*columns.values()])])
+def test_a_long_table_is_predicted_in_runs_as_it_is_in_parts(kind, monkeypatch):
+    monkeypatch.setattr("emstep.data.table._RUN_CELLS", 1)
+    n = 2**17 + 5
+    rows = np.random.default_rng(0).normal(size=(n, 2)) + 3 * (np.arange(n) % 2)[:, None]
+    model = GaussianMixture(2, n_init=1).fit(rows[:500])
+    expected = np.concatenate([model.predict_proba(part) for part in np.array_split(rows, 3)])
+    assert np.allclose(model.predict_proba(kind({"a": rows[:, 0], "b": rows[:, 1]})), expected)
+    rows[[50_000, 70_000, n - 1], 1] = np.inf
+    with pytest.raises(DataError, match="row 50000 holds inf"):
+        model.predict(kind({"a": rows[:, 0], "b": rows[:, 1]}))

@@ -1,19 +1,18 @@
 """Any table that a user brings, as named columns whose faults can be pointed at."""
 
-import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-import pyarrow
 
 from emstep.arrays import Array
-from emstep.data.arrow import ArrowCells, as_pandas
+from emstep.data.cells import float_type
+from emstep.data.kinds import as_cells
 from emstep.errors import DataError
 
 _LARGEST = 1e150  # Squares of larger numbers overflow.
-_LONG = 2**15  # From this many rows, columns are checked as they are copied, one by one.
+_RUN_CELLS = 2**20
 
 
 class Table:
@@ -23,23 +22,19 @@ class Table:
     """
 
     def __init__(self, data: Any, missing: Any = None) -> None:
-        self._cells = _as_cells(data)
+        self._cells = as_cells(data)
         self._missing = missing
         self._blocks: dict[tuple[Hashable, ...], Array] = {}
         self._factors: dict[Hashable, tuple[Array, list[Any]]] = {}
         self.n_rows, width = self._cells.shape
-        self.is_named = not isinstance(self._cells, np.ndarray)
-        self.names: list[Hashable] = list(self._cells.columns if self.is_named else range(width))
+        self.is_named = self._cells.is_named
+        self.names: list[Hashable] = list(self._cells.columns)
         self._positions = dict(zip(self.names, range(width), strict=True))
         if len(self._positions) < width:
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise DataError(f"More than one column is named {twice!r}.")
         if not self.n_rows or not width:
             raise DataError(f"The data has no {'columns' if self.n_rows else 'rows'}.")
-
-    @property
-    def _data(self) -> Any:
-        return as_pandas(self._cells)
 
     def position(self, name: Hashable) -> int:
         if name not in self._positions:
@@ -112,9 +107,8 @@ class Table:
 
     def has_values(self, name: Hashable) -> bool:
         """Say whether any cell of a column is not empty."""
-        if self._missing is None and not self.is_named and self._data.dtype.kind in "biuf":
-            column = self._data[:, self.position(name)]
-            return bool(column[0] == column[0] or (column == column).any())
+        if (plain := self._plain(name)) is not None:
+            return bool(plain[0] == plain[0] or (plain == plain).any())
         column = self.column(name)
         return bool(pd.notna(column.iloc[0]) or column.notna().any())
 
@@ -126,7 +120,16 @@ class Table:
 
     def select(self, rows: Array | slice) -> "Table":
         """Return some rows, which keep their names."""
-        return Table(pd.DataFrame(self._data, copy=False).iloc[rows], self._missing)
+        cells = self._cells.cut(rows) if isinstance(rows, slice) else self._cells.frame.iloc[rows]
+        return Table(cells, self._missing)
+
+    def runs(self, width: int) -> list[slice]:
+        """Cut a long table into runs of rows, for threads to read `width` columns of in cache."""
+        step = max(_RUN_CELLS // width, 2**15)
+        count = 2 * (self.n_rows // step // 2) if self.n_rows >= 4 * step else 1
+        return [
+            slice(self.n_rows * i // count, self.n_rows * (i + 1) // count) for i in range(count)
+        ]
 
     def emptied(self, rows: Array, names: Sequence[Hashable]) -> "Table":
         """Return a copy in which these columns are empty in the marked rows."""
@@ -134,14 +137,11 @@ class Table:
         return Table(frame, self._missing)
 
     def renamed(self, names: Sequence[Hashable]) -> "Table":
-        frame = pd.DataFrame(self._data, copy=False)
-        return Table(frame.set_axis(list(names), axis=1), self._missing)
+        return Table(self._cells.frame.set_axis(list(names), axis=1), self._missing)
 
     def row_name(self, row: int) -> str:
         """Name a row as the user knows it: by a table's index, or else by position from 0."""
-        if not self.is_named:
-            return f"row {row}"
-        index = self._data.index
+        index = self._cells.frame.index
         if list(index.names) == ["file", "row"]:
             return "row {1} of {0}".format(*index[row])
         return f"{'line' if index.name == 'line' else 'row'} {index[row]}"
@@ -158,22 +158,22 @@ class Table:
                 f"{self.n_rows} rows."
             )
         frame = pd.Series(column).to_frame(name)
-        return Table(frame.set_axis(self._data.index) if self.is_named else frame), name
+        return Table(frame.set_axis(self._cells.frame.index) if self.is_named else frame), name
 
     def to_frame(self, replaced: Mapping[Hashable, Any] | None = None) -> pd.DataFrame:
         """Return a copy as a pandas table, with the `replaced` columns in place of its own."""
-        frame = pd.DataFrame(self._data, copy=False)
+        frame = self._cells.frame
         if not replaced:
             return frame.copy()
         columns = (replaced[name] if name in replaced else frame[name] for name in self.names)
         return pd.DataFrame(dict(enumerate(columns)), frame.index).set_axis(frame.columns, axis=1)
 
     def _raw(self, name: Hashable) -> "pd.Series[Any]":
-        position = self.position(name)
-        series: pd.Series[Any] = (
-            self._data[name] if self.is_named else pd.Series(self._data[:, position], copy=False)
-        )
+        series = self._cells.series(self.position(name))
         return series.infer_objects() if series.dtype == object else series
+
+    def _plain(self, name: Hashable) -> Array | None:
+        return None if self._codes(name) else self._cells.plain(self.position(name))
 
     def _codes(self, name: Hashable) -> list[Any]:
         codes = self._missing.get(name) if isinstance(self._missing, dict) else self._missing
@@ -185,37 +185,21 @@ class Table:
         """Return the columns as a block, and how many of its cells are too large."""
         from emstep.kernels.magnitude import count_beyond  # Reading a file needs no Numba.
 
-        if (block := self._at_once(names)) is not None:
+        positions = None if list(names) == self.names else list(map(self.position, names))
+        if self._missing is None and (block := self._cells.block(positions)) is not None:
             runs = [block.ravel("K")] if block.flags.forc else block.T
             return block, sum(count_beyond(run, _LARGEST, np.empty(0, run.dtype)) for run in runs)
         columns = [self._parse(name) for name in names]
-        kind = _float_type({column.dtype for column in columns})
+        kind = float_type({column.dtype for column in columns})
         block, count = np.empty((len(names), self.n_rows), kind), 0
         for column, copy in zip(columns, block, strict=True):
             count += count_beyond(np.asarray(column, kind), _LARGEST, copy)
         return block.T, count
 
-    def _at_once(self, names: Sequence[Hashable]) -> Array | None:
-        """Return columns of plain numbers, if they are few or lie in one array already."""
-        if self._missing is not None or isinstance(chosen := self._cells, ArrowCells):
-            return None
-        if list(names) != self.names:
-            positions = [self.position(name) for name in names]
-            chosen = chosen.iloc[:, positions] if self.is_named else chosen[:, positions]
-        types = set(chosen.dtypes) if self.is_named else {chosen.dtype}
-        if not all(map(_is_plain, types)):
-            return None
-        if self.is_named and self.n_rows >= _LONG and not _is_one_array(chosen):
-            return None
-        return np.asarray(chosen, _float_type(types))
-
     def _parse(self, name: Hashable) -> Array:
-        is_arrow = isinstance(self._cells, ArrowCells) and not self._codes(name)
-        if is_arrow and (plain := self._cells.plain(self.position(name))) is not None:
-            return np.asarray(plain)
+        if (plain := self._plain(name)) is not None:
+            return plain
         series = self.column(name)
-        if _is_plain(series.dtype):
-            return series.to_numpy()
         if series.dtype.kind in "mMc":
             self._fail(name, 0, "which is not a real number")
         if series.dtype.kind not in "biuf":
@@ -224,7 +208,7 @@ class Table:
                 (parsed.isna() & series.notna()).to_numpy(), [name], "which is not a number"
             )
             series = parsed
-        return series.to_numpy(np.float64, na_value=np.nan)
+        return series.to_numpy(float_type({series.dtype}), na_value=np.nan)
 
     def _fail(self, name: Hashable, row: int, reason: str) -> NoReturn:
         value = self._raw(name).iloc[row]
@@ -233,75 +217,5 @@ class Table:
         raise DataError(f"Column {name!r}, {self.row_name(row)} {shown}, {reason}.")
 
 
-def _is_plain(kind: Any) -> bool:
-    return isinstance(kind, np.dtype) and kind.kind in "biuf"
-
-
-def _float_type(types: set[Any]) -> type:
-    return np.float32 if types == {np.dtype(np.float32)} else np.float64
-
-
-def _is_one_array(frame: pd.DataFrame) -> bool:
-    return np.may_share_memory(np.asarray(frame.iloc[:1]), np.asarray(frame.iloc[:, :1]))
-
-
 def names_a_column(value: Any) -> bool:
     return isinstance(value, (str, int, np.integer))
-
-
-def like(original: Any, frame: pd.DataFrame) -> Any:
-    """Return `frame` as the kind of table that the user gave."""
-    if isinstance(original, pd.Series):
-        return pd.Series(frame.iloc[:, 0], name=original.name)
-    if isinstance(original, (np.ndarray, list, tuple)):
-        return frame.to_numpy(copy=True).reshape(np.shape(original))
-    if isinstance(original, pd.DataFrame):
-        return frame.set_axis(original.columns, axis=1)
-    import narwhals
-
-    source = narwhals.from_native(original, eager_only=True, pass_through=True)
-    if not isinstance(source, narwhals.DataFrame):
-        return frame
-    arrow = pyarrow.Table.from_pandas(frame.set_axis(source.columns, axis=1), preserve_index=False)
-    return narwhals.from_arrow(arrow, backend=source.implementation).to_native()
-
-
-def _as_cells(data: Any) -> Any:
-    """Return a 2-D array, a pandas table or Arrow's cells."""
-    if isinstance(data, ArrowCells):
-        return data
-    if not isinstance(data, (np.ndarray, pd.DataFrame)):
-        from emstep.data.sources import open_source
-
-        if source := open_source(data):
-            return source.gather()
-    if isinstance(data, (str, os.PathLike)):
-        from emstep.data.files import read_table
-
-        return read_table(os.fspath(data))
-    if isinstance(data, (pd.DataFrame, pd.Series)):
-        return pd.DataFrame(data) if isinstance(data, pd.Series) else data
-    if isinstance(data, dict):
-        return pd.DataFrame(data)
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(np.float64), np.nan)
-    if not isinstance(data, (np.ndarray, list, tuple)):
-        import narwhals
-
-        frame = narwhals.from_native(data, eager_only=True, pass_through=True)
-        if isinstance(frame, narwhals.DataFrame):
-            return ArrowCells(frame.to_arrow())
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise DataError("The rows of the data differ in length.") from error
-    if array.dtype.kind in "US" and not isinstance(data, np.ndarray):
-        array = np.asarray(data, object)  # Keep the numbers in a list of mixed rows as numbers.
-    if not array.dtype.isnative:  # As from a FITS file. pandas cannot select its rows.
-        array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype.names:
-        return pd.DataFrame(array)
-    if array.ndim not in (1, 2):
-        kind = f"an array of shape {array.shape}" if array.ndim else f"a {type(data).__name__}"
-        raise DataError(f"The data must be a dense table of rows and columns, not {kind}.")
-    return array[:, None] if array.ndim == 1 else array

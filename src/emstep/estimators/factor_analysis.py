@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array
-from emstep.data.table import Table, like
+from emstep.data.kinds import like
+from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings
 from emstep.errors import DataError

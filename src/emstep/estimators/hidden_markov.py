@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array
-from emstep.data.table import Table, like
+from emstep.data.kinds import like
+from emstep.data.table import Table
 from emstep.engine.run import Settings
 from emstep.estimators.chains.fit import MarkovFit, refuse_lengths
 from emstep.estimators.chains.opening import knowing_its_data, raised_opening, states_of

@@ -91,6 +91,7 @@ class Workers:
     def _share(self, work: Callable[[int, Any], None], items: Iterable[Any]) -> None:
         """Let each thread, the calling one too, fetch its own next item until none is left."""
         lock, waiting, error_rules = threading.Lock(), enumerate(items), np.geterr()
+        errors: dict[int, Exception] = {}
 
         def fetch() -> Any:
             with lock:
@@ -100,8 +101,12 @@ class Workers:
             nonlocal waiting
             try:
                 with np.errstate(**error_rules):
-                    for numbered in iter(fetch, None):
-                        work(*numbered)
+                    for index, item in iter(fetch, None):
+                        try:
+                            work(index, item)
+                        except Exception as error:
+                            errors[index] = error
+                            return
             finally:
                 waiting = enumerate(())  # After an error or Ctrl-C, the other threads stop too.
 
@@ -112,6 +117,8 @@ class Workers:
         keep_working()
         for future in futures:
             future.result()
+        if errors:  # The first item's, as with one thread.
+            raise errors[min(errors)]
 
 
 @dataclass(frozen=True)

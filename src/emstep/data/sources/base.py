@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from emstep.data.arrow import ArrowCells, as_pandas
+from emstep.data.cells import Cells, FrameCells
 from emstep.errors import DataError
 from emstep.executors.batches import Batches, Streamed
 
@@ -21,23 +21,22 @@ BATCH_CELLS = 2**21
 class Batch:
     """Rows from position `first` on, with their entries of the `arrays` among the arguments."""
 
-    cells: pd.DataFrame | ArrowCells
+    cells: Cells
     first: int = 0
     origins: tuple[str, ...] = ()  # The files that it came from.
     arrays: dict[str, Any] = field(default_factory=dict)
 
     @property
     def frame(self) -> pd.DataFrame:
-        frame: pd.DataFrame = as_pandas(self.cells)
-        return frame
+        return self.cells.frame
 
     def __len__(self) -> int:
-        return int(self.cells.shape[0])
+        return self.cells.shape[0]
 
     def __getitem__(self, rows: Any) -> "Batch":
         first = self.first + (rows.start if isinstance(rows, slice) else 0)
         arrays = {name: values[rows] for name, values in self.arrays.items()}
-        return replace(self, cells=self.frame.iloc[rows], first=first, arrays=arrays)
+        return replace(self, cells=FrameCells(self.frame.iloc[rows]), first=first, arrays=arrays)
 
     @staticmethod
     def joined(parts: Sequence["Batch"]) -> "Batch":
@@ -48,7 +47,8 @@ class Batch:
             name: pd.concat([pd.Series(part.arrays[name]) for part in parts]).to_numpy()
             for name in parts[0].arrays
         }
-        return Batch(pd.concat([part.frame for part in parts]), parts[0].first, origins, arrays)
+        cells = FrameCells(pd.concat([part.frame for part in parts]))
+        return Batch(cells, parts[0].first, origins, arrays)
 
 
 @contextmanager
@@ -118,8 +118,3 @@ class Source(ABC):
 
 def slices(arrays: dict[str, Any], first: int, count: int) -> dict[str, Any]:
     return {name: values[first : first + count] for name, values in arrays.items()}
-
-
-def numbered(array: Any, first: int) -> pd.DataFrame:
-    """Wrap rows of an array, so that a complaint gives their positions in the whole."""
-    return pd.DataFrame(array, pd.RangeIndex(first, first + len(array)), copy=False)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array
+from emstep.data.cells import FrameCells
 from emstep.data.sources.base import Batch
 from emstep.data.table import Table
 
@@ -29,6 +30,7 @@ class Digest:
         self._missing, self._ignored = missing, ignored
         self._samples: list[Batch] = []
         self._notable: list[Batch] = []
+        self._origins: dict[int, str] = {}  # By each batch's first position.
 
     def of(self, batch: Batch, counted: Array | None) -> tuple[Batch, Batch]:
         """Return a batch's sample and its notable rows, among those that are `counted`."""
@@ -41,6 +43,7 @@ class Digest:
 
     def add(self, sample: Batch, notable: Batch) -> None:
         self._samples.append(sample)
+        self._origins[sample.first] = " or ".join(sample.origins)
         self._notable.append(notable)
         if sum(map(len, self._notable[1:])) > max(len(self._notable[0]), 20_000):
             self._notable = [self._notable_in(Batch.joined(self._notable))]
@@ -48,8 +51,15 @@ class Digest:
     def rows(self) -> Batch:
         """Return the rows, each once and in their order."""
         batch = Batch.joined([*self._samples, self._notable_in(Batch.joined(self._notable))])
+        batch = batch[np.unique(batch.arrays[_POSITION], return_index=True)[1]]
         positions = batch.arrays.pop(_POSITION)
-        return batch[np.unique(positions, return_index=True)[1]]
+        if len(set(self._origins.values())) == 1:
+            return batch
+        # Each file numbers its rows from 1, so a complaint about a row must name its file.
+        batches = np.searchsorted(list(self._origins), positions, "right") - 1
+        files = np.array(list(self._origins.values()), object)[batches]
+        index = pd.MultiIndex.from_arrays([files, batch.frame.index], names=["file", "row"])
+        return replace(batch, cells=FrameCells(batch.frame.set_axis(index)))
 
     def _notable_in(self, batch: Batch) -> Batch:
         table = Table(batch.frame, self._missing)

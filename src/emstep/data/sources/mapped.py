@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from emstep.data.sources.base import Batch, Source, numbered
+from emstep.data.cells import ArrayCells, FrameCells
+from emstep.data.sources.base import Batch, Source
 
 
 class Mapped(Source):
@@ -17,9 +19,13 @@ class Mapped(Source):
 
     def read(self) -> Iterator[Batch]:
         for first in range(0, self.n_rows, self._step):
-            frame = numbered(np.array(self._array[first : first + self._step]), first)
+            rows = np.array(self._array[first : first + self._step])
             self._release()
-            yield Batch(frame if list(frame) == self.names else frame[self.names], first)
+            if rows.ndim == 2 and self.names == list(range(rows.shape[1])):
+                yield Batch(ArrayCells(rows, first), first)
+            else:
+                frame = pd.DataFrame(rows, pd.RangeIndex(first, first + len(rows)), copy=False)
+                yield Batch(FrameCells(frame[self.names]), first)
 
     def gather(self) -> Any:
         return np.asarray(self._array)

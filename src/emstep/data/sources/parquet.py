@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from emstep.data.arrow import ArrowCells
+from emstep.data.cells import ArrowCells, Cells, FrameCells
 from emstep.data.files import ReadOptions
 from emstep.data.files.frame import check_names
 from emstep.data.files.source import damage_reported, is_parquet
@@ -58,7 +58,7 @@ class Parquet(Source):
                     raise DataError("The file is damaged, or changed while it was being read.")
             first += row
 
-    def _cells(self, arrow: pa.RecordBatch, number: int, row: int) -> Any:
+    def _cells(self, arrow: pa.RecordBatch, number: int, row: int) -> Cells:
         arrow.validate(full=True)
         cells = ArrowCells(arrow, row + 1)
         if cells.columns == self.names and not self._has_codes:
@@ -69,7 +69,7 @@ class Parquet(Source):
                 frame[name] = self._keys[name].iloc[number]
             if self._options and (codes := self._options.for_column(str(name)).missing):
                 frame[name] = Table(frame, list(codes)).column(name)
-        return frame if list(frame) == self.names else frame[self.names]
+        return FrameCells(frame[self.names])
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from emstep.data.sources.base import Batch, Source, numbered, slices
+from emstep.data.cells import ArrayCells, FrameCells
+from emstep.data.sources.base import Batch, Source, slices
 from emstep.errors import DataError
 from emstep.executors.cluster import Partitions
 
@@ -62,5 +63,5 @@ class Partitioned(Source):
 
 
 def _batch(part: Any, first: int, arrays: dict[str, Any]) -> Batch | None:
-    frame = part if isinstance(part, pd.DataFrame) else numbered(part, first)
-    return Batch(frame, first, (), arrays) if len(frame) else None
+    cells = FrameCells(part) if isinstance(part, pd.DataFrame) else ArrayCells(part, first)
+    return Batch(cells, first, (), arrays) if len(part) else None

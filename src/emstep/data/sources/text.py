@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from emstep.data.cells import FrameCells
 from emstep.data.files import ReadOptions
 from emstep.data.files.delimited import read_delimited
 from emstep.data.files.frame import build_contents
@@ -68,7 +69,7 @@ class LongText(Source):
             frame = pd.read_parquet(self._file(first), columns=[str(name) for name in self.names])
             for name in self._spellings.keys() & self.names:
                 frame[name] = frame[name].map(self._spellings[name]).astype("str")
-            yield Batch(frame, first, (str(self._path),))
+            yield Batch(FrameCells(frame), first, (str(self._path),))
 
     def _file(self, first: int) -> Path:
         return Path(self._folder.name, f"{first}.parquet")

@@ -66,7 +66,7 @@ class Units:
                 numbers = known[groups]
         return Units(weights, numbers, groups, label_names, is_survey, *design)
 
-    def select(self, rows: Array) -> Self:
+    def select(self, rows: Array | slice) -> Self:
         arrays: dict[str, Any] = {
             name: values[rows]
             for name, values in vars(self).items()

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.data.table import Table, like
+from emstep.data.kinds import like
+from emstep.data.table import Table
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.units import Units
 from emstep.estimators.mixtures.fit import MixtureFit, refuse_impossible
@@ -110,17 +111,24 @@ class MixtureUse(MixtureFit):
         take: Callable[[Array, Array], Array],
     ) -> Array:
         """Return `take(responsibilities, log-likelihoods)` for every unit, tile by tile."""
-        rows: Rows = self._design.read(self._ordinary(table), units)
-        out = np.empty((rows.n_units, *shape), dtype)
+        n_units = table.n_rows if units.groups is None else units.groups.max() + 1
+        out, is_possible = np.empty((n_units, *shape), dtype), np.empty(n_units, bool)
 
-        is_possible = np.empty(rows.n_units, bool)
+        def visit(at: slice, table: Table, units: Units, workers: Workers) -> None:
+            def keep(tile: slice, resp: Array, scores: Array) -> None:
+                out[at][tile], is_possible[at][tile] = take(resp, scores), scores > -np.inf
 
-        def keep(at: slice, resp: Array, scores: Array) -> None:
-            out[at], is_possible[at] = take(resp, scores), scores > -np.inf
+            rows = self._design.read(self._ordinary(table), units)
+            self._model.posterior(self._outcome.params, rows, workers, keep)
 
         # Holding BLAS to one thread would be a quarter of the time for one row.
-        with Workers(self.n_jobs) if rows.n_rows > 8 else nullcontext(Workers(1)) as workers:
-            self._model.posterior(self._outcome.params, rows, workers, keep)
+        with Workers(self.n_jobs) if table.n_rows > 8 else nullcontext(Workers(1)) as workers:
+            if units.groups is None and len(runs := table.runs(len(self._used))) > 1:
+                workers.map(
+                    lambda at: visit(at, table.select(at), units.select(at), Workers(1)), runs
+                )
+            else:
+                visit(slice(None), table, units, workers)
         if take is not _scores and not is_possible.all():
             refuse_impossible(self._design, table, units, is_possible)
         return out
