@@ -384,3 +384,16 @@ def test_too_many_parameters_are_refused_before_any_pass(covariance, d, limit):
     with pytest.raises(ValueError, match=f"at most {limit}"):
         model.estimates(x[:1])
     assert "no standard errors" in model.summary()
+
+
+@pytest.mark.parametrize("group", [None, "pair"])
+def test_refits_that_share_their_first_steps_end_as_separate_ones(group, monkeypatch):
+    rng = np.random.default_rng(0)
+    z = rng.integers(2, size=40).repeat(2)
+    frame = pd.DataFrame({"x": rng.normal(5.0 * z), "n": rng.poisson(2 + 4 * z), "pair": 0})
+    frame = frame.assign(pair=np.arange(80) // 2, x=frame["x"].mask(rng.random(80) < 0.1))
+    model = Mixture(2, [Gaussian("x"), Poisson("n")]).fit(frame, group=group)
+    shared = model.estimates(method="bootstrap", n_boot=40)["std_error"]
+    monkeypatch.setattr("emstep.inference.bootstrap._LIGHT", 0)
+    separate = model.estimates(frame, method="bootstrap", n_boot=40)["std_error"]
+    np.testing.assert_allclose(shared, separate, rtol=1e-3)

@@ -1,8 +1,9 @@
 """Refits on resampled units, with their components matched to those of the fit."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -10,37 +11,55 @@ from emstep.arrays import Array, Random
 from emstep.engine.problem import Point, Problem
 from emstep.engine.run import Run, Settings
 from emstep.families.base import Family
+from emstep.inference.abreast import Abreast
 from emstep.inference.sample import Portion, Sample, problem_of
+from emstep.inference.survey import Survey
 from emstep.models.composite import AllParams, Composite
 from emstep.models.rows import Rows
 from emstep.trees import flatten
+
+_LIGHT = 5000  # Nanoseconds of arithmetic in a pass.
+_ABREAST, _SHARED_STEPS = 32, 60
 
 
 def refits(
     sample: Sample, params: AllParams, report: Callable[[AllParams], Array], count: int, rng: Random
 ) -> Array:
     """Return what `report` gives for each of `count` refits, less those that are degenerate."""
-    values = []
-    for _ in range(count):
-        problem = problem_of(sample.model, _resampled(sample, rng), sample.workers)
-        run = Run(problem, params, Settings())
+    assert isinstance(sample.portions, Portion)
+    (rows, clusters), values = sample.portions, []
+    draws = (_redrawn(rows, clusters, sample.survey, rng) for _ in range(count))
+    for weights, start in _with_starts(sample, rows, draws, params):
+        drawn = np.flatnonzero(weights)
+        own = replace(rows.take(drawn), weights=weights[drawn])
+        run = Run(problem := problem_of(sample.model, own, sample.workers), start, Settings())
         run.advance(Settings.tol)
         if not problem.flaw(run.point):
             values.append(report(matched(problem, run.point, params)))
     return np.array(values)
 
 
-def _resampled(sample: Sample, rng: Random) -> Rows:
-    """Return the units that were drawn, with their weights."""
-    assert isinstance(sample.portions, Portion)
-    rows, clusters = sample.portions
+def _redrawn(rows: Rows, clusters: Array | None, survey: Survey | None, rng: Random) -> Array:
+    """Return the units' weights in one resample."""
     weights = rows.unit_weights()
-    if sample.survey:
-        weights = weights * sample.survey.redrawn(rng)[clusters]
-    else:
-        weights = rng.multinomial(round(rows.total), weights / rows.total).astype(np.float64)
-    drawn = np.flatnonzero(weights)
-    return replace(rows.take(drawn), weights=weights[drawn])
+    if survey:
+        return np.asarray(weights * survey.redrawn(rng)[clusters])
+    return rng.multinomial(round(rows.total), weights / rows.total).astype(np.float64)
+
+
+def _with_starts(
+    sample: Sample, rows: Rows, draws: Iterator[Array], params: AllParams
+) -> Iterator[tuple[Array, AllParams]]:
+    """Give each draw a start: the fit, or on few rows the end of steps that many share."""
+    model = sample.model
+    if not Abreast.suits(model, rows) or rows.n_rows * model.emissions.row_effort > _LIGHT:
+        yield from ((weights, params) for weights in draws)
+    while some := list(islice(draws, _ABREAST)):
+        joint = Abreast(model, np.array(some))
+        problem = problem_of(joint, rows, sample.workers)
+        run = Run(problem, joint.repeated(params), Settings())
+        run.advance(Settings.tol * len(some), _SHARED_STEPS)
+        yield from ((weights, joint.one(run.point.params, i)) for i, weights in enumerate(some))
 
 
 def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:
