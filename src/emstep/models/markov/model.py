@@ -16,7 +16,7 @@ from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 from emstep.trees import add
 
-_TILE_CELLS = 2**16
+_TILE_CELLS = 2**17
 _LEAST_TILE = 4096  # Steps. Each lane of a sweep must be long beside the chain's memory.
 
 Job: TypeAlias = Rows | list[Span]  # Whole sequences, or an entry of `MarkovModel.shares`.
@@ -71,8 +71,12 @@ class MarkovModel(Composite):
             jobs += [[Span(tiles, own)] for own in cuts] or [spans]
         return jobs
 
-    def e_step(self, params: AllParams | Prepared, rows: Job) -> tuple[float, list[Any]]:
-        prepared, spans = self.ready(params), self._spans(rows)
+    def e_step(self, params: AllParams | Prepared, rows: Job) -> tuple[float, list[Any]] | None:
+        """With zeros one job must see a sequence's every move. The others then have no result."""
+        prepared = self.ready(params)
+        has_zeros = prepared[-1].min() < LOG_LEAST_SCALED
+        if not (spans := self._unshared(rows) if has_zeros else self._spans(rows)):
+            return None
 
         def expected(prepared: Prepared) -> tuple[tuple[float, list[Any]], Array]:
             total: list[Any] = []
@@ -84,8 +88,7 @@ class MarkovModel(Composite):
             counts = [openings * (not self.midway), moves, openings + moves.sum(0)]
             return (log_likelihood, [*self.emissions.summarize(sums, prepared), *counts]), moves
 
-        is_shared = len(spans[0].own) < len(spans[0].tiles)  # It then sees only some of the moves.
-        return expected(prepared)[0] if is_shared else past_zeros(expected, prepared)
+        return past_zeros(expected, prepared)
 
     def delta_h(self, old: AllParams | Prepared, new: AllParams | Prepared, rows: Job) -> float:
         """Measure ΔH: it is minus the Kullback-Leibler divergence of the posteriors over paths.
@@ -94,9 +97,8 @@ class MarkovModel(Composite):
         states plus, at every step, that of the state given the next one.
         """
         passes, divergence = (self.begin_pass(old, LOGS), self.begin_pass(new, LOGS)), 0.0
-        # All of a shared sequence goes to the job that has its first part.
-        for tiles in [span.tiles for span in self._spans(rows) if span.own.start == 0]:
-            later, whole = np.zeros((self.k, 1)), Span.whole(tiles)
+        for whole in self._unshared(rows):
+            later, tiles = np.zeros((self.k, 1)), whole.tiles
             sweeps = passes[0].smooth(whole), passes[1].rewind(whole)
             for own, other in zip(*sweeps, strict=True):
                 tile, logs = own.tile, (own.trellis.posteriors(), other.trellis.posteriors())
@@ -136,6 +138,10 @@ class MarkovModel(Composite):
         if not isinstance(rows, Rows):
             return rows
         return [Span.whole(tiles) for tiles in stretches(rows, self._tile_size, first)]
+
+    def _unshared(self, rows: Job) -> list[Span]:
+        """Give all of a shared sequence to the job that has its first part."""
+        return [Span.whole(span.tiles) for span in self._spans(rows) if span.own.start == 0]
 
     @property
     def _tile_size(self) -> int:
