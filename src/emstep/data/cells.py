@@ -42,9 +42,9 @@ class Cells(ABC):
     def series(self, position: int) -> "pd.Series[Any]":
         return self.frame[self.frame.columns[position]]
 
-    @abstractmethod
     def cut(self, rows: slice) -> "Cells":
         """Return a run of rows, without a copy."""
+        return _Cut(self, rows)
 
 
 class ArrayCells(Cells):
@@ -80,14 +80,17 @@ class ArrayCells(Cells):
 class FrameCells(Cells):
     def __init__(self, frame: pd.DataFrame) -> None:
         self._frame, self.columns, self.shape = frame, list(frame.columns), frame.shape
+        self._plain: dict[int, Array | None] = {}
 
     @property
     def frame(self) -> pd.DataFrame:
         return self._frame
 
     def plain(self, position: int) -> Array | None:
-        series = self.series(position)
-        return series.to_numpy() if _is_plain(series.dtype) else None
+        if position not in self._plain:  # Every cut asks again.
+            series = self.series(position)
+            self._plain[position] = series.to_numpy() if _is_plain(series.dtype) else None
+        return self._plain[position]
 
     def block(self, positions: list[int] | None) -> Array | None:
         chosen = self._frame if positions is None else self._frame.iloc[:, positions]
@@ -96,9 +99,6 @@ class FrameCells(Cells):
         if len(chosen) >= _LONG and not _is_one_array(chosen):
             return None
         return np.asarray(chosen, float_type(types))
-
-    def cut(self, rows: slice) -> Cells:
-        return FrameCells(self._frame.iloc[rows])
 
 
 class ArrowCells(Cells):
@@ -126,6 +126,20 @@ class ArrowCells(Cells):
     def cut(self, rows: slice) -> Cells:
         own = range(self.shape[0])[rows]
         return ArrowCells(self._arrow.slice(own.start, len(own)), self._first + own.start)
+
+
+class _Cut(Cells):
+    def __init__(self, whole: Cells, rows: slice) -> None:
+        self._whole, self._rows = whole, rows
+        self.columns, self.shape = whole.columns, (len(range(whole.shape[0])[rows]), whole.shape[1])
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return self._whole.frame.iloc[self._rows]
+
+    def plain(self, position: int) -> Array | None:
+        column = self._whole.plain(position)
+        return None if column is None else column[self._rows]
 
 
 def float_type(types: set[Any]) -> type:

@@ -12,7 +12,7 @@ from emstep.data.kinds import as_cells
 from emstep.errors import DataError
 
 _LARGEST = 1e150  # Squares of larger numbers overflow.
-_RUN_CELLS = 2**20
+_RUN_CELLS = 2**19
 
 
 class Table:
@@ -123,13 +123,12 @@ class Table:
         cells = self._cells.cut(rows) if isinstance(rows, slice) else self._cells.frame.iloc[rows]
         return Table(cells, self._missing)
 
-    def runs(self, width: int) -> list[slice]:
-        """Cut a long table into runs of rows, for threads to read `width` columns of in cache."""
-        step = max(_RUN_CELLS // width, 2**15)
-        count = 2 * (self.n_rows // step // 2) if self.n_rows >= 4 * step else 1
-        return [
-            slice(self.n_rows * i // count, self.n_rows * (i + 1) // count) for i in range(count)
-        ]
+    def runs(self, names: Sequence[Hashable]) -> list[slice]:
+        """Cut the rows into runs whose columns stay in cache, if these are long and plain."""
+        step = max(_RUN_CELLS // len(names), 2**15)
+        if self.n_rows < 4 * step or any(self._plain(name) is None for name in names):
+            return [slice(None)]
+        return [slice(first, first + step) for first in range(0, self.n_rows, step)]
 
     def emptied(self, rows: Array, names: Sequence[Hashable]) -> "Table":
         """Return a copy in which these columns are empty in the marked rows."""

@@ -10,7 +10,8 @@ from emstep.families.part import Params
 from emstep.models.composite import AllParams, Slot
 from emstep.models.rows import Rows, widened
 
-_TILE_CELLS = 3 * 2**17  # In cache, yet so long that threads seldom wait for the interpreter.
+_TILE_CELLS = 2**17  # Features and log densities of a tile fit in the second-level cache.
+_TILE_EFFORT = 5e5  # Nanoseconds. With briefer tiles, threads wait for the interpreter.
 _CHUNK_EFFORT = 3e6  # Nanoseconds: long enough to be worth handing to a thread.
 _MAX_CHUNKS = 64
 
@@ -23,7 +24,8 @@ class Emissions:
         self.are_alike = all(slot.k == k for slot in slots)
         self.row_cost = k + sum(slot.part.width(slot.k) for slot in slots)
         self.row_effort = 2 + k + sum(slot.part.effort(slot.k) for slot in slots)
-        self.tile_size = max(_TILE_CELLS // self.row_cost, 256)
+        in_cache = _TILE_CELLS // self.row_cost
+        self.tile_size = max(in_cache, min(int(_TILE_EFFORT / self.row_effort), 3 * in_cache), 256)
 
     def chunks(self, rows: Rows) -> list[Rows]:
         """Cut rows into the threads' units of work, whatever the number of threads."""

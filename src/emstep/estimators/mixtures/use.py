@@ -123,7 +123,8 @@ class MixtureUse(MixtureFit):
 
         # Holding BLAS to one thread would be a quarter of the time for one row.
         with Workers(self.n_jobs) if table.n_rows > 8 else nullcontext(Workers(1)) as workers:
-            if units.groups is None and len(runs := table.runs(len(self._used))) > 1:
+            is_simple = units.groups is None and not self._design.inputs
+            if is_simple and len(runs := table.runs(self._used)) > 1:
                 workers.map(
                     lambda at: visit(at, table.select(at), units.select(at), Workers(1)), runs
                 )
