@@ -28,7 +28,7 @@ from emstep.families.gaussian import Gaussian
 from emstep.models.composite import Slot
 from emstep.models.factors.data import Condensed
 from emstep.models.factors.law import Law
-from emstep.models.factors.model import FactorModel
+from emstep.models.factors.model import FactorModel, slices_of
 from emstep.models.factors.part import Factors, holds
 from emstep.models.factors.rotation import oriented
 from emstep.models.factors.task import FactorTask, independent
@@ -139,18 +139,18 @@ class FactorAnalysis(Estimator, Transformer):
 
     @joined_over_batches(float, by_component=True)
     def _factors(self, X: Any, **arguments: Any) -> Array:
-        return self._applied(FactorModel.factors, self._observations(X))
+        return self._by_row(Law.factors, self._aligned(X), self._part.n_factors)
 
     @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return the log-likelihood of each row."""
-        return self._applied(FactorModel.scores, self._observations(X))
+        return self._by_row(Law.scores, self._aligned(X))
 
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with each empty cell at its mean given the rest of its row."""
         table, columns = self._aligned(X), self._used
         block, frame = table.numbers(columns), table.to_frame()
-        filled = self._applied(FactorModel.filled, Rows((block,)))
+        filled = self._by_row(Law.filled, table, len(columns))
         for at in np.flatnonzero(np.isnan(block).any(0)):
             frame[columns[at]] = filled[:, at]
         return like(X, frame)
@@ -236,19 +236,32 @@ class FactorAnalysis(Estimator, Transformer):
         columns = self._used
         return self._align(self._table(X), columns)
 
-    def _observations(self, X: Any, sample_weight: Any = None) -> Rows:  # type: ignore[override]
-        piece = Piece.read(self._aligned(X), {"sample_weight": sample_weight}, is_sequential=False)
-        return _rows(self._used, piece)
+    def _piece(self, X: Any, sample_weight: Any = None) -> Piece:
+        return Piece.read(self._aligned(X), {"sample_weight": sample_weight}, is_sequential=False)
 
-    def _applied(self, method: Callable[..., Array], rows: Rows) -> Array:
+    def _observations(self, X: Any, **arguments: Any) -> Rows:
+        return _rows(self._used, self._piece(X, **arguments))
+
+    def _by_row(self, give: Callable[..., None], table: Table, *shape: int) -> Array:
+        """Return what a method of the law gives for each row."""
+        law, columns, out = self._law, self._used, np.empty((table.n_rows, *shape))
+
+        def visit(own: Table, out: Array, workers: Workers) -> None:
+            block = own.numbers(columns)
+            workers.map(lambda at: give(law, block[at], out[at]), slices_of(block))
+
         with Workers(self.n_jobs) as workers:
-            return method(self._model, self._outcome.params, rows, workers)
+            if len(runs := table.runs(len(columns))) > 1:
+                workers.map(lambda at: visit(table.select(at), out[at], Workers(1)), runs)
+            else:
+                visit(table, out, workers)
+        return out
 
     @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
-        rows = self._observations(X, **arguments)
-        scores = self._applied(FactorModel.scores, rows)
-        return float((scores * rows.unit_weights()).sum()), rows.total
+        piece = self._piece(X, **arguments)
+        scores, weights = self._by_row(Law.scores, piece.table), piece.units.weights
+        return float((scores if weights is None else scores * weights).sum()), piece.tally().n
 
 
 def _rows(columns: list[Hashable], piece: Piece) -> Rows:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -200,7 +201,8 @@ class HiddenMarkov(MarkovFit):
 
     def _states(self, table: Table, timeline: Timeline, method: Callable[[States], Array]) -> Array:
         """Return the method's result in the table's order. Only a score can be impossible."""
-        with Workers(self.n_jobs) as workers:
+        # Holding BLAS to one thread would be a large part of the time for one row.
+        with Workers(self.n_jobs) if table.n_rows > 8 else nullcontext(Workers(1)) as workers:
             found = method(states := states_of(self, self._rows(table, timeline), workers))
         if method is not States.scores:
             reason = "and no path of states can explain that row"

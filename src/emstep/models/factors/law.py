@@ -76,22 +76,20 @@ class Law:
     def factors(self, rows: Array, out: Array) -> None:
         """Give the rows' factors, given the cells that are not empty."""
         if self._project(np.asarray(rows, np.float64), self.mean, out, np.empty(0)):
-            self.fill(filled := rows.astype(np.float64))
+            self._fill(filled := rows.astype(np.float64))
             out[:] = (filled - self.mean) @ self.regression
 
-    def scores(self, rows: Array) -> Array:
-        """Return the log densities of the cells that are not empty."""
-        unwanted, distances = np.empty((0, self.n_factors)), np.empty(len(rows))
-        if self._project(np.asarray(rows, np.float64), self.mean, unwanted, distances):
-            return self.fill(rows.astype(np.float64))
-        return np.asarray(self._log_peak - distances / 2)
+    def scores(self, rows: Array, out: Array) -> None:
+        """Give the log densities of the cells that are not empty."""
+        unwanted = np.empty((0, self.n_factors))
+        has_gaps = self._project(np.asarray(rows, np.float64), self.mean, unwanted, out)
+        out[:] = self._fill(rows.astype(np.float64)) if has_gaps else self._log_peak - out / 2
 
-    def fill(self, rows: Array) -> Array:
-        """Put each empty cell at its conditional mean. Return the log densities of the others."""
-        table, work = self.normals.evaluate(rows)
-        if work.gaps:
-            rows[work.gaps.empty] = work.gaps.means()[0]
-        return np.asarray(table[0])
+    def filled(self, rows: Array, out: Array) -> None:
+        """Give the rows with each empty cell at its conditional mean."""
+        out[:] = rows
+        if np.isnan(out).any():
+            self._fill(out)
 
     def solve(self, points: Array) -> Array:
         """Multiply (d, n) points by the precision."""
@@ -101,6 +99,13 @@ class Law:
         across += (self._axes * self.unexplained) @ along
         across /= self.noise
         return np.asarray(across)
+
+    def _fill(self, rows: Array) -> Array:
+        """Put each empty cell at its conditional mean. Return the log densities of the others."""
+        table, work = self.normals.evaluate(rows)
+        if work.gaps:
+            rows[work.gaps.empty] = work.gaps.means()[0]
+        return np.asarray(table[0])
 
     def _project(self, rows: Array, mean: Array, *out: Array) -> bool:
         return project(rows, mean, self.regression, self.loadings, 1 / self.uniqueness, *out)

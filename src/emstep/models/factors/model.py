@@ -5,7 +5,6 @@ from functools import reduce
 import numpy as np
 
 from emstep.arrays import Array, Random
-from emstep.executors.threads import Workers
 from emstep.kernels.draws import standard_normals
 from emstep.models.composite import AllParams, Composite, Prepared
 from emstep.models.factors.data import Spread, chunks_of, has_gaps, tiles_of
@@ -56,36 +55,15 @@ class FactorModel(Composite):
             divergence += before.divergence(after)[0] @ tile.unit_weights()  # type: ignore[union-attr, arg-type]
         return -float(divergence)
 
-    def factors(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
-        """Return the (n, q) posterior means of the factors, given the cells that are not empty."""
-        law, block = self.law(params), rows.blocks[0]
-        out = np.empty((len(block), law.n_factors))
-        workers.map(lambda at: law.factors(block[at], out[at]), _slices(block))
-        return out
-
-    def scores(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
-        """Return the log density of each row's cells that are not empty."""
-        law, block = self.law(params), rows.blocks[0]
-        return np.concatenate(workers.map(lambda at: law.scores(block[at]), _slices(block)))
-
-    def filled(self, params: AllParams, rows: Rows, workers: Workers) -> Array:
-        """Return a copy of the rows with each empty cell at its conditional mean."""
-        law, block = self.law(params), np.array(rows.blocks[0], np.float64)
-        workers.map(
-            lambda at: law.fill(block[at]),
-            [at for at in _slices(block) if np.isnan(block[at]).any()],
-        )
-        return block
-
     def sample(self, params: AllParams, n: int, rng: Random) -> tuple[Array, Array]:
         """Return n random rows, and their factors."""
         law, noise = self.law(params), np.sqrt(params[0]["uniqueness"])
         factors, rows = (standard_normals(rng, n, size) for size in law.loadings.shape[::-1])
-        for at in _slices(rows):
+        for at in slices_of(rows):
             rows[at] = rows[at] * noise + (factors[at] @ law.loadings.T + law.mean)
         return rows, factors
 
 
-def _slices(block: Array) -> list[slice]:
+def slices_of(block: Array) -> list[slice]:
     size = max(_SLICE_CELLS // block.shape[1], 64)
     return [slice(first, first + size) for first in range(0, len(block), size)]
