@@ -251,7 +251,7 @@ class FactorAnalysis(Estimator, Transformer):
             workers.map(lambda at: give(law, block[at], out[at]), slices_of(block))
 
         with Workers(self.n_jobs) as workers:
-            if len(runs := table.runs(len(columns))) > 1:
+            if len(runs := table.runs(columns)) > 1:
                 workers.map(lambda at: visit(table.select(at), out[at], Workers(1)), runs)
             else:
                 visit(table, out, workers)
