@@ -31,6 +31,7 @@ def chosen(name, values, weights=None):
         np.where(ROW % 9, ROW % 5 + 1, 99),
         np.where(ROW % 9, ROW % 5 + 1, -99),
         ROW % 3 + 2007,
+        ROW % 3 / 2,
         ROW % 2 == 0,
         pd.array([True, False, None] * 20),
         ["a", "b", None] * 20,
@@ -45,7 +46,8 @@ def test_codes_text_booleans_and_categories_are_categorical(values):
     "values",
     [
         MEASURED,
-        ROW % 3 / 2,
+        ROW % 5 / 2,
+        ROW * 0 + 0.5,
         ROW % 12,
         ROW % 8 + 170,
         (4000 + 500 * MEASURED).round(),

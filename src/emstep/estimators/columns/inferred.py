@@ -88,12 +88,15 @@ def _kind(
     if column.dtype.kind in "mM":
         return "it holds dates or times"
     is_numeric = column.dtype.kind in "iuf"
-    if is_numeric and _has_fractions(column.iloc[:100].to_numpy(float, na_value=np.nan)):
+    head = column.iloc[:100].to_numpy(float, na_value=np.nan) if is_numeric else np.zeros(0)
+    if _has_fractions(head) and len(np.unique(head)) > 1 + _FEW_CODES:
         return _Kind.NUMBER  # The usual case, without a sort of the whole column.
     codes, values = table.factorize(name)
-    if is_numeric and _has_fractions(np.array(values, float)):
-        return _Kind.NUMBER
     n_cells = int((codes >= 0).sum())
+    if is_numeric and _has_fractions(np.array(values, float)):
+        # Components would collapse on a few doses, and follow them rather than the other columns.
+        are_levels = not is_alone and 1 < len(values) <= min(_FEW_CODES, n_cells / 10)
+        return _Kind.CATEGORY if are_levels else _Kind.NUMBER
     if not is_alone and len(values) > _MOST_CODES and _NAMES_AN_ID.search(str(name)):
         return _IDENTIFIER
     if not is_numeric:
