@@ -12,8 +12,8 @@ from emstep.errors import DataError
 from emstep.families.base import Columns, are_distinct
 from emstep.families.items import Items
 from emstep.families.part import Params
+from emstep.families.proportions import Tallied
 from emstep.families.spaces import Domain, Space
-from emstep.families.tallied import Tallied
 from emstep.kernels.lookup import draw_places, fill_likeliest
 
 MAX_CATEGORIES = 100_000

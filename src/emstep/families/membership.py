@@ -91,9 +91,9 @@ class Membership(NewtonFamily):
         table *= block[0]
         return table, (block, weights)
 
-    def mean_weights(self, params: Params, rows: Array, repeats: Array) -> Array:
-        weights = self.evaluate(rows, self.prepare(params))[1][1]
-        return np.asarray(np.average(weights, 1, repeats * rows[:, 0]))
+    def weights(self, params: Params, rows: Array) -> Array:
+        """Return each row's mixing weights, (k, n)."""
+        return self.evaluate(rows, self.prepare(params))[1][1]
 
     def statistics(self, work: tuple[Array, Array], resp: Array) -> Derivatives:
         block, weights = work

@@ -9,8 +9,8 @@ from emstep.data.table import Table
 from emstep.families.base import counts_in, standardise
 from emstep.families.cells import laid_out, read_counts
 from emstep.families.part import Params
+from emstep.families.proportions import Tallied
 from emstep.families.spaces import Domain, Space, checked, ratio, safe_log
-from emstep.families.tallied import Tallied
 from emstep.kernels.cells import sum_log_factorials
 
 

@@ -3,12 +3,42 @@
 import numpy as np
 
 from emstep.arrays import Array
+from emstep.families.base import Family
 from emstep.families.part import Params, Part
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 
 
-class Proportions(Part):
+class _Shares(Part):
     """One array named `key` that sums to 1 along its last axis. Its statistics are counts."""
+
+    key = "p"
+
+    def m_step(self, stats: Array, params: Params) -> Params:
+        return {self.key: ratio(stats, stats.sum(-1, keepdims=True), params[self.key])}
+
+    def q(self, params: Params, stats: Array) -> float:
+        return float(np.vdot(stats, safe_log(params[self.key])))
+
+    def gradient(self, params: Params, stats: Array) -> Params:
+        return {self.key: ratio(stats, params[self.key], 0.0)}
+
+
+class Tallied(_Shares, Family):
+    """A family whose parameter is such a set of probabilities."""
+
+    is_continuous = False
+
+    def prior_statistics(self, centre: Params, rows: float) -> Array:
+        """Count an imagined row as one draw."""
+        return rows * centre["p"]
+
+    def temper(self, stats: Array) -> Array:
+        # The second term keeps a category that a sample lacks possible for the whole data.
+        return np.asarray(stats + 0.02 * stats.mean(0) + 1e-3 * self.spaces["p"].used)
+
+
+class Proportions(_Shares):
+    """The probabilities of the hidden variable."""
 
     def __init__(self, key: str, shape: tuple[int, ...] = ()) -> None:
         self.key, self.shape = key, shape
@@ -19,15 +49,6 @@ class Proportions(Part):
     def prepare(self, params: Params) -> Array:
         """Return the logarithms."""
         return safe_log(params[self.key])
-
-    def m_step(self, stats: Array, params: Params) -> Params:
-        return {self.key: ratio(stats, stats.sum(-1, keepdims=True), params[self.key])}
-
-    def q(self, params: Params, stats: Array) -> float:
-        return float(np.vdot(stats, safe_log(params[self.key])))
-
-    def gradient(self, params: Params, stats: Array) -> Params:
-        return {self.key: ratio(stats, params[self.key], 0.0)}
 
     def accept(self, key: str, value: Array, k: int) -> Array:
         """Scale weights up that leave a share out, as those of a fit with stray rows do."""

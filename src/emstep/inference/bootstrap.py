@@ -9,10 +9,10 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Point, Problem
-from emstep.engine.run import Run, Settings
+from emstep.engine.run import Settings
 from emstep.families.base import Family
 from emstep.inference.abreast import Abreast
-from emstep.inference.sample import Portion, Sample, problem_of
+from emstep.inference.sample import Portion, Sample, converged, problem_of
 from emstep.inference.survey import Survey
 from emstep.models.composite import AllParams, Composite
 from emstep.models.rows import Rows
@@ -32,10 +32,9 @@ def refits(
     for weights, start in _with_starts(sample, rows, draws, params):
         drawn = np.flatnonzero(weights)
         own = replace(rows.take(drawn), weights=weights[drawn])
-        run = Run(problem := problem_of(sample.model, own, sample.workers), start, Settings())
-        run.advance(Settings.tol)
-        if not problem.flaw(run.point):
-            values.append(report(matched(problem, run.point, params)))
+        point = converged(problem := problem_of(sample.model, own, sample.workers), start)
+        if not problem.flaw(point):
+            values.append(report(matched(problem, point, params)))
     return np.array(values)
 
 
@@ -56,10 +55,9 @@ def _with_starts(
         yield from ((weights, params) for weights in draws)
     while some := list(islice(draws, _ABREAST)):
         joint = Abreast(model, np.array(some))
-        problem = problem_of(joint, rows, sample.workers)
-        run = Run(problem, joint.repeated(params), Settings())
-        run.advance(Settings.tol * len(some), _SHARED_STEPS)
-        yield from ((weights, joint.one(run.point.params, i)) for i, weights in enumerate(some))
+        problem, tol = problem_of(joint, rows, sample.workers), Settings.tol * len(some)
+        ends = converged(problem, joint.repeated(params), tol=tol, max_iter=_SHARED_STEPS).params
+        yield from ((weights, joint.one(ends, i)) for i, weights in enumerate(some))
 
 
 def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:
@@ -82,11 +80,8 @@ def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:
     if (order != np.arange(k)).any():
         renumbered = model.reorder(point.params, order)
         other = problem.attempt(renumbered, renumbered)
-        is_same = other and math.isclose(other.objective, point.objective, rel_tol=1e-10)
-        if is_same and _distance(renumbered, target, scales) < _distance(
-            point.params, target, scales
-        ):
-            return renumbered
+        if other and math.isclose(other.objective, point.objective, rel_tol=1e-10):
+            return min(point.params, renumbered, key=lambda own: _distance(own, target, scales))
     return list(point.params)
 
 

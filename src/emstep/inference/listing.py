@@ -96,10 +96,9 @@ class _MeanWeights:
         membership = self._sample.model.slots[-1].part
 
         def job(portion: Portion, _: Any) -> Array:
-            rows = portion.rows
-            repeats = rows.to_rows(rows.unit_weights())
-            means = membership.mean_weights(params, rows.blocks[-1], repeats)
-            return np.asarray(rows.total * means)
+            rows, block = portion.rows, portion.rows.blocks[-1]
+            counts = rows.to_units(membership.weights(params, block) * block[:, 0])
+            return np.asarray(counts @ rows.unit_weights())
 
         totals = self._sample.total(job)
         return np.asarray(totals / totals.sum())

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from emstep.arrays import Array
-from emstep.engine.problem import Meter, Problem
+from emstep.engine.problem import Meter, Point, Problem
+from emstep.engine.run import Run, Settings
 from emstep.executors.batches import Batches, InBatches
 from emstep.executors.threads import InMemory, Workers
 from emstep.inference.survey import Survey
@@ -39,6 +40,12 @@ class Sample:
         if isinstance(self.portions, Portion):
             return job(self.portions, self.workers)
         return self.portions.total(job)
+
+
+def converged(problem: Problem, start: Any, **options: Any) -> Point:
+    run = Run(problem, start, Settings(**options))
+    run.advance(run.settings.tol)
+    return run.point
 
 
 def problem_of(model: Any, rows: Rows, workers: Workers) -> Problem:

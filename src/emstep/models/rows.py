@@ -90,11 +90,17 @@ class Rows:
         least = 0.3 if self.n_rows < _MANY else 2.0
         if repeats * self.n_rows < least * probe.n_rows**2 or repeats < 3:
             return self
-        codes, distinct = pd.factorize(self.fingerprints())
-        examples = np.empty(len(distinct), np.intp)
-        examples[codes] = np.arange(self.n_rows)
-        weights = np.bincount(codes, self.weights).astype(np.float64)
-        return replace(self.take(examples), weights=weights)
+        examples, kinds = self.distinct()
+        return replace(examples, weights=np.bincount(kinds, self.weights).astype(np.float64))
+
+    def distinct(self) -> tuple[Self, Array]:
+        """Return one unit of each kind, and the kind of each unit. No two groups are alike."""
+        if self.bounds is not None:
+            return self, np.arange(self.n_units)
+        kinds, hashes = pd.factorize(self.fingerprints())
+        examples = np.empty(len(hashes), np.intp)
+        examples[kinds] = np.arange(self.n_rows)
+        return self.take(examples), kinds
 
     def fingerprints(self) -> Array:
         """Return a 64-bit hash of each row and its label."""

@@ -16,6 +16,7 @@ from emstep.estimators.columns.counts import log_chances, measurements_among
 from emstep.families.base import Family
 from emstep.families.categorical import Categorical
 from emstep.families.gaussian import Gaussian
+from emstep.families.negative_binomial import NegativeBinomial
 from emstep.families.poisson import Poisson
 
 _MOST_CODES = 11  # A scale from 0 to 10.
@@ -51,7 +52,7 @@ def infer_families(
     """
     kinds, left_out = {}, []
     for name in names:
-        kind = _kind(table, name, weights, n_rows, is_alone=are_chosen or len(names) == 1)
+        kind = _kind(table, name, weights, n_rows, is_alone=len(names) == 1, is_chosen=are_chosen)
         kind = _Kind.CATEGORY if are_chosen and kind == _IDENTIFIER else kind
         if isinstance(kind, str):
             left_out.append(f"Column {name!r} is left out, because {kind}.")
@@ -67,9 +68,7 @@ def infer_families(
     families = [Gaussian(columns(_Kind.NUMBER)), Categorical(columns(_Kind.CATEGORY))]
     if needs_statistics:
         families.append(Poisson(columns(_Kind.SMALL_COUNT, *_LOWEST)))
-    elif columns(_Kind.SMALL_COUNT, *_LOWEST):
-        from emstep.families.negative_binomial import NegativeBinomial  # It imports much of SciPy.
-
+    else:
         families.append(NegativeBinomial(columns(_Kind.SMALL_COUNT, _Kind.FROM_0)))
         families.append(NegativeBinomial(columns(_Kind.FROM_1), least=1))
     families = [family for family in families if family.columns]
@@ -79,7 +78,13 @@ def infer_families(
 
 
 def _kind(
-    table: Table, name: Hashable, weights: Array | None, n_rows: int, *, is_alone: bool
+    table: Table,
+    name: Hashable,
+    weights: Array | None,
+    n_rows: int,
+    *,
+    is_alone: bool,
+    is_chosen: bool,
 ) -> _Kind | str:
     """Return the kind, or the reason to leave the column out."""
     column = table.column(name)
@@ -97,6 +102,7 @@ def _kind(
         # Components would collapse on a few doses, and follow them rather than the other columns.
         are_levels = not is_alone and 1 < len(values) <= min(_FEW_CODES, n_cells / 10)
         return _Kind.CATEGORY if are_levels else _Kind.NUMBER
+    is_alone |= is_chosen
     if not is_alone and len(values) > _MOST_CODES and _NAMES_AN_ID.search(str(name)):
         return _IDENTIFIER
     if not is_numeric:

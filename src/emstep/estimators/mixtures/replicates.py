@@ -9,7 +9,6 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.engine.run import Run, Settings
 from emstep.errors import warn
 from emstep.estimators.columns.design import MixtureDesign
 from emstep.estimators.common.evidence import Evidence
@@ -17,7 +16,7 @@ from emstep.estimators.inputs.units import Units
 from emstep.estimators.mixtures.simulator import Simulator
 from emstep.executors.threads import Workers, count_threads
 from emstep.inference.local.summit import require_same_data
-from emstep.inference.sample import problem_of
+from emstep.inference.sample import converged, problem_of
 from emstep.models.composite import AllParams
 from emstep.models.rows import Rows
 
@@ -70,9 +69,7 @@ class Replicates:
         model, params = self._model, self._fit.params
 
         def replicate(rows: Rows, _: Random, workers: Workers) -> Any:
-            run = Run(problem_of(model, rows, workers), params, Settings())
-            run.advance(Settings.tol)
-            return statistic(run.point.params, rows)
+            return statistic(converged(problem_of(model, rows, workers), params).params, rows)
 
         return self.of(params, replicate, count, rng)
 

@@ -12,7 +12,7 @@ from emstep.estimators.columns import cells
 from emstep.estimators.columns.design import MixtureDesign
 from emstep.estimators.inputs.units import Units
 from emstep.models.composite import AllParams
-from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.model import MixtureModel
 from emstep.models.rows import Rows
 
 _MOST_ROWS = 50_000_000
@@ -46,9 +46,8 @@ class Simulator:
         self._empty = {c: np.asarray(pd.isna(column)) for c, column in observed.items()}
         self._slots = model.slots[:-1]
         if part := design.membership:
-            log_weights = part.evaluate(part.read(table), part.prepare(params[-1]))[0]
             firsts = rows if self._units.bounds is None else rows[self._units.bounds[:-1]]
-            self._limits = normalised(log_weights)[0][:, firsts].cumsum(0)[:-1]
+            self._limits = part.weights(params[-1], part.read(table)[firsts]).cumsum(0)[:-1]
         else:
             self._limits = params[-1]["weights"][:-1, None].cumsum(0)
 

@@ -15,7 +15,6 @@ from emstep.estimators.mixtures.fit import MixtureFit, refuse_impossible
 from emstep.executors.threads import Workers
 from emstep.kernels.draws import pick
 from emstep.kernels.largest import largest_rows
-from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 
 
@@ -66,8 +65,7 @@ class MixtureUse(MixtureFit):
         """
         (given, n), rng = self._covariates(n_samples, X), self._rng(random_state)
         if given and (membership := self._design.membership):
-            prepared = membership.prepare(self._outcome.params[-1])
-            odds = normalised(membership.evaluate(membership.read(given), prepared)[0])[0]
+            odds = membership.weights(self._outcome.params[-1], membership.read(given))
             components = (odds.cumsum(0)[:-1] < rng.random(n)).sum(0)
         else:
             components = pick(self._weights, rng.random(n))

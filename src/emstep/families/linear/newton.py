@@ -42,9 +42,9 @@ class NewtonFamily(Family):
         """Return the terms of minus the Hessian that the curvature leaves out to stay definite."""
         return 0.0
 
-    def position(self, params: Params) -> Array | None:
+    @abstractmethod
+    def position(self, params: Params) -> Array:
         """Return working coordinates, (b, m), that a step may double however large they are."""
-        return None
 
     def limits(self, params: Params) -> tuple[Array, Array]:
         """Return the least and the greatest values that one step may reach, as blocks."""

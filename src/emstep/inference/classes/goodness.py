@@ -9,13 +9,13 @@ import scipy
 
 from emstep.arrays import Array
 from emstep.engine.problem import Meter, Problem
-from emstep.engine.run import Run, Settings
 from emstep.errors import DataError
 from emstep.executors.threads import InMemory, Workers
 from emstep.families.spaces import safe_log
 from emstep.inference.classes.questions import Questions
+from emstep.inference.differences import log_likelihoods
+from emstep.inference.sample import converged
 from emstep.models.composite import AllParams
-from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
 
 _MOST_COMPLETIONS = 2_000_000
@@ -46,9 +46,9 @@ class GoodnessOfFit:
 
 
 def goodness(questions: Questions, params: AllParams, rows: Rows) -> GoodnessOfFit:
-    _, firsts, inverse = np.unique(rows.fingerprints(), return_index=True, return_inverse=True)
-    codes, counts = questions.answers(rows.take(firsts)), np.bincount(inverse, rows.unit_weights())
-    fitted = normalised(questions.model.log_joint(params, rows.take(firsts)))[1]
+    patterns, kinds = rows.distinct()
+    codes, counts = questions.answers(patterns), np.bincount(kinds, rows.unit_weights())
+    fitted = log_likelihoods(questions.model, params, patterns)
     n, n_cells = counts.sum(), math.prod(questions.sizes)
     if (codes < 0).any():
         best, chi_squared = _saturated(codes, counts, questions.sizes), math.nan
@@ -100,6 +100,5 @@ def _saturated(codes: Array, counts: Array, sizes: list[int]) -> float:
     data = scipy.sparse.csr_array((np.ones(len(cells)), (patterns, cells))), counts
     start = np.full(data[0].shape[1], 1 / data[0].shape[1])
     with Workers(1) as workers:
-        run = Run(Problem(_Saturated(), InMemory([data], workers), Meter()), start, Settings())
-        run.advance(Settings.tol)
-    return run.point.log_likelihood
+        problem = Problem(_Saturated(), InMemory([data], workers), Meter())
+        return converged(problem, start).log_likelihood

@@ -1,7 +1,6 @@
 """Step 2: the units' assignments to classes, and the table of their errors."""
 
 import numpy as np
-import pandas as pd
 
 from emstep.arrays import Array
 from emstep.errors import DataError
@@ -45,7 +44,7 @@ class Assignment:
         correction is right for any rule.
         """
         model, probe = information.summit.problem.model, information.summit.ahead
-        rows, kinds = _distinct(rows)
+        rows, kinds = rows.distinct()
         assigned = np.array([np.bincount(kinds, self.weights * own) for own in self.shares.T]).T
         here, *there = workers.map(
             lambda params: normalised(model.log_joint(params, rows))[0] @ assigned,
@@ -59,16 +58,6 @@ class Assignment:
         for resp, by_assignment in zip(self._resp.T, sensitivity, strict=True):
             total += (resp[:, None] * self.shares) @ by_assignment
         return total
-
-
-def _distinct(rows: Rows) -> tuple[Rows, Array]:
-    """Return one unit of each kind, and the kind of each unit. Answers repeat a great deal."""
-    if rows.bounds is not None:
-        return rows, np.arange(rows.n_units)
-    kinds, hashes = pd.factorize(rows.fingerprints())
-    examples = np.empty(len(hashes), np.intp)
-    examples[kinds] = np.arange(len(kinds))
-    return rows.take(examples), kinds
 
 
 def error_rates(joint: Array) -> Array:
