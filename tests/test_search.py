@@ -83,6 +83,42 @@ def test_clear_clusters_take_few_passes_however_wide_or_many(d, k, kind):
     assert model.n_passes_ < 10
 
 
+def test_clusters_that_share_a_few_rows_need_one_run():
+    data, optimum = solved([4000, 2500, 1500], [[0, 0, 0], [4, 0, 1], [0, 9, 0]])
+    model = GaussianMixture(3).fit(data)
+    assert model.log_likelihood_ > optimum - 0.01
+    assert model.n_passes_ < 30
+
+
+def test_far_clusters_with_heavy_tails_get_the_fit_of_many_starts():
+    rng = np.random.default_rng(11)
+    data = rng.standard_t(3, (450, 5)) + rng.normal(0, 5, (3, 5))[np.arange(450) % 3]
+    default, patient = (GaussianMixture(3, n_init=n).fit(data) for n in ("auto", 30))
+    assert default.log_likelihood_ > patient.log_likelihood_ - 0.01
+
+
+def test_many_clusters_are_rearranged_a_few_at_a_time():
+    """k-means halves a wide cluster, and joins each pair of narrow ones."""
+    wide = [(14 * a, 14 * b) for a in range(5) for b in range(4)]
+    narrow = [(14 * a + side, -14) for a in range(5) for side in (0, 1.5)]
+    data, optimum = solved([60] * 30, wide + narrow, [[1.5]] * 20 + [[0.2]] * 10)
+    assert GaussianMixture(30).fit(data).log_likelihood_ > optimum - 0.01
+
+
+def test_a_tight_cluster_inside_another_is_found():
+    means = [[0, 0, 0], [8, 0, 0], [0.5, 0.5, 0]]
+    data, optimum = solved([18_000, 12_000, 36], means, [[1], [1], [0.02]])
+    assert GaussianMixture(3).fit(data).log_likelihood_ > optimum - 0.01
+
+
+@pytest.mark.parametrize(("n_flat", "status"), [(0, "degenerate"), (60, "converged")])
+def test_a_flat_component_is_sound_only_if_it_gains_more_than_chance(n_flat, status):
+    data = draw([2000, n_flat], [[0, 0], [0, 1]], [[1, 1], [0.5, 0.002]])
+    start = {"weights": [0.985, 0.015], "gaussian.mean": [[0, 0], [0, 1]]}
+    start["gaussian.covariance"] = [np.eye(2), np.diag([0.25, 0.002**2 if n_flat else 0.05**2])]
+    assert GaussianMixture(2, start=start, max_iter=3 * n_flat).fit(data).status_ == status
+
+
 def test_a_round_of_k_means_is_that_of_numpy():
     rng = np.random.default_rng(0)
     points, weights, labels = rng.normal(size=(3, 700)), rng.random(700), np.zeros(700, np.intp)
@@ -124,6 +160,13 @@ def test_losing_candidates_take_few_passes_over_large_data():
     assert (model.n_components_, model.status_) == (3, "converged")
     assert "outrun" in set(model.selection_.status)
     assert model.n_passes_ < 400
+
+
+def test_losing_candidates_take_few_passes_over_small_data():
+    model = GaussianMixture(range(1, 10)).fit(draw([500, 300, 200], [[0, 0], [9, 0], [0, 9]]))
+    assert (model.n_components_, model.status_) == (3, "converged")
+    assert model.selection_.log_likelihood.is_monotonic_increasing
+    assert model.n_passes_ < 900
 
 
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])

@@ -130,7 +130,7 @@ class Cloud:
         """
         tree = scipy.spatial.KDTree(self.points.T, balanced_tree=False, compact_nodes=False)
         probes = tree.indices[:: max(self.n // _PROBES, 8)]
-        radii, near = tree.query(tree.data[probes], _CLUMP, eps=1)
+        radii, near = map(np.asarray, tree.query(tree.data[probes], _CLUMP, eps=1))
         masses = self.weights[near].cumsum(1)
         volumes = len(self.points) * np.log(
             np.where(radii > 0, radii, np.inf)

@@ -67,20 +67,17 @@ class MixtureProposer(Trades):
 
     def leaves_no_move(self, params: AllParams, rng: Random) -> bool:
         model = self.model
-        is_plain = model.has_weights and model.emissions.are_alike and self.rows.labels is None
-        if not is_plain or any(slot.fixed or slot.prior is not None for slot in model.slots):
+        if not self.is_plain or (fewest := params[-1]["weights"].min() * self.rows.total) < 5:
             return False
-        if (fewest := params[-1]["weights"].min() * self.rows.total) < 5:
-            return False
-        table, (units, glance) = model.log_joint(params, self.rows), self._glance
+        (resp, scores), (units, glance) = self.posterior(params), self._glance
         if fewest * glance.rows.total < 50 * self.rows.total:
             units, glance = slice(None), self
         is_scant = self.rows.total < 1.5 * model.n_parameters or model.k >= MANY
         if is_scant or len(glance.cloud.points) >= MANY:
-            fits_all = shortfall(table.max(0), self.weights) < fewest
-            if fits_all and glance.lie_apart(normalised(table[:, units])[0], rng):
+            fits_all = shortfall(scores, self.weights) < fewest
+            if fits_all and glance.lie_apart(resp[:, units], rng):
                 return True
-        return not is_scant and self.none_pays(table, rng)
+        return not is_scant and self.none_pays(resp, scores, rng)
 
     def inherit(self, table: Array, rng: Random) -> Iterator[AllParams | None]:
         """Make starts from the log joint table of a fit whose k is within 1 of this one."""
@@ -143,7 +140,7 @@ class MixtureProposer(Trades):
         model, rows = self.model, self.rows
         width = sum(len(slot.part.columns) for slot in model.emissions.slots)
         size = max(_GLANCE, 200 * model.k, 8 * model.n_parameters // width)
-        is_plain = type(model) is MixtureModel and rows.weights is None and rows.labels is None
+        is_plain = self.is_plain and type(model) is MixtureModel and rows.weights is None
         if not is_plain or rows.n_units < 2 * size:
             return slice(None), self
         units = np.sort(np.random.default_rng(0).choice(rows.n_units, size, replace=False))

@@ -1,16 +1,21 @@
 """What a mixture would lose by giving up a component, and gain by having one more."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from emstep.arrays import Array, Random
+from emstep.executors.threads import Workers
+from emstep.kernels.kmeans import squared_distances
 from emstep.models.composite import AllParams
-from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.model import MixtureModel
 from emstep.models.mixture.partitions import Cloud, merging_costs
 from emstep.models.rows import Rows
 
 MANY = 25  # Columns or components at which clusters are judged by their geometry.
+_NEIGHBOURS = 3
 _OWN = 0.01  # A unit with less responsibility than this has no say in a component's cut.
 # The cheapest merger must lose this many times the best gain. Among 700 optima of real and
 # simulated data that were not the best, the highest ratios were 8.1, and 2.6 if they lay apart.
@@ -23,6 +28,9 @@ class Trades:
     def __init__(self, model: MixtureModel, rows: Rows) -> None:
         self.model, self.rows, self.weights = model, rows, rows.unit_weights()
         self.is_continuous = all(slot.part.is_continuous for slot in model.emissions.slots)
+        is_free = not any(slot.fixed or slot.prior is not None for slot in model.slots)
+        are_alike = model.has_weights and model.emissions.are_alike and rows.labels is None
+        self.is_plain = is_free and are_alike  # Any component may then take any other's place.
 
     @cached_property
     def cloud(self) -> Cloud:
@@ -31,6 +39,16 @@ class Trades:
     @cached_property
     def pooled(self) -> AllParams:
         return self.model.emissions.pooled(self.rows)
+
+    def posterior(self, params: AllParams) -> tuple[Array, Array]:
+        """Return the responsibilities and each unit's log-likelihood, with no second table."""
+        resp, scores = np.empty((self.model.k, len(self.weights))), np.empty(len(self.weights))
+
+        def keep(units: slice, own: Array, heights: Array) -> None:
+            resp[:, units], scores[units] = own, heights
+
+        self.model.posterior(params, self.rows, Workers(1), keep)
+        return resp, scores
 
     def by_need(self, resp: Array) -> Array:
         """Order the components by the likelihood that is lost if the others take their weight."""
@@ -51,6 +69,16 @@ class Trades:
                 gains = self._gains_of_split(resp, scores, sides)
         return np.argsort(-gains), sides
 
+    def regions(self, resp: Array, scores: Array, rng: Random) -> Iterator[Array]:
+        """Give a spare component and a crowded one with their neighbours, the likeliest first."""
+        k, (centres, counts) = len(resp), self._centres(resp)
+        spare = np.argsort(merging_costs(centres, counts).min(1))
+        crowded, distances = self.by_gain_of_split(resp, scores, rng)[0], squared_distances(centres)
+        for turn in count():
+            a, b = (2 * turn, turn) if turn < 4 else (k ** rng.random(2)).astype(int) - 1
+            pair = np.array([spare[a], crowded[b]])
+            yield np.union1d(pair, distances[pair].argsort(1)[:, :_NEIGHBOURS])
+
     def lie_apart(self, resp: Array, rng: Random) -> bool:
         """Say whether each component is a cluster in one piece, and shares no rows.
 
@@ -68,21 +96,25 @@ class Trades:
         chance = 5 + 0.05 * counts + 1.5 * np.sqrt(counts)
         return bool((self._bisections(resp, rng)[0] < chance).all())
 
-    def none_pays(self, table: Array, rng: Random) -> bool:
+    def none_pays(self, resp: Array, scores: Array, rng: Random) -> bool:
         """Say whether a merger of two components loses far more than a new one could gain."""
-        (resp, scores), weights = normalised(table), self.weights
+        weights = self.weights
         if self._purity(resp) < 0.85:
             return False
         loss = self._cheapest_merger(resp, scores)
         chance, gain = (self.model.n_parameters / self.model.k + 3) / 4, shortfall(scores, weights)
         if not loss > _FIRM_IF_APART * (chance + gain):
             return False
-        heights = np.maximum(table, -1e9)
+        heights = np.log(resp + 1e-300) + np.maximum(scores, -1e9)
         cores = heights > (np.vecdot(resp * weights, heights) / (resp @ weights))[:, None]
         for sides in self.cloud.sides(resp, rng, rounds=3), cores:
             gain = max(gain, self._gains_of_split(resp, scores, sides).max())
         ratio = loss / (chance + gain)
         return ratio > _FIRM or (ratio > _FIRM_IF_APART and self.lie_apart(resp, rng))
+
+    def _centres(self, resp: Array) -> tuple[Array, Array]:
+        counts = resp @ self.weights + 1e-300
+        return resp @ (self.cloud.points * self.weights).T / counts[:, None], counts
 
     def _purity(self, resp: Array) -> float:
         """Return the least share of a component's rows that are its alone."""
@@ -102,10 +134,9 @@ class Trades:
 
     def _cheapest_merger(self, resp: Array, scores: Array) -> float:
         """Try each component with the one that it overlaps most, and with the nearest."""
-        masses = resp * self.weights
-        overlaps, counts = masses @ resp.T, masses.sum(1)
+        overlaps = (resp * self.weights) @ resp.T
         np.fill_diagonal(overlaps, -1)
-        nearest = merging_costs(masses @ self.cloud.points.T / counts[:, None], counts).argmin(1)
+        nearest = merging_costs(*self._centres(resp)).argmin(1)
         pairs = {
             frozenset(pair) for own in (overlaps.argmax(1), nearest) for pair in enumerate(own)
         }
