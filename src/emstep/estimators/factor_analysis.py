@@ -243,8 +243,8 @@ class FactorAnalysis(Estimator, Transformer):
         return _rows(self._used, self._piece(X, **arguments))
 
     def _by_row(self, give: Callable[..., None], table: Table, *shape: int) -> Array:
-        """Return what a method of the law gives for each row."""
-        law, columns, out = self._law, self._used, np.empty((table.n_rows, *shape))
+        """Return what a method of the law gives for each row. Its leaf writes columns."""
+        law, columns, out = self._law, self._used, np.empty((table.n_rows, *shape), order="F")
 
         def visit(own: Table, out: Array, workers: Workers) -> None:
             block = own.numbers(columns)

@@ -2,16 +2,17 @@
 
 import numpy as np
 import scipy.linalg  # noqa: F401  `np.dot` in a leaf uses its BLAS, which `Workers` must find.
+from numba import types
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import MATRIX, ROWS, VECTOR, leaf
+from emstep.kernels.compiler import MATRIX, ROWS, VECTOR, inner, leaf
 from emstep.kernels.lanes import WIDE, aligned, all_wide, load_wide, store
 from emstep.kernels.panels import fetch, pack
 
 _LEAP = 1e3
 
 
-@leaf(ROWS, VECTOR, MATRIX, MATRIX, VECTOR, MATRIX, VECTOR)
+@leaf(ROWS, VECTOR, MATRIX, MATRIX, VECTOR, types.float64[:, :], VECTOR)
 def project(
     rows: Array,
     mean: Array,
@@ -49,14 +50,19 @@ def project(
                 residual = residual - all_wide(loadings[a, f]) * load_wide(found, f * WIDE)
             squares = squares + all_wide(precisions[a]) * residual * residual
         store(found, q * WIDE, squares)
-        lengths = distances[first : first + WIDE]
-        for i in range(len(lengths)):
-            lengths[i] = found[q, i]
-        own = factors[first : first + WIDE]
+        _keep(found, q, distances, first)
         for f in range(q):
-            for i in range(len(own)):
-                own[i, f] = found[f, i]
+            _keep(found, f, factors[:, f], first)
     return False
+
+
+@inner
+def _keep(found: Array, row: int, out: Array, first: int) -> None:
+    if first + WIDE <= len(out) and out.strides[0] == 8:
+        store(out, first, load_wide(found, row * WIDE))
+    else:
+        for i in range(min(WIDE, len(out) - first)):
+            out[first + i] = found[row, i]
 
 
 @leaf(reorder=True)
@@ -69,7 +75,7 @@ def grow_uniquenesses(root: Array, noise: Array, axes: Array, least: Array, grow
     A column whose `least` is NaN is held.
     """
     (d, r), q = root.shape, axes.shape[1]
-    scores, inner = np.dot((axes / noise).T, root), np.eye(q)
+    scores, middle = np.dot((axes / noise).T, root), np.eye(q)
     pull, residual = np.empty(q), np.empty(r)
     growth[:] = 1.0
     for a in range(d):
@@ -79,7 +85,7 @@ def grow_uniquenesses(root: Array, noise: Array, axes: Array, least: Array, grow
         for f in range(q):
             total, axis = 0.0, axes[a, f]
             for g in range(q):
-                total += inner[f, g] * axes[a, g]
+                total += middle[f, g] * axes[a, g]
             pull[f] = total
             precision -= total * axis
             for i in range(r):
@@ -95,6 +101,6 @@ def grow_uniquenesses(root: Array, noise: Array, axes: Array, least: Array, grow
         for f in range(q):
             step = size * pull[f]
             for g in range(q):
-                inner[f, g] += step * pull[g]
+                middle[f, g] += step * pull[g]
             for i in range(r):
                 scores[f, i] -= step * residual[i]

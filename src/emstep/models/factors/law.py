@@ -87,9 +87,9 @@ class Law:
 
     def filled(self, rows: Array, out: Array) -> None:
         """Give the rows with each empty cell at its conditional mean."""
+        if np.isnan(rows := np.array(rows, np.float64)).any():
+            self._fill(rows)
         out[:] = rows
-        if np.isnan(out).any():
-            self._fill(out)
 
     def solve(self, points: Array) -> Array:
         """Multiply (d, n) points by the precision."""
