@@ -77,7 +77,11 @@ class MixtureProposer(Trades):
             fits_all = shortfall(scores, self.weights) < fewest
             if fits_all and glance.lie_apart(resp[:, units], rng):
                 return True
-        return not is_scant and self.none_pays(resp, scores, rng)
+        if is_scant or not self.none_pays(resp, scores, rng):
+            return False
+        # A chance of zero shuts a unit out for good, though it might be better off inside.
+        blurred = None if self.is_continuous else self.fitted(resp)
+        return not blurred or not (self.posterior(blurred)[0] > 1e-4 + 100 * resp).any()
 
     def inherit(self, table: Array, rng: Random) -> Iterator[AllParams | None]:
         """Make starts from the log joint table of a fit whose k is within 1 of this one."""
