@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from emstep.arrays import Array
 
-_LONG = 2**15  # Rows, from which it is quicker to join a table's columns one by one.
+_LONG, _FEW = 2**15, 6  # So many rows, or so few columns, are quicker to join one by one.
 _PLAIN = {pa.type_for_alias(f"{kind}{size}").id for kind in "iu" for size in (1, 2, 4, 8)}
 _PLAIN |= {pa.float32().id, pa.float64().id}
 
@@ -40,7 +40,7 @@ class Cells(ABC):
         return None
 
     def series(self, position: int) -> "pd.Series[Any]":
-        return self.frame[self.frame.columns[position]]
+        return self.frame[self.columns[position]]
 
     def cut(self, rows: slice) -> "Cells":
         """Return a run of rows, without a copy."""
@@ -93,6 +93,8 @@ class FrameCells(Cells):
         return self._plain[position]
 
     def block(self, positions: list[int] | None) -> Array | None:
+        if self.shape[0] < _LONG and len(positions or self.columns) <= _FEW:
+            return None
         chosen = self._frame if positions is None else self._frame.iloc[:, positions]
         if not all(map(_is_plain, types := set(chosen.dtypes))):
             return None

@@ -105,6 +105,13 @@ class Table:
             self._factors[name] = codes, values.tolist()
         return self._factors[name]
 
+    def blank_columns(self, names: Sequence[Hashable]) -> list[Hashable]:
+        """Return those of the columns in which every cell is empty."""
+        if self._missing is None and len(names) > 100:  # Most have a value in the first row.
+            is_empty = self._cells.cut(slice(1)).frame.isna().to_numpy()[0].tolist()
+            names = [name for name in names if is_empty[self.position(name)]]
+        return [name for name in names if not self.has_values(name)]
+
     def has_values(self, name: Hashable) -> bool:
         """Say whether any cell of a column is not empty."""
         if (plain := self._plain(name)) is not None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -18,7 +17,7 @@ from emstep.estimators.chains.opening import knowing_its_data, raised_opening, s
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.sequences import Timeline, bounds_from
 from emstep.estimators.inputs.units import Units
-from emstep.executors.threads import Workers
+from emstep.executors.threads import workers_for
 from emstep.families.base import Family
 from emstep.kernels.paths import walk
 from emstep.models.markov.states import States
@@ -201,8 +200,7 @@ class HiddenMarkov(MarkovFit):
 
     def _states(self, table: Table, timeline: Timeline, method: Callable[[States], Array]) -> Array:
         """Return the method's result in the table's order. Only a score can be impossible."""
-        # Holding BLAS to one thread would be a large part of the time for one row.
-        with Workers(self.n_jobs) if table.n_rows > 8 else nullcontext(Workers(1)) as workers:
+        with workers_for(table.n_rows, self.n_jobs) as workers:
             found = method(states := states_of(self, self._rows(table, timeline), workers))
         if method is not States.scores:
             reason = "and no path of states can explain that row"

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from operator import length_hint
@@ -119,6 +120,11 @@ class Workers:
             future.result()
         if errors:  # The first item's, as with one thread.
             raise errors[min(errors)]
+
+
+def workers_for(n_rows: int, n_jobs: int | None) -> AbstractContextManager[Workers]:
+    """For a few rows BLAS is left alone: holding it would be a quarter of their time."""
+    return Workers(n_jobs) if n_rows > 8 else nullcontext(Workers(1))
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,10 @@ class Emissions:
     def chunks(self, rows: Rows) -> list[Rows]:
         """Cut rows into the threads' units of work, whatever the number of threads."""
         effort = rows.n_rows * self.row_effort
+        if effort <= _CHUNK_EFFORT / 12:
+            return [rows]
         count = 2 ** round(np.log2(np.clip(effort / _CHUNK_EFFORT, 2, _MAX_CHUNKS)))
-        count = min(count, max(rows.n_rows // 4096, 2)) if effort > _CHUNK_EFFORT / 12 else 1
+        count = min(count, max(rows.n_rows // 4096, 2))
         return rows.pieces(-(-rows.n_rows // count))
 
     def evaluate(self, tile: Rows, prepared: Sequence[Any]) -> tuple[Array, list[Any]]:

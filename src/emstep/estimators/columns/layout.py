@@ -42,11 +42,12 @@ def with_columns(
         family.columns = family.columns or rest
         if not family.columns:
             raise ValueError(f"No column is left for {family!r}.")
-    for name, times in Counter(name for family in families for name in family.columns).items():
-        if times > 1:
-            raise ValueError(f"Column {name!r} is given to the families more than once.")
-        if not table.has_values(name):
-            raise DataError(f"Column {name!r} is empty in every row.")
+    names = [name for family in families for name in family.columns]
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"Column {name!r} is given to the families more than once.")
+    for name in table.blank_columns(names):
+        raise DataError(f"Column {name!r} is empty in every row.")
     return families
 
 

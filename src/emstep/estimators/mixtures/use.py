@@ -1,7 +1,6 @@
 """Using a fitted mixture: predicting, scoring, sampling and imputing."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from emstep.data.table import Table
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.units import Units
 from emstep.estimators.mixtures.fit import MixtureFit, refuse_impossible
-from emstep.executors.threads import Workers
+from emstep.executors.threads import Workers, workers_for
 from emstep.kernels.draws import pick
 from emstep.kernels.largest import largest_rows
 from emstep.models.rows import Rows
@@ -119,8 +118,7 @@ class MixtureUse(MixtureFit):
             rows = self._design.read(self._ordinary(table), units)
             self._model.posterior(self._outcome.params, rows, workers, keep)
 
-        # Holding BLAS to one thread would be a quarter of the time for one row.
-        with Workers(self.n_jobs) if table.n_rows > 8 else nullcontext(Workers(1)) as workers:
+        with workers_for(table.n_rows, self.n_jobs) as workers:
             is_simple = units.groups is None and not self._design.inputs
             if is_simple and len(runs := table.runs(self._used)) > 1:
                 workers.map(
