@@ -184,7 +184,9 @@ def test_a_stray_word_among_numbers_is_pointed_at():
 
 
 def test_counts_are_poisson_where_sufficient_statistics_are_needed():
-    frame = pd.DataFrame({"visits": np.random.default_rng(0).negative_binomial(2, 0.3, 500)})
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"visits": rng.poisson(3, 2000), "days": rng.geometric(0.01, 2000)})
     for model in Mixture(1, prior=1).fit(frame), Mixture(1).partial_fit(frame):
         assert model.params_["poisson.rate"].item() == pytest.approx(frame["visits"].mean())
+        assert model.families_[0].columns == ["days"]  # As a Poisson it would outweigh all else.
     assert type(model.fit(frame).families_[0]).__name__ == "NegativeBinomial"

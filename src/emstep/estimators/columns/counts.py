@@ -32,7 +32,11 @@ _MARGIN = 2.0  # In log-likelihood. Where the rows cannot tell, a number is a me
 
 
 def measurements_among(
-    table: Table, names: list[Hashable], lowest: dict[Hashable, int], weights: Array | None
+    table: Table,
+    names: list[Hashable],
+    lowest: dict[Hashable, int],
+    weights: Array | None,
+    is_poisson: bool,
 ) -> list[Hashable]:
     """Return those of `lowest` that fit better in a normal block of `names` than as counts."""
     rng = np.random.default_rng(0)  # The families must not change with the seed, nor with k.
@@ -45,7 +49,7 @@ def measurements_among(
     roots = np.sqrt(spread, out=spread.copy(), where=is_doubtful)
     skews = [abs((standardise(own) ** 3).sum(0)) for own in (roots, spread)]
     resp = _clusters(np.where(skews[0] < skews[1], roots, spread), rng)
-    gains, residuals = _within(resp, cells, spread, is_doubtful)
+    gains, residuals = _within(resp, cells, spread, is_doubtful, is_poisson)
     is_count = np.zeros(len(gains), bool)
     while True:
         rest = np.flatnonzero(~is_count)
@@ -97,7 +101,9 @@ def _clusters(points: Array, rng: Random) -> Array:
     return normalised(models[best].log_joint(selection.entries[best].outcome.params, rows))[0]
 
 
-def _within(resp: Array, cells: Array, spread: Array, is_doubtful: Array) -> tuple[Array, Array]:
+def _within(
+    resp: Array, cells: Array, spread: Array, is_doubtful: Array, is_poisson: bool
+) -> tuple[Array, Array]:
     """Return what each column gains by itself as a count, and (k, n, d) residuals."""
     gains, residuals = np.where(is_doubtful, 0.0, -np.inf), []
     for shares in resp:
@@ -109,7 +115,7 @@ def _within(resp: Array, cells: Array, spread: Array, is_doubtful: Array) -> tup
         gains[is_doubtful & is_heap & ~is_heap.all()] = np.inf
         variance = np.maximum(variance, 1 / 12)[is_doubtful]
         counts, mean = np.nan_to_num(cells[:, is_doubtful]), (mean[is_doubtful] - 0.5).clip(1e-3)
-        as_count = log_chances(counts, mean, variance - 1 / 12)
+        as_count = log_chances(counts, mean, mean if is_poisson else variance - 1 / 12)
         as_normal = -0.5 * (1 + np.log(2 * np.pi * variance))
         gains[is_doubtful] += (weights[:, is_doubtful] * (as_count - as_normal)).sum(0)
     return gains, np.array(residuals)

@@ -64,7 +64,9 @@ def infer_families(
 
     numeric = [name for name, kind in kinds.items() if kind is not _Kind.CATEGORY]
     if lowest := {name: _LOWEST[kind] for name, kind in kinds.items() if kind in _LOWEST}:
-        kinds |= dict.fromkeys(measurements_among(table, numeric, lowest, weights), _Kind.NUMBER)
+        lowest = dict.fromkeys(lowest, 0) if needs_statistics else lowest
+        measured = measurements_among(table, numeric, lowest, weights, is_poisson=needs_statistics)
+        kinds |= dict.fromkeys(measured, _Kind.NUMBER)
     families = [Gaussian(columns(_Kind.NUMBER)), Categorical(columns(_Kind.CATEGORY))]
     if needs_statistics:
         families.append(Poisson(columns(_Kind.SMALL_COUNT, *_LOWEST)))
