@@ -84,6 +84,7 @@ def _over_batches(method: Method, combine: Callable[[Any, Batching, Any, Apply],
         if not (source := open_source(X)) or not source.is_large:
             return method(self, source.gather() if source else X, **arguments)
         is_by_name, names = source.is_named and self._is_named, _names(self, source)
+        keeps_names = is_by_name or names == source.names
         arguments = self._with_units(names, arguments)
         batching = Batching(source, arguments, self.n_jobs, self._is_sequential)
         unset = {key: None for key, value in arguments.items() if value is None}
@@ -92,9 +93,9 @@ def _over_batches(method: Method, combine: Callable[[Any, Batching, Any, Apply],
         model.n_jobs = 1  # The batches are shared out already.
 
         def apply(batch: Batch, own: dict[str, Any]) -> Any:
-            frame = batch.frame if is_by_name else batch.frame.set_axis(names, axis=1)
+            cells = batch.cells if keeps_names else batch.frame.set_axis(names, axis=1)
             with blamed(*batch.origins):
-                return getattr(model, name)(frame, **unset | own)
+                return getattr(model, name)(cells, **unset | own)
 
         return combine(model, batching, batches, apply)
 
