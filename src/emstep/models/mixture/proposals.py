@@ -79,9 +79,20 @@ class MixtureProposer(Trades):
                 return True
         if is_scant or not self.none_pays(resp, scores, rng):
             return False
-        # A chance of zero shuts a unit out for good, though it might be better off inside.
-        blurred = None if self.is_continuous else self.fitted(resp)
-        return not blurred or not (self.posterior(blurred)[0] > 1e-4 + 100 * resp).any()
+        return self.is_continuous or not self._is_on_boundary(params, resp)
+
+    def _is_on_boundary(self, params: AllParams, resp: Array) -> bool:
+        """A chance of 0 or 1 shuts units out for good, though they might be better off inside.
+
+        It shows against a start from the same units, which keeps away from such chances.
+        """
+        triples = zip(self.model.emissions.slots, params, self.fitted(resp) or params, strict=False)
+        return any(
+            (abs(blurred[key] - value) > 10 * np.minimum(abs(value), abs(1 - value))).any()
+            for slot, own, blurred in triples
+            if not slot.part.is_continuous
+            for key, value in own.items()
+        )
 
     def inherit(self, table: Array, rng: Random) -> Iterator[AllParams | None]:
         """Make starts from the log joint table of a fit whose k is within 1 of this one."""
