@@ -19,7 +19,7 @@ from emstep.models.rows import Rows
 from emstep.trees import flatten
 
 _LIGHT = 5000  # Nanoseconds of arithmetic in a pass.
-_ABREAST, _SHARED_STEPS = 32, 60
+_ABREAST, _SHARED_STEPS = 64, 60
 
 
 def refits(
@@ -49,14 +49,16 @@ def _redrawn(rows: Rows, clusters: Array | None, survey: Survey | None, rng: Ran
 def _with_starts(
     sample: Sample, rows: Rows, draws: Iterator[Array], params: AllParams
 ) -> Iterator[tuple[Array, AllParams]]:
-    """Give each draw a start: the fit, or on few rows the end of steps that many share."""
+    """Give each draw a start: the fit, or on few rows the end of plain steps that many share."""
     model = sample.model
     if not Abreast.suits(model, rows) or rows.n_rows * model.emissions.row_effort > _LIGHT:
         yield from ((weights, params) for weights in draws)
     while some := list(islice(draws, _ABREAST)):
         joint = Abreast(model, np.array(some))
         problem, tol = problem_of(joint, rows, sample.workers), Settings.tol * len(some)
-        ends = converged(problem, joint.repeated(params), tol=tol, max_iter=_SHARED_STEPS).params
+        ends = converged(
+            problem, joint.repeated(params), accelerate=False, tol=tol, max_iter=_SHARED_STEPS
+        ).params
         yield from ((weights, joint.one(ends, i)) for i, weights in enumerate(some))
 
 
