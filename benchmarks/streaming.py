@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import clusters, header, row, timed
+from pyarrow.parquet import ParquetFile
 
 from emstep import GaussianMixture
 from emstep.data.sources import open_source
@@ -79,15 +80,26 @@ def halves(folder, k, n_jobs):
     return reading[0], computing[0], together, (reading[1] + computing[1]) / os.cpu_count()
 
 
+def decoding(folder):
+    """Return the processor time of PyArrow's own reading, with no check and no copy."""
+    began = time.process_time()
+    for path in Path(folder).iterdir():
+        with ParquetFile(path, buffer_size=2**14, pre_buffer=False) as file:
+            for _ in file.iter_batches(2**16, use_threads=False):
+                pass
+    return time.process_time() - began
+
+
 def overlap(folder):
     warnings.filterwarnings("ignore", "The fit stopped at max_iter")
     times = "reading, s", "computing, s", "streamed, s"
     header("k", "threads for each half", *times, "over the longer half", "the cores' limit")
-    for k, n_jobs in (K, 1), (K, 2), (40, 2):
+    for k, n_jobs in (K, 1), (K, 2), (15, 2), (40, 2):
         *seconds, least = halves(folder, k, n_jobs)
         longer = max(seconds[:2])
         ratios = (f"{value / longer:.2f}×" for value in (seconds[2], max(least, longer)))
         row(k, n_jobs, *(f"{value:.2f}" for value in seconds), *ratios)
+    print(f"\nPyArrow's decoding alone: {min(decoding(folder) for _ in range(3)):.2f} s of a core.")
 
 
 def main(n_rows):
