@@ -200,6 +200,18 @@ def test_transform_and_impute_are_conditional_means():
         assert whole == pytest.approx(params["mean"] + pull @ covariance[seen])
 
 
+def test_a_long_table_is_transformed_in_runs():
+    X = simulate(140_001, 32)
+    model = FactorAnalysis(2).fit(X[:500])
+    params = model.params_
+    expected = (X - params["mean"]) @ np.linalg.solve(model.covariance_, params["loadings"])
+    np.testing.assert_allclose(model.transform(X), expected, atol=1e-10)
+    for value in np.inf, 1e200:
+        X[100_000, 3] = value
+        with pytest.raises(DataError, match="Column 3, row 100000 holds"):
+            model.transform(X)
+
+
 def test_the_orientations():
     X = simulate(d=10, q=3)
     plain, turned = (FactorAnalysis(3, rotation=r).fit(X) for r in (None, "varimax"))

@@ -60,4 +60,4 @@ def knowing_its_data(method: Method) -> Method:
 
 
 def _is_same(one: float, other: float) -> bool:
-    return math.isclose(one, other, rel_tol=1e-11, abs_tol=1e-9)
+    return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-9)

@@ -64,11 +64,9 @@ class Law:
         """Remember the last, since L and Q are the same for complete rows."""
         token, value = self._last
         if token is not spread.token:
-            root = spread.root_about(self.mean)
-            distances = np.empty(root.shape[1])
-            has_gaps = self._project(
-                root.T, 0 * self.mean, np.empty((0, self.n_factors)), distances
-            )
+            rows, unwanted = spread.root_about(self.mean).T, np.empty((0, self.n_factors))
+            distances = np.empty(len(rows))
+            has_gaps = self._project(rows, 0 * self.mean, unwanted, distances)
             value = np.nan if has_gaps else spread.count * (self._log_peak - distances.sum() / 2)
             self._last = spread.token, value
         return float(value)
