@@ -1,6 +1,5 @@
 """The search for the best optimum: starts and moves on a sample, then the finalists on all rows."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,17 +7,12 @@ from itertools import chain, islice
 from typing import Any
 
 from emstep.arrays import Random
+from emstep.engine.climb import climb, is_heavy, is_settled, margin
 from emstep.engine.outcome import Outcome
 from emstep.engine.race import Race
 from emstep.engine.run import Run, Settings
 from emstep.engine.task import Task, Trial
 
-_PATIENCE = 7  # Attempts in a row that must fail to improve on the best.
-_PATIENCE_PER_RIVAL = 5
-_ENOUGH_HITS = 6  # Past this many, each further hit on the best shortens the search.
-# The budget is a sum of terms: so many steps, or half as many where a pass takes so many ns.
-_BUDGET = (1500, 4e5), (600, 2e6)
-_HEAVY = 1e7  # Nanoseconds of a pass at which the budget is firm, and runs are rough.
 _FINALISTS = 4
 _SAMPLE_TOL = 0.02  # A sample's optimum is not worth knowing any better.
 _ROUGH_TOL = 3.0  # A search that asks for no more than this is not after the last rival.
@@ -93,15 +87,11 @@ class Search:
         The `hints` are starts to try first.
         """
         self._has_explored, tol = True, self.tol
-        if self._is_heavy:
+        if is_heavy(self.task):
             self.tol = max(tol, _ROUGH_TOL)
-        race = self._race(0)
-        is_clear = self._is_clear() or (self.enter(hints) and self._is_clear())
-        for _ in range((1 if self._is_heavy else 3) - race.n_runs):
-            is_clear = is_clear or (self.try_starts(1) and self._is_clear())
-        if not is_clear:
-            # Rivals on a small sample of large data mostly differ by chance.
-            self._climb(race, effort / 3 if len(self.task.stages) > 2 else effort)
+        # Rivals on a small sample of large data mostly differ by chance.
+        effort /= 3 if len(self.task.stages) > 2 else 1
+        climb(self.task, self._race(0), hints, self._starts, effort, self.rng)
         self.tol = tol
 
     def finish(self) -> None:
@@ -115,7 +105,7 @@ class Search:
             last.enter_abreast(finalists)
             if self._has_explored and self.tol < _ROUGH_TOL:
                 self._replace_flawed(last, before)
-                if is_whole or not self._is_clear():
+                if is_whole or not is_settled(self.task, self._races[0]):
                     self._look_closer(index)
         self._has_explored = False
         last.polish(min(self.tol, last.tol))
@@ -137,15 +127,6 @@ class Search:
     def _starts(self) -> Iterator[Any]:
         return self.task.starts(self.rng)
 
-    @property
-    def _is_heavy(self) -> bool:
-        return self.task.stages[0].work > _HEAVY
-
-    @property
-    def _margin(self) -> float:
-        """About how far chance alone can move one optimum against another."""
-        return 10 + self.task.n_parameters / 2
-
     def _race(self, index: int) -> Race:
         """Return a stage's race, brought up to the present tolerance."""
         problem, tol = self.task.stages[index].problem, self.tol
@@ -156,51 +137,9 @@ class Search:
         self._races[index].tighten(tol)
         return self._races[index]
 
-    def _climb(self, race: Race, effort: float) -> None:
-        """Alternate moves from the best optimum with fresh starts."""
-        work = self.task.stages[0].work
-        budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)
-        moves, failures, spent = None, 0, race.n_steps
-        period = 2 + self.task.size // 15  # With many components, a fresh start errs somewhere.
-        while failures < self._patience(effort):
-            if (failures + 1) % period and race.optima:
-                moves = moves or self.task.moves(self.leader, self.rng)
-                start = next(moves, None)
-            else:
-                start = next(self._starts, None)
-            before = race.best.value if race.optima else -math.inf
-            # A rough run of a losing candidate often ends a little higher, which means nothing.
-            if race.enter(start) and not 0 < race.best.value - before < race.tol / 20:
-                if self._is_clear():
-                    return
-                if race.best.value - before > self._margin:
-                    budget += race.n_steps - spent  # Real progress is never cut short.
-                moves, failures, spent = None, 0, race.n_steps
-            else:
-                failures += 1
-            has_tried = failures >= _PATIENCE / 2 or (self._is_heavy and race.n_runs > 2)
-            if has_tried and race.n_steps > budget:
-                return
-
-    def _is_clear(self) -> bool:
-        optima = self._races[0].optima
-        may_stand = bool(optima) and (self.task.size == 1 or not optima[0].flaw)
-        return may_stand and self.task.is_clear(self.leader)
-
-    def _patience(self, effort: float) -> float:
-        """Return how many attempts in a row must fail. Rivals add to it, and hits take from it."""
-        race = self._races[0]
-        if not race.optima or race.best.flaw:
-            return _PATIENCE + 4 * _PATIENCE_PER_RIVAL
-        ends = [optimum.value for optimum in race.optima[1:]] + race.dropped
-        gaps = (abs(race.best.value - value) for value in ends)
-        rivals = len({round(4 * math.log(gap)) for gap in gaps if 0.01 < gap < self._margin})
-        more = _PATIENCE_PER_RIVAL * rivals * min(_ENOUGH_HITS / race.best.hits, 2)
-        return (_PATIENCE + effort * more) * self.task.ruggedness(self.leader)
-
     def _finalists(self, race: Race) -> list[Any]:
         """Return the best optimum and its rivals, unless they were promoted before."""
-        near = [o for o in race.optima if abs(race.best.value - o.value) < self._margin]
+        near = [o for o in race.optima if abs(race.best.value - o.value) < margin(self.task)]
         most = _FINALISTS if self.tol < _ROUGH_TOL else 1
         waiting = [optimum for optimum in near[:most] if not optimum.is_promoted]
         for optimum in waiting:
@@ -212,7 +151,7 @@ class Search:
         leader = race.best.params if race.optima else next(iter(finalists), None)
         for _ in range(self.task.size if leader else 0):
             trial = self.task.overlooked(leader, self.rng)
-            if not (leader := self._improved(leader, trial, self._margin)):
+            if not (leader := self._improved(leader, trial, margin(self.task))):
                 break
             finalists = [leader, *finalists]
         return finalists

@@ -11,7 +11,7 @@ from emstep.families.normal.moments import Moments, diagonal
 _FLAT = 30  # Times less variance, in some direction, than the other components.
 _CHANCE = 1.5  # Times d log n: about the most that a flat component gains by chance.
 _APART = 6.0  # Standard deviations.
-_FEWEST = 8  # Rows of a flat component that may be a real cluster.
+_FEWEST = 7.5  # A flat component of eight rows may be a real cluster.
 
 
 def flaw(rule: Covariances, mean: Array, covariance: Array, stats: Moments) -> str | None:
@@ -50,9 +50,9 @@ def _by_chance(mean: Array, covariance: Array, counts: Array) -> Array:
     marks, n = spurious(covariance, counts), counts.sum()
     for j in np.flatnonzero(marks | (counts**2 < 4 * n)).tolist():
         if marks[j] or _is_flat(j, covariance, _FLAT):
-            distance, gain = _standing(j, mean, covariance, counts)
-            marks[j] |= gain < _CHANCE * _freedom(covariance) * np.log(n)
-            marks[j] &= counts[j] < _FEWEST or distance < _APART**2
+            chance = _CHANCE * _freedom(covariance) * np.log(n)
+            is_suspect = marks[j] or _gain(j, mean, covariance, counts) < chance
+            marks[j] = is_suspect and not _lies_apart(j, mean, covariance, counts)
     return marks
 
 
@@ -66,25 +66,38 @@ def _is_flat(j: int, covariance: Array, factor: float) -> bool:
     return k > 1 and not any(is_above(excess, np.zeros((1, d))) for excess in excesses)
 
 
-def _standing(j: int, mean: Array, covariance: Array, counts: Array) -> tuple[float, float]:
-    """Return a component's least squared distance from another, and about what it adds to L.
-
-    The distance is by the other's covariance, less what chance adds. The gain is that of a bump on
-    the others' density.
-    """
+def _gain(j: int, mean: Array, covariance: Array, counts: Array) -> float:
+    """Return about what a component adds to L, as a bump on the density of the others."""
     if not (factors := factorise(covariance)):
-        return 0.0, 0.0
-    (precision, log_peak, _), (k, d), offsets = factors, mean.shape, mean - mean[j]
-    if covariance.ndim == 2:
-        squared, lost = np.vecdot(offsets * offsets, precision), 3
-    else:
-        squared, lost = np.einsum("ka,kab,kb->k", offsets, precision, offsets), d + 2
-    counts = np.maximum(counts, 1)
-    unbiased = squared * (1 - lost / counts) - d / counts - d / counts[j]
-    spread = precision.reshape(k, -1) @ covariance[j].ravel()
-    heights = np.log(counts) + log_peak - (squared + spread) / 2  # On average over j's rows.
+        return 0.0
+    precision, log_peak, _ = factors
+    spread = precision.reshape(len(mean), -1) @ covariance[j].ravel()
+    heights = (
+        np.log(counts + 1e-300) + log_peak - (_squared(mean - mean[j], precision) + spread) / 2
+    )
     odds = np.exp(np.clip(heights[j] - np.logaddexp.reduce(np.delete(heights, j)), -30, 300))
-    return np.delete(unbiased, j).min(), counts[j] * ((1 + 1 / odds) * np.log1p(odds) - 1)
+    return float(counts[j] * ((1 + 1 / odds) * np.log1p(odds) - 1))
+
+
+def _lies_apart(j: int, mean: Array, covariance: Array, counts: Array) -> bool:
+    """Say whether a component is a cluster far from all others, however flat its few rows are.
+
+    Its mean is judged by each other one's covariance, or by the pooled one if that has few rows
+    too, less what chance adds to the distance.
+    """
+    counts, freedom, d = np.maximum(counts, 1), _freedom(covariance), mean.shape[1]
+    is_vague, stack = counts < 2 * freedom + 1, covariance.copy()
+    stack[is_vague] = np.tensordot(counts / counts.sum(), covariance, 1)
+    if counts[j] < _FEWEST or not (factors := factorise(stack)):
+        return False
+    kept = 1 - (freedom + 2) / np.where(is_vague, counts.sum() - len(counts) + 1, counts)
+    unbiased = _squared(mean - mean[j], factors[0]) * kept - d / counts - d / counts[j]
+    return bool((np.delete(unbiased, j) > _APART**2).all())
+
+
+def _squared(offsets: Array, precision: Array) -> Array:
+    pulls = offsets * precision if precision.ndim == 2 else np.vecdot(precision, offsets[:, None])
+    return np.asarray(np.vecdot(offsets, pulls))
 
 
 def unflattened(stack: Array, counts: Array, floor: Array) -> Array | None:
