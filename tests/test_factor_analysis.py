@@ -208,8 +208,9 @@ def test_a_long_table_is_transformed_in_runs():
     np.testing.assert_allclose(model.transform(X), expected, atol=1e-10)
     for value in np.inf, 1e200:
         X[100_000, 3] = value
-        with pytest.raises(DataError, match="Column 3, row 100000 holds"):
-            model.transform(X)
+        for method in model.transform, model.score_samples, model.impute:
+            with pytest.raises(DataError, match="Column 3, row 100000 holds"):
+                method(X)
 
 
 def test_the_orientations():

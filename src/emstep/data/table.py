@@ -87,6 +87,11 @@ class Table:
             self.refuse(np.isnan(block), names, "but this column must have a value in every row")
         return block
 
+    def view(self, names: Sequence[Hashable]) -> Array | None:
+        """Return what `numbers` would, but unchecked, or None if it must be put together."""
+        positions = None if list(names) == self.names else list(map(self.position, names))
+        return self._cells.block(positions) if self._missing is None else None
+
     def factorize(self, name: Hashable) -> tuple[Array, list[Any]]:
         """Return a column's distinct values in order, after each row's place among them or -1."""
         if name not in self._factors:
@@ -191,8 +196,7 @@ class Table:
         """Return the columns as a block, and how many of its cells are too large."""
         from emstep.kernels.magnitude import count_beyond  # Reading a file needs no Numba.
 
-        positions = None if list(names) == self.names else list(map(self.position, names))
-        if self._missing is None and (block := self._cells.block(positions)) is not None:
+        if (block := self.view(names)) is not None:
             runs = [block.ravel("K")] if block.flags.forc else block.T
             return block, sum(count_beyond(run, _LARGEST, np.empty(0, run.dtype)) for run in runs)
         columns = [self._parse(name) for name in names]

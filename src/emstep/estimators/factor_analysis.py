@@ -22,7 +22,7 @@ from emstep.estimators.common.options import sizes_from
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.feed import Feed, Piece
 from emstep.estimators.inputs.units import named_columns
-from emstep.executors.threads import Workers
+from emstep.executors.threads import Workers, workers_for
 from emstep.families.base import Columns
 from emstep.families.gaussian import Gaussian
 from emstep.models.composite import Slot
@@ -247,8 +247,9 @@ class FactorAnalysis(Estimator, Transformer):
         law, columns, out = self._law, self._used, np.empty((table.n_rows, *shape), order="F")
 
         def visit(own: Table, out: Array, workers: Workers) -> None:
-            block = own.numbers(columns)
-            workers.map(lambda at: give(law, block[at], out[at]), slices_of(block))
+            check, view = partial(own.numbers, columns), own.view(columns)
+            block = check() if view is None else view
+            workers.map(lambda at: give(law, block[at], out[at], check), slices_of(block))
 
         with Workers(self.n_jobs) as workers:
             if len(runs := table.runs(columns)) > 1:

@@ -6,7 +6,7 @@ from numba import types
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import MATRIX, ROWS, VECTOR, inner, leaf
-from emstep.kernels.lanes import WIDE, aligned, all_wide, load_wide, store
+from emstep.kernels.lanes import WIDE, aligned, all_wide, load_wide, store, total
 from emstep.kernels.panels import fetch, pack
 
 _LEAP = 1e3
@@ -27,7 +27,7 @@ def project(
     The factors are the row less the mean, times `regression`, (d, q). The distance is their squared
     length plus that of the residuals, weighted by `precisions`: a sum in which nothing cancels.
     Either array may have no rows, if it is not wanted.
-    Returns whether any cell is empty, in which case the results are void.
+    Returns whether any cell is empty or huge, in which case the results are void.
     """
     (n, d), q = rows.shape, factors.shape[1]
     panel, found = aligned((1, 1 + d, WIDE)), aligned((q + 1, WIDE))
@@ -49,6 +49,8 @@ def project(
             for f in range(q):
                 residual = residual - all_wide(loadings[a, f]) * load_wide(found, f * WIDE)
             squares = squares + all_wide(precisions[a]) * residual * residual
+        if not total(squares) < 1e250:
+            return True
         store(found, q * WIDE, squares)
         _keep(found, q, distances, first)
         for f in range(q):
@@ -83,11 +85,11 @@ def grow_uniquenesses(root: Array, noise: Array, axes: Array, least: Array, grow
         for i in range(r):
             residual[i] = root[a, i] * unit
         for f in range(q):
-            total, axis = 0.0, axes[a, f]
+            summed, axis = 0.0, axes[a, f]
             for g in range(q):
-                total += middle[f, g] * axes[a, g]
-            pull[f] = total
-            precision -= total * axis
+                summed += middle[f, g] * axes[a, g]
+            pull[f] = summed
+            precision -= summed * axis
             for i in range(r):
                 residual[i] -= axis * scores[f, i]
         if least[a] != least[a] or not precision > 0.0:

@@ -1,5 +1,6 @@
 """The normal law whose covariance is loadings @ loadings.T + diag(uniqueness)."""
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -66,25 +67,31 @@ class Law:
         if token is not spread.token:
             rows, unwanted = spread.root_about(self.mean).T, np.empty((0, self.n_factors))
             distances = np.empty(len(rows))
-            has_gaps = self._project(rows, 0 * self.mean, unwanted, distances)
-            value = np.nan if has_gaps else spread.count * (self._log_peak - distances.sum() / 2)
+            is_void = self._project(rows, 0 * self.mean, unwanted, distances)
+            value = np.nan if is_void else spread.count * (self._log_peak - distances.sum() / 2)
             self._last = spread.token, value
         return float(value)
 
-    def factors(self, rows: Array, out: Array) -> None:
+    # The rows of these three are unchecked. They call `check` on meeting an empty or a huge cell.
+
+    def factors(self, rows: Array, out: Array, check: Callable[[], object]) -> None:
         """Give the rows' factors, given the cells that are not empty."""
         if self._project(np.asarray(rows, np.float64), self.mean, out, np.empty(0)):
-            self._fill(filled := rows.astype(np.float64))
+            self.filled(rows, filled := np.empty(rows.shape), check)
             out[:] = (filled - self.mean) @ self.regression
 
-    def scores(self, rows: Array, out: Array) -> None:
+    def scores(self, rows: Array, out: Array, check: Callable[[], object]) -> None:
         """Give the log densities of the cells that are not empty."""
         unwanted = np.empty((0, self.n_factors))
-        has_gaps = self._project(np.asarray(rows, np.float64), self.mean, unwanted, out)
-        out[:] = self._fill(rows.astype(np.float64)) if has_gaps else self._log_peak - out / 2
+        if self._project(np.asarray(rows, np.float64), self.mean, unwanted, out):
+            check()
+            out[:] = self._fill(rows.astype(np.float64))
+        else:
+            out[:] = self._log_peak - out / 2
 
-    def filled(self, rows: Array, out: Array) -> None:
+    def filled(self, rows: Array, out: Array, check: Callable[[], object]) -> None:
         """Give the rows with each empty cell at its conditional mean."""
+        check()
         if np.isnan(rows := np.array(rows, np.float64)).any():
             self._fill(rows)
         out[:] = rows

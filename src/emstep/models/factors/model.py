@@ -12,7 +12,7 @@ from emstep.models.factors.law import Law
 from emstep.models.rows import Rows, widened
 from emstep.trees import add
 
-_SLICE_CELLS = 2**19
+_SLICE_CELLS = 2**18
 
 
 class FactorModel(Composite):
