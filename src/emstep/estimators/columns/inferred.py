@@ -23,6 +23,7 @@ _MOST_CODES = 11  # A scale from 0 to 10.
 _FEW_CODES = 4
 _LONG_RUN = 20  # Fewer numbers in turn may well be doses or days.
 _FEWEST_COUNTS = 6  # A scale from 0 to 4 may well have a rare last answer.
+_MOST_COUNT = 1e12  # Log factorials of more would cancel.
 _LOW = 1 / 3  # Of the mean.
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$")
 _NAMES_A_ROW = re.compile(r"(?i)(^|[\W_])(key|index|row|no|nr|number)$|^unnamed")
@@ -123,10 +124,8 @@ def _kind(
     repeats = np.bincount(codes[seen], None if weights is None else weights[seen], len(values))
     if _are_codes(values, repeats.sum()):
         return _Kind.SMALL_COUNT if _tail_off(values, repeats) else _Kind.CATEGORY
-    if (
-        not 0 <= values[0] <= max(_LOW * np.average(values, weights=repeats), 1)
-        or values[-1] > 1e12
-    ):
+    is_low = 0 <= values[0] <= max(_LOW * np.average(values, weights=repeats), 1)
+    if not is_low or values[-1] > _MOST_COUNT:
         return _Kind.NUMBER  # Far from 0, a count is as good as normal.
     lacks_zeros = values[0] == 1 and repeats[0] >= max(10, repeats[1] / 2)
     return _Kind.FROM_1 if lacks_zeros else _Kind.FROM_0

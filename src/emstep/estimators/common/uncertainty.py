@@ -105,10 +105,9 @@ class Uncertainty:
         require_count(n_boot, 2)
         key = f"{method} {float(level)!r}" + f" {n_boot}" * (method == "bootstrap")
         if data is not None or arguments or key not in vars(self).get("_estimates_", ()):
+            evidence = self._evidence(data, arguments)
             with self._workers() as workers:
-                table = self._table_of(
-                    self._evidence(data, arguments), workers, method, level, n_boot
-                )
+                table = self._table_of(evidence, workers, method, level, n_boot)
             self._estimates_ = vars(self).get("_estimates_", {}) | {key: table}
         return pd.DataFrame(self._estimates_[key])
 
@@ -207,9 +206,7 @@ class Uncertainty:
                 "The sandwich and the bootstrap compare independent units, such as rows or "
                 "sequences, and this data has only one. Use method='observed'."
             )
-        return method or (
-            "observed" if SURVEY_ARGUMENTS.isdisjoint(self._arguments) else "sandwich"
-        )
+        return method or ("sandwich" if SURVEY_ARGUMENTS & self._arguments.keys() else "observed")
 
     def _table_of(
         self, evidence: Evidence, workers: Workers, method: str, level: float, n_boot: int
