@@ -251,7 +251,7 @@ class FactorAnalysis(Estimator, Transformer):
             block = check() if view is None else view
             workers.map(lambda at: give(law, block[at], out[at], check), slices_of(block))
 
-        with Workers(self.n_jobs) as workers:
+        with workers_for(table.n_rows, self.n_jobs) as workers:
             if len(runs := table.runs(columns)) > 1:
                 workers.map(lambda at: visit(table.select(at), out[at], Workers(1)), runs)
             else:

@@ -35,7 +35,7 @@ def raised_opening(fit: MarkovFit) -> Array | None:
 def states_of(fit: MarkovFit, rows: Rows, workers: Workers) -> States:
     model, params, opening = fit._model, fit._outcome.params, raised_opening(fit)
     if opening is not None and (rows.n_rows, rows.n_units) == (fit.n_rows_, fit.n_sequences_):
-        found = States(model, params, rows, workers).scores().sum()
+        found = States(model, params, rows, workers).log_likelihood()
         opening = None if _is_same(found, fit._outcome.log_likelihood) else opening
     if opening is not None:
         params = [*params[:-2], {"initial": opening}, params[-1]]
