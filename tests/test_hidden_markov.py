@@ -385,35 +385,6 @@ def test_samples_follow_the_chain():
     np.testing.assert_allclose([x[states == j].mean() for j in range(3)], [0, 1, 3], atol=0.04)
 
 
-@pytest.mark.parametrize("n_sequences", [1, 3])
-def test_a_new_sequence_may_open_in_a_state_that_opened_none_of_the_fit(n_sequences):
-    low, high = scores(30, 0, 1, 7), scores(10, 40, 1, 3)
-    x, lengths = np.tile(np.concatenate([low, high]), 3), [120 // n_sequences] * n_sequences
-    model = HiddenMarkov(2, Gaussian()).fit(x, lengths=lengths)
-    opening = np.array([n_sequences, 0.25]) / (n_sequences + 0.25)
-    np.testing.assert_allclose(model.params_["initial"], [1, 0], atol=1e-12)
-    np.testing.assert_allclose(model.opening_, opening)
-    assert model.bic(x, lengths=lengths) == pytest.approx(model.bic_, abs=1e-9)
-    assert model.score_samples(x, lengths=lengths).sum() == pytest.approx(model.log_likelihood_)
-
-    truth = held_at(model.params_ | {"initial": opening}, x)
-    for method in "predict", "predict_proba", "filter_proba", "score_samples", "score":
-        found, expected = (getattr(own, method)(x[::-1], lengths=lengths) for own in (model, truth))
-        np.testing.assert_allclose(found, expected, atol=1e-12)
-    assert model.predict(high).all()
-    assert model.sample(lengths=[1] * 4000)[1].mean() == pytest.approx(opening[1], abs=0.02)
-
-
-@pytest.mark.parametrize(
-    "options", [{"fixed": {"initial": [1, 0]}}, {"max_iter": 0}, {"prior": {"initial": 0.1}}]
-)
-def test_an_opening_that_the_user_chose_is_kept(options):
-    x = np.concatenate([scores(30, 0, 1, 7), scores(10, 40, 1, 3)])
-    start = normal_chain(sticky(2), [0, 40], 1, [0.99, 0.01])
-    model = HiddenMarkov(2, Gaussian(), start=start, **options).fit(x)
-    np.testing.assert_array_equal(model.opening_, model.params_["initial"])
-
-
 @pytest.mark.parametrize("relapse", [0, 4, 10, 12, 16, 60])
 def test_the_zeros_hold_however_much_the_data_would_gain_by_going_back(relapse):
     params = normal_chain([[0.99, 0.01], [0, 1]], [0, 5], 1, [1, 0])

@@ -129,15 +129,6 @@ def test_sequences_stay_whole(tmp_path, lengths):
         assert_same_use(model, frame, tmp_path, **given)
 
 
-def test_a_chain_knows_its_own_data_in_batches(tmp_path):
-    frame = chains([10_000] * 4)
-    frame.loc[::10_000, "x"] = frame["x"].min()
-    model = HiddenMarkov(2, Gaussian("x")).fit(stored(frame, tmp_path, files=12), sequence="who")
-    assert model.opening_.min() > 0.01 > model.params_["initial"].min()
-    assert model.bic(tmp_path) == pytest.approx(model.bic_, abs=1e-6)
-    assert_same_use(model, frame, tmp_path)
-
-
 def test_scattered_groups_are_joined_or_refused(tmp_path, monkeypatch):
     frame = mixed(3000).assign(g=np.arange(3000) % 500)
     with pytest.raises(DataError, match=r"scattered.*Sort it by 'g'"):

@@ -12,11 +12,10 @@ from emstep.arrays import Array
 from emstep.data.kinds import like
 from emstep.data.table import Table
 from emstep.engine.run import Settings
-from emstep.estimators.chains.fit import MarkovFit, refuse_lengths
-from emstep.estimators.chains.opening import knowing_its_data, raised_opening, states_of
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.sequences import Timeline, bounds_from
 from emstep.estimators.inputs.units import Units
+from emstep.estimators.markov_fit import MarkovFit, refuse_lengths
 from emstep.executors.threads import workers_for
 from emstep.families.base import Family
 from emstep.kernels.paths import walk
@@ -75,16 +74,6 @@ class HiddenMarkov(MarkovFit):
         self.set_aside, self.verify, self.random_state = set_aside, verify, random_state
         self.n_jobs, self.verbose, self.checkpoint = n_jobs, verbose, checkpoint
 
-    @property
-    def opening_(self) -> Array:
-        """The chances of a new sequence's first state, (k,).
-
-        They are `params_["initial"]`, unless the fit's sequences were too few to show that a state
-        can open one. It then counts as having opened as much of a sequence as its `occupancy_`.
-        """
-        opening = raised_opening(self)
-        return self.params_["initial"] if opening is None else opening
-
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
         """Fit the model, and return the likeliest path of states through the same rows."""
         return self.fit(X, y, **arguments).predict(X, **arguments)
@@ -94,28 +83,24 @@ class HiddenMarkov(MarkovFit):
         refuse_lengths(X, y)
         return super().score(X, **arguments)
 
-    @knowing_its_data
     @joined_over_batches(int)
     def predict(self, X: Any, **arguments: Any) -> Array:
         """Return the likeliest path of states, by Viterbi's algorithm. A stray row gets -1."""
         table, timeline = self._read(X, **arguments)
         return self._with_strays(self._states(table, timeline, States.path), table, -1)
 
-    @knowing_its_data
     @joined_over_batches(float, by_component=True)
     def predict_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the whole of each sequence."""
         table, timeline = self._read(X, **arguments)
         return self._with_strays(self._states(table, timeline, States.smoothed), table, 0)
 
-    @knowing_its_data
     @joined_over_batches(float, by_component=True)
     def filter_proba(self, X: Any, **arguments: Any) -> Array:
         """Return the (rows, k) probabilities of the states, given the rows up to each one."""
         table, timeline = self._read(X, **arguments)
         return self._with_strays(self._states(table, timeline, States.filtered), table, 0)
 
-    @knowing_its_data
     @joined_over_batches(float)
     def score_samples(self, X: Any, **arguments: Any) -> Array:
         """Return each row's log density, given the earlier rows of its sequence. They add to L."""
@@ -174,12 +159,11 @@ class HiddenMarkov(MarkovFit):
         """
         (given, n), rng = self._covariates(n_samples, X), self._rng(random_state)
         is_open = lengths is not None and n_samples is None and X is None
-        bounds = bounds_from(lengths, None if is_open else n)
-        cumulative = np.vstack([self._outcome.params[-1]["transition"], self.opening_]).cumsum(1)
+        bounds, params = bounds_from(lengths, None if is_open else n), self._outcome.params
+        cumulative = np.vstack([params[-1]["transition"], params[-2]["initial"]]).cumsum(1)
         states = walk(cumulative, bounds, rng.random(bounds[-1]))
         return self._drawn(states, given, rng, as_array=not self._is_named), states
 
-    @knowing_its_data
     @added_over_batches
     def _log_likelihood(self, X: Any, **arguments: Any) -> tuple[float, float]:
         scores = self.score_samples(X, **arguments)
@@ -201,7 +185,8 @@ class HiddenMarkov(MarkovFit):
     def _states(self, table: Table, timeline: Timeline, method: Callable[[States], Array]) -> Array:
         """Return the method's result in the table's order. Only a score can be impossible."""
         with workers_for(table.n_rows, self.n_jobs) as workers:
-            found = method(states := states_of(self, self._rows(table, timeline), workers))
+            states = States(self._model, self._outcome.params, self._rows(table, timeline), workers)
+            found = method(states)
         if method is not States.scores:
             reason = "and no path of states can explain that row"
             table.refuse(timeline.scatter(states.impossible), self._design.columns[:1], reason)

@@ -18,19 +18,12 @@ from emstep.models.rows import Rows
 
 
 class States:
-    """A method that returns a row for each step also marks the `impossible` ones."""
+    """Each method returns a row for each step, and marks the `impossible` ones."""
 
     def __init__(self, model: MarkovModel, params: AllParams, rows: Rows, workers: Workers) -> None:
         self._model, self._exact, self._rows = model, model.ready(params), rows
         self._workers = workers
         self.impossible = np.empty(rows.n_rows, bool)  # No path of states reaches these steps.
-
-    def log_likelihood(self) -> float:
-        def total(spans: list[Span]) -> float:
-            tiles = self._model.filter(self._exact, spans)
-            return sum(own.trellis.log_likelihood() for own in tiles)
-
-        return float(self._workers.total(total, self._model.shares(self._rows)))
 
     def scores(self) -> Array:
         """Return each step's log density, given the earlier steps of its sequence."""
