@@ -87,7 +87,9 @@ class Race:
         self.tol, waiting, self.optima = tol, self.optima, []
         for optimum in waiting:
             self.running = run = optimum.run
-            if self._has_ended(run) or self._keeps_up(run):
+            if self._has_ended(run):
+                self._record(optimum)
+            elif self._keeps_up(run):
                 optimum.flaw, optimum.merit = self._judge(run)
                 self._record(optimum)
         self.running = None

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from emstep.arrays import Random
+from emstep.engine.climb import is_heavy
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings
 from emstep.engine.search import Search
@@ -71,10 +72,9 @@ class Selection(Standings):
         for index, search in enumerate(self.searches):
             search.tol, size = max(self.settings.tol, _ROUGH_TOL), search.task.size
             if not search.enter(self._inherited(index, 0)):
-                search.try_starts(1)
-                search.enter(
-                    islice(self._inherited(index, -1), 1 if size > best_size + 2 else None)
-                )
+                is_near = size <= best_size + 2
+                search.try_starts(2 if is_near and size > 1 and not is_heavy(search.task) else 1)
+                search.enter(islice(self._inherited(index, -1), None if is_near else 1))
             if search.leader:
                 search.compare(_tolerance(max(best - self._promise(search), 0)))
                 if search.is_sound and self._promise(search) > best:
