@@ -31,7 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
 ROOT = Path(__file__).parents[1]
 SAVED = ROOT / "tests" / "saved"
 TABLE = pd.read_csv(SAVED / "simulated.csv")
-PROGRAM = [sys.executable, "-c", "from emstep.cli.main import app; app()"]
+PROGRAM = [sys.executable, "-c", "from emstep.cli.main import run; run()"]
 
 
 @pytest.fixture(autouse=True)

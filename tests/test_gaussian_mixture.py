@@ -2,7 +2,6 @@
 
 import pickle
 import tracemalloc
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +29,7 @@ def blobs(n, d=3, k=3, seed=0):
     return means[rng.integers(k, size=n)] + rng.normal(size=(n, d)), means
 
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", ".* does not inherit from")  # It imports too slowly.
-    every_check = parametrize_with_checks([GaussianMixture()])
-
-
-@every_check
+@parametrize_with_checks([GaussianMixture()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -191,7 +191,7 @@ def test_names_stay_text_and_aligned():
     assert "<img" not in html
     assert "&lt;img src=x" in html
     assert "{{ 7 * 7 }}" in html
-    assert html == text._repr_html_()
+    assert html == text._repr_html_() == model._repr_mimebundle_()["text/html"]
 
 
 def test_an_unpickled_model_says_what_it_knew():
@@ -207,6 +207,7 @@ def test_an_unpickled_model_says_what_it_knew():
 
 def test_an_unfitted_model_keeps_the_diagram_of_scikit_learn():
     assert "sk-" in Mixture(2)._repr_html_()
+    assert "sk-" in Mixture(2)._repr_mimebundle_()["text/html"]
     with pytest.raises(NotFittedError):
         Mixture(2).summary()
 

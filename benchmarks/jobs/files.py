@@ -33,7 +33,7 @@ PEAK = """
 import atexit, sys
 atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
 """
-PROGRAM = "from emstep.cli.main import app; app()"
+PROGRAM = "from emstep.cli.main import run; run()"
 SCRIPT = """
 import pickle
 import pandas as pd

@@ -30,7 +30,8 @@ def fit(given: Fit) -> None:
     data = file.data.only(plan.named).gather() if is_whole else file.data
     with held_warnings() as warned:
         try:
-            model.set_params(verbose=1).fit(data, **plan.arguments)
+            model.verbose = 1
+            model.fit(data, **plan.arguments)
         except KeyboardInterrupt:
             if model.__sklearn_is_fitted__():
                 _conclude(model, plan, warned)
@@ -68,7 +69,7 @@ def _codes(options: ReadOptions, file: reading.Input, plan: Plan) -> Any:
 
 
 def _conclude(model: Any, plan: Plan, warned: list[str]) -> None:
-    model.set_params(verbose=0)
+    model.verbose = 0
     model.notes_[:0] = plan.left_out
     warned[:0] = plan.left_out
 

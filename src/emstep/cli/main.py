@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from emstep import __version__
+from emstep import __version__, process
 from emstep.cli import options, startup
 from emstep.cli.messages import tell
 
@@ -23,6 +23,11 @@ def app() -> None:
       emstep predict model.json penguins.csv -o classified.csv
       emstep fit --help
     """
+
+
+def run() -> None:
+    process.is_command = True
+    app()
 
 
 def _add(name: str, module: str, kind: Any) -> None:

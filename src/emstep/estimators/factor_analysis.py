@@ -35,7 +35,7 @@ from emstep.models.factors.task import FactorTask, independent
 from emstep.models.rows import Rows
 
 
-class FactorAnalysis(Estimator, Transformer):
+class FactorAnalysis(Transformer, Estimator):
     """Maximum-likelihood factor analysis, or probabilistic PCA, with empty cells allowed.
 
     Options and attributes that are not listed here are those of [`Mixture`][emstep.Mixture].
@@ -133,12 +133,9 @@ class FactorAnalysis(Estimator, Transformer):
         table = pd.DataFrame(params["loadings"] / np.sqrt(variances)[:, None], part.columns)
         return table.add_prefix("factor ").assign(uniqueness=params["uniqueness"] / variances)
 
-    def transform(self, X: Any, **arguments: Any) -> Any:
-        """Return the (rows, factors) posterior means of the factors, given the cells there are."""
-        return self._as_output(self._factors(X, **arguments), X)
-
     @joined_over_batches(float, by_component=True)
-    def _factors(self, X: Any, **arguments: Any) -> Array:
+    def transform(self, X: Any, **arguments: Any) -> Array:
+        """Return the (rows, factors) posterior means of the factors, given the cells there are."""
         return self._by_row(Law.factors, self._aligned(X), self._part.n_factors)
 
     @joined_over_batches(float)

@@ -17,7 +17,7 @@ from emstep.engine.run import Settings, Status
 from emstep.engine.selection import Selection
 from emstep.errors import DataError, FitWarning, warn
 from emstep.estimators.common import options
-from emstep.estimators.common.conventions import Conventions, convergence_warning, not_fitted
+from emstep.estimators.common.conventions import Conventions, MaxIterWarning
 from emstep.estimators.common.showing import Showing
 from emstep.estimators.common.uncertainty import Uncertainty
 from emstep.estimators.common.watching import watched
@@ -84,7 +84,7 @@ class Estimator(Showing, Uncertainty, Conventions):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the user's rows out of a pickle."""
-        return vars(self) | {"_training": None}
+        return dict(super().__getstate__()) | {"_training": None}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_outcome" in vars(self)
@@ -109,7 +109,9 @@ class Estimator(Showing, Uncertainty, Conventions):
 
     def _fitted(self) -> Any:
         if not self.__sklearn_is_fitted__():
-            raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._model
 
     def _begin(self, table: Table, X: Any, **arguments: Any) -> None:
@@ -191,7 +193,7 @@ class Estimator(Showing, Uncertainty, Conventions):
         # With max_iter=0 a model is only being written down.
         if self.max_iter and (complaint := self._outcome.complaint):
             is_slow = self.status_ is Status.MAX_ITER
-            self._warn(complaint, convergence_warning() if is_slow else FitWarning)
+            self._warn(complaint, MaxIterWarning if is_slow else FitWarning)
 
     def _caution(self, model: Composite, outcome: Outcome) -> None:
         """Pass on what the parts have to say of an optimum, before it is reordered."""

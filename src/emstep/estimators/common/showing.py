@@ -88,12 +88,17 @@ class Showing:
         html = page(describe(fit, _REPORT_ROWS, rows), gallery(fit, rows), title)
         write_atomically(path, html.encode(), never=inputs)
 
-    def _repr_html_(self: Any) -> str:
+    @property
+    def _repr_html_(self: Any) -> Any:
+        """scikit-learn makes this a property, which is absent where diagrams are switched off."""
         if self.__sklearn_is_fitted__():
-            return str(self.summary()._repr_html_())
-        from sklearn.utils import estimator_html_repr
+            return lambda: self.summary()._repr_html_()
+        return super()._repr_html_  # type: ignore[misc]
 
-        return str(estimator_html_repr(self))
+    def _repr_mimebundle_(self: Any, **options: Any) -> Any:
+        if self.__sklearn_is_fitted__():
+            return {"text/plain": repr(self), "text/html": self._repr_html_()}
+        return super()._repr_mimebundle_(**options)  # type: ignore[misc]
 
     def _shown(self: Any, with_errors: bool = True) -> Fit:
         model = self._fitted()
