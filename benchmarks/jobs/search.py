@@ -110,6 +110,7 @@ def jobs():
         for spacing in APART, OVERLAPPING:
             yield fit(*shape, spacing)
             yield fit(*shape, spacing, peer=careful)
+    yield fit(100, 2, 3, 30)
     yield fit(500, 4, 3, OVERLAPPING, peer=careful)
     yield fit(3000, 10, 4, OVERLAPPING, peer=careful)
     yield fit(1_000_000, 1, 3, OVERLAPPING)

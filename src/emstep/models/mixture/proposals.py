@@ -75,7 +75,7 @@ class MixtureProposer(Trades):
         is_scant = self.rows.total < 1.5 * model.n_parameters or model.k >= MANY
         if is_scant or len(glance.cloud.points) >= MANY:
             fits_all = shortfall(scores, self.weights) < fewest
-            if fits_all and glance.lie_apart(resp[:, units], rng):
+            if fits_all and glance.lie_apart(resp[:, units], scores[units], rng):
                 return True
         if is_scant or not self.none_pays(resp, scores, rng):
             return False

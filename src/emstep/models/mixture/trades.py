@@ -79,18 +79,21 @@ class Trades:
             pair = np.array([spare[a], crowded[b]])
             yield np.union1d(pair, distances[pair].argsort(1)[:, :_NEIGHBOURS])
 
-    def lie_apart(self, resp: Array, rng: Random) -> bool:
+    def lie_apart(self, resp: Array, scores: Array, rng: Random) -> bool:
         """Say whether each component is a cluster in one piece, and shares no rows.
 
         It goes by geometry, which is cheap, and sound where most gains in L are those of chance.
         """
-        model, counts = self.model, resp @ self.weights
-        is_discrete = not self.is_continuous
-        # With few discrete columns, a rival may part the rows as sharply by others.
-        if self._purity(resp) < 0.99 or (is_discrete and len(self.cloud.points) < MANY):
+        counts, size = resp @ self.weights, self.model.n_parameters / self.model.k
+        if self._purity(resp) < 0.99:
+            return False
+        # A rival may part the rows as sharply by one discrete column, or by others if all are few.
+        if not self.is_continuous and (
+            len(self.cloud.points) < MANY or self._cheapest_merger(resp, scores) < 2 * size
+        ):
             return False
         # With few rows for its parameters, a component fits any rows too well to share them.
-        may_deceive = is_discrete or counts.min() < 15 + model.n_parameters / model.k
+        may_deceive = not self.is_continuous or counts.min() < 15 + size
         if may_deceive and not self.cloud.are_apart(resp):
             return False
         chance = 5 + 0.05 * counts + 1.5 * np.sqrt(counts)
@@ -110,7 +113,7 @@ class Trades:
         for sides in self.cloud.sides(resp, rng, rounds=3), cores:
             gain = max(gain, self._gains_of_split(resp, scores, sides).max())
         ratio = loss / (chance + gain)
-        return ratio > _FIRM or (ratio > _FIRM_IF_APART and self.lie_apart(resp, rng))
+        return ratio > _FIRM or (ratio > _FIRM_IF_APART and self.lie_apart(resp, scores, rng))
 
     def _centres(self, resp: Array) -> tuple[Array, Array]:
         counts = resp @ self.weights + 1e-300
