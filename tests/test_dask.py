@@ -89,7 +89,7 @@ def test_prediction_computes_nothing_until_asked(client):
 def test_bad_data_is_named(client):
     frame = mixed(1000)
     frame.loc[900, "count"] = -2
-    with pytest.raises(DataError, match="'count', row 900 holds -2"):
+    with pytest.raises(DataError, match="'count', row 900 of partition 2 holds -2"):
         Mixture(2, FAMILIES).fit(dd.from_pandas(frame, npartitions=3))
 
 
@@ -130,3 +130,16 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, monkeypatch):
     assert killed
     assert model.log_likelihood_ == expected.log_likelihood_
     pd.testing.assert_frame_equal(model.trace_, expected.trace_)
+
+
+def test_a_masked_cell_is_empty():
+    rows = np.random.default_rng(0).normal(size=(600, 1))
+    rows[::4] = -3
+    model = GaussianMixture().fit(da.ma.masked_equal(da.from_array(rows, 200), -3))
+    assert model.means_[0, 0] == pytest.approx(rows[rows != -3].mean(), abs=1e-3)
+
+
+def test_an_error_names_the_partition():
+    parts = [pd.DataFrame({"x": np.array(x, float)}) for x in ([], [0.5, 1.5], [2.5, np.inf])]
+    with pytest.raises(DataError, match=r"partition 2.* holds inf"):
+        GaussianMixture().fit(dd.from_map(lambda at: parts[at], range(3)))

@@ -285,3 +285,24 @@ def test_a_sum_reads_the_next_batch_during_a_job_and_adds_in_order():
         return str(at) if was_read[min(at + 1, 3)].wait(10) else "stalled"
 
     assert Streamed(read, 2).total(job) == "0123"
+
+
+def test_rare_counts_do_not_sway_the_choice_of_a_family(tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "BATCH_CELLS", 400_000)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300_000), "claims": rng.poisson(0.6, 300_000)})
+    _, model = both(lambda: Mixture(1), frame, stored(frame, tmp_path))
+    assert model.params_["negativebinomial.mean"] == pytest.approx(frame["claims"].mean())
+
+
+def test_a_batch_of_no_weight_is_predicted(tmp_path):
+    frame = mixed(3000).assign(w=np.arange(3000) // 2000 + np.arange(3000) // 1000)
+    model = Mixture(1, FAMILIES).fit(frame)
+    assert_same_use(model, frame, stored(frame, tmp_path), sample_weight="w")
+
+
+def test_a_mapped_array_may_be_big_endian(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(3000, 2)).astype(">f8")
+    np.save(tmp_path / "x.npy", rows)
+    model = GaussianMixture().fit(np.load(tmp_path / "x.npy", mmap_mode="r"))
+    assert_allclose(model.means_[0], rows.mean(0))

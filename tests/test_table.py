@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from emstep import DataError, GaussianMixture
+from emstep import Categorical, DataError, FitWarning, Gaussian, GaussianMixture, Mixture
 from emstep.data.table import Table
 
 KINDS = [pd.DataFrame, pa.table, pl.DataFrame]
@@ -76,3 +76,36 @@ def test_a_long_table_is_predicted_in_runs_as_it_is_in_parts(kind, monkeypatch):
     rows[[50_000, 70_000, n - 1], 1] = np.inf
     with pytest.raises(DataError, match="row 50000 holds inf"):
         model.predict(kind({"a": rows[:, 0], "b": rows[:, 1]}))
+
+
+@pytest.mark.parametrize("kind", [pl.Int64, pl.UInt64, pl.Int128, pl.Decimal(30, 0)])
+def test_long_identifiers_stay_exact_beside_a_null(kind):
+    ids = [2**60 + 1, 2**60 + 2, None]
+    table = Table(pl.DataFrame({"id": pl.Series(ids).cast(kind)}))
+    codes, values = table.factorize("id")
+    assert (codes.tolist(), values) == ([0, 1, -1], ids[:2])
+
+
+@pytest.mark.parametrize("kind", ["float16", "float32", "Float32", "float32[pyarrow]"])
+def test_a_missing_code_is_rounded_as_its_column_was(kind):
+    table = Table(pd.DataFrame({"x": [-99.9, 1.0]}).astype(kind), missing=-99.9)
+    assert np.array_equal(table.numbers(["x"]), [[np.nan], [1]], equal_nan=True)
+
+
+def test_objects_in_polars_are_read_as_their_values():
+    table = Table(pl.DataFrame({"x": pl.Series([1.5, 2], dtype=pl.Object)}))
+    assert table.numbers(["x"]).tolist() == [[1.5], [2]]
+
+
+@pytest.mark.parametrize("cell", [[1, 2], {"a": 1}])
+def test_nested_cells_are_left_out_or_named(cell):
+    frame = pl.DataFrame({"x": np.linspace(0, 1, 20), "nested": [cell] * 20})
+    with pytest.warns(FitWarning, match="'nested' is left out"):
+        Mixture(1).fit(frame)
+    with pytest.raises(DataError, match=r"'nested', row 0 .* not a single value"):
+        Mixture(1, Categorical("nested")).fit(frame)
+
+
+def test_records_are_imputed_as_records():
+    records = np.rec.fromarrays([[1.0, 2.0, 6.0, np.nan]], names="x")
+    assert Mixture(1, Gaussian()).fit(records).impute(records).x == pytest.approx([1, 2, 6, 3])

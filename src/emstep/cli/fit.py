@@ -25,7 +25,7 @@ def fit(given: Fit) -> None:
     options = replace(options, columns=columns, series=plan.kind == "markov")
     file = reading.Input(given.data, options, plan.roles, plan.families)
     file.require(options, *plan.named)
-    model = plan.estimator(file.digest(), file.n_rows, _codes(options, file, plan))
+    model = plan.estimator(*file.digest(), file.n_rows, _codes(options, file, plan))
     is_whole = file.source and plan.kind in ("raters", "factors")
     data = file.data.only(plan.named).gather() if is_whole else file.data
     with held_warnings() as warned:

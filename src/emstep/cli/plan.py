@@ -94,12 +94,13 @@ class Plan:
         is_open = not self.families or not all(family.columns for family in self.families)
         return is_open and not self.chosen and self.kind != "raters"
 
-    def estimator(self, frame: pd.DataFrame, n_rows: int, missing: Any) -> Any:
+    def estimator(self, frame: pd.DataFrame, shares: Any, n_rows: int, missing: Any) -> Any:
         """Settle the columns, and return the estimator. Afterwards `named` has all it uses.
 
         `frame` stands for the data's `n_rows` rows.
         """
         settings, self._n_rows = self.settings | {"missing": missing}, n_rows
+        self._shares = shares
         if self.kind == "factors":
             settings["columns"] = self.chosen = self._numeric(frame)
         elif self.kind != "raters":
@@ -156,9 +157,9 @@ class Plan:
         names = [n for n in self.chosen or (frame if is_open else ()) if n not in claimed]
         if not names and not is_open:
             return []
-        table, weights = Table(frame), None
+        table, weights = Table(frame), self._shares
         if name := self.given.weights or self.given.survey_weights:
-            weights = read_weights(table, name)
+            weights = read_weights(table, name) * (1 if weights is None else weights)
             table, weights = table.select(weights > 0), weights[weights > 0]
             weights = weights if self.given.weights else weights / weights.mean()
         inferred, left_out = infer_families(

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from emstep.arrays import Array
 from emstep.cli.options import Reading
 from emstep.cli.parsing import listed
 from emstep.data.files import ReadOptions, read_file
@@ -66,14 +67,15 @@ class Input:
         for name in (*more, *options.missing_in, *options.text, *options.exact):
             table.position(name)
 
-    def digest(self) -> pd.DataFrame:
-        """Return all rows if they are in memory, and else some that show each column's type."""
+    def digest(self) -> tuple[pd.DataFrame, Array | None]:
+        """Return all rows if they are in memory, and else those of a `Digest` with their shares."""
         if not self.source:
-            return pd.DataFrame(self.data)
+            return pd.DataFrame(self.data), None
         digest = Digest(self.n_rows, len(self.names), None, [])
         for batch in self.source.read():
             digest.add(*digest.of(batch, None))
-        return digest.rows().frame
+        rows, shares = digest.rows()
+        return rows.frame, shares
 
     def account(self, used: Iterable[Hashable]) -> list[str]:
         """Return what the reader did, and the rows and columns used."""

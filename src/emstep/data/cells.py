@@ -5,6 +5,7 @@ A pandas form takes longer to make than a pass over a batch, so it waits until i
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -115,9 +116,13 @@ class ArrowCells(Cells):
         frame: pd.DataFrame = self._arrow.to_pandas(
             ignore_metadata=True, date_as_object=False, split_blocks=True, use_threads=False
         )
-        for field in self._arrow.schema:
-            if pa.types.is_decimal(field.type):
-                frame[field.name] = frame[field.name].astype(float)
+        for name, column in zip(self.columns, self._arrow.columns, strict=True):
+            is_decimal = pa.types.is_decimal(column.type)
+            if is_decimal and column.type.scale > 0:
+                frame[name] = frame[name].astype(float)
+            elif is_decimal or (column.null_count and pa.types.is_integer(column.type)):
+                with suppress(pa.ArrowInvalid):  # Too long, and so they stay decimals.
+                    frame[name] = _whole_numbers(column.cast("int64") if is_decimal else column)
         frame.index = pd.RangeIndex(self._first, self._first + len(frame))
         return frame
 
@@ -147,6 +152,14 @@ class _Cut(Cells):
 def float_type(types: set[Any]) -> type:
     """Single precision is kept, since a copy would double the data."""
     return np.float32 if types == {np.dtype(np.float32)} else np.float64
+
+
+def _whole_numbers(column: Any) -> Any:
+    """As floats, long identifiers would lose digits."""
+    if not column.null_count:
+        return column.to_numpy()
+    series = pd.Series(pd.arrays.ArrowExtensionArray(column))
+    return series.convert_dtypes(dtype_backend="numpy_nullable").array
 
 
 def _is_plain(kind: Any) -> bool:

@@ -11,10 +11,11 @@ from emstep.data.cells import ArrayCells, ArrowCells, Cells, FrameCells
 from emstep.errors import DataError
 
 
-def as_cells(data: Any) -> Cells:
+def as_cells(data: Any, first: int = 0) -> Cells:
+    """The rows of an array are numbered from `first` on."""
     if isinstance(data, Cells) or isinstance(data := _opened(data), Cells):
         return data
-    return ArrayCells(data) if isinstance(data, np.ndarray) else FrameCells(data)
+    return ArrayCells(data, first) if isinstance(data, np.ndarray) else FrameCells(data)
 
 
 def _opened(data: Any) -> Any:
@@ -39,6 +40,13 @@ def _opened(data: Any) -> Any:
 
         frame = narwhals.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, narwhals.DataFrame):
+            kinds = frame.schema
+            if narwhals.Object in kinds.values():  # Arrow would hold their addresses.
+                return frame.to_pandas()
+            if long := [
+                name for name in kinds if kinds[name] == narwhals.Int128
+            ]:  # Arrow lacks it.
+                frame = frame.with_columns(narwhals.col(long).cast(narwhals.Decimal(38, 0)))
             return ArrowCells(frame.to_arrow())
     try:
         array = np.asarray(data)
@@ -60,6 +68,8 @@ def like(original: Any, frame: pd.DataFrame) -> Any:
     """Return `frame` as the kind of table that the user gave."""
     if isinstance(original, pd.Series):
         return pd.Series(frame.iloc[:, 0], name=original.name)
+    if isinstance(original, np.ndarray) and original.dtype.names:
+        return frame.to_records(index=False).view(type=type(original))
     if isinstance(original, (np.ndarray, list, tuple)):
         return frame.to_numpy(copy=True).reshape(np.shape(original))
     if isinstance(original, pd.DataFrame):

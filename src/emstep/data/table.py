@@ -12,6 +12,7 @@ from emstep.data.kinds import as_cells
 from emstep.errors import DataError
 
 _LARGEST = 1e150  # Squares of larger numbers overflow.
+_NESTED = "which is not a single value"
 _RUN_CELLS = 2**19
 
 
@@ -49,8 +50,9 @@ class Table:
             return series
         # A code means the same whether it, or the cell, is a number or the text of one.
         numbers = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna().tolist()
-        if series.dtype == np.float32:
-            numbers = np.array(numbers, np.float32).tolist()
+        if series.dtype.kind == "f":  # A code was rounded as the cells were.
+            kind: Any = series.dtype
+            numbers = np.array(numbers, getattr(kind, "numpy_dtype", kind)).tolist()
         if series.dtype.kind not in "biuf":
             texts = [*map(str, codes), *(f"{number:g}" for number in numbers)]
             is_text = isinstance(series.dtype, pd.StringDtype)
@@ -100,7 +102,11 @@ class Table:
                 self.refuse(
                     np.isinf(column.to_numpy(float, na_value=0)), [name], "which is not finite"
                 )
-            codes, values = pd.factorize(column, sort=True)
+            try:
+                codes, values = pd.factorize(column, sort=True)
+            except TypeError:
+                self.refuse(~column.map(pd.api.types.is_scalar).to_numpy(bool), [name], _NESTED)
+                raise
             if values.dtype.kind == "O":  # Text with nothing in it is an empty cell.
                 kept = np.array([not isinstance(v, str) or bool(v.strip()) for v in values], bool)
                 codes, values = (
@@ -122,7 +128,7 @@ class Table:
         if (plain := self._plain(name)) is not None:
             return bool(plain[0] == plain[0] or (plain == plain).any())
         column = self.column(name)
-        return bool(pd.notna(column.iloc[0]) or column.notna().any())
+        return bool(pd.notna(column.iloc[0]) is True or column.notna().any())
 
     def refuse(self, bad: Array, names: Sequence[Hashable], reason: str) -> None:
         """Raise for the first true cell of `bad`, of shape (rows, len(names)), if there is one."""

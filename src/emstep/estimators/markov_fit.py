@@ -52,7 +52,8 @@ class MarkovFit(FamilyFit):
     ) -> tuple[MixtureDesign, list[int]]:
         sizes = sizes_from(self.n_states, "n_states")
         if self.families is None:
-            return MixtureDesign([self._infer_families(table, reserved)], False), sizes
+            families = self._infer_families(table, reserved, units.weights)
+            return MixtureDesign([families], False), sizes
         return MixtureDesign([layout.as_families(self.families)], False), sizes
 
     def _admit(self, feed: Feed, sizes: list[int], is_guided: bool) -> list[int]:

@@ -25,7 +25,7 @@ class Digest:
     """`of` runs where a batch is, and `add` collects what it gives."""
 
     def __init__(self, n_rows: int, width: int, missing: Any, ignored: list[Any]) -> None:
-        self._share = np.clip(_CELLS // width, 5_000, 100_000) / n_rows
+        self._share = min(np.clip(_CELLS // width, 5_000, 100_000) / n_rows, 1)
         self._extremes = int(np.clip(_CELLS // width**2, 1, _EXTREMES))
         self._missing, self._ignored = missing, ignored
         self._samples: list[Batch] = []
@@ -38,7 +38,7 @@ class Digest:
         batch = replace(batch, arrays=batch.arrays | {_POSITION: positions})
         batch = batch if counted is None else batch[counted]
         rng = np.random.default_rng(batch.first)
-        count = rng.binomial(len(batch), min(self._share, 1))
+        count = rng.binomial(len(batch), self._share)
         return batch[np.sort(rng.choice(len(batch), count, False))], self._notable_in(batch)
 
     def add(self, sample: Batch, notable: Batch) -> None:
@@ -48,14 +48,20 @@ class Digest:
         if sum(map(len, self._notable[1:])) > max(len(self._notable[0]), 20_000):
             self._notable = [self._notable_in(Batch.joined(self._notable))]
 
-    def rows(self) -> Batch:
-        """Return the rows, each once and in their order."""
+    def rows(self) -> tuple[Batch, Array]:
+        """Return the rows, each once and in their order, and how much each counts in a frequency.
+
+        A row that the sample lacks stands only for itself, and a sampled one for many.
+        """
         batch = Batch.joined([*self._samples, self._notable_in(Batch.joined(self._notable))])
-        batch = batch[np.unique(batch.arrays[_POSITION], return_index=True)[1]]
-        positions = batch.arrays.pop(_POSITION)
+        positions, firsts = np.unique(batch.arrays.pop(_POSITION), return_index=True)
+        is_sampled = firsts < sum(map(len, self._samples))
+        return self._located(batch[firsts], positions), np.where(is_sampled, 1, self._share)
+
+    def _located(self, batch: Batch, positions: Array) -> Batch:
+        """Each file numbers its rows from 1, so a complaint about a row must name its file."""
         if len(set(self._origins.values())) == 1:
             return batch
-        # Each file numbers its rows from 1, so a complaint about a row must name its file.
         batches = np.searchsorted(list(self._origins), positions, "right") - 1
         files = np.array(list(self._origins.values()), object)[batches]
         index = pd.MultiIndex.from_arrays([files, batch.frame.index], names=["file", "row"])

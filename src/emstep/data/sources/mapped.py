@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emstep.data.cells import ArrayCells, FrameCells
+from emstep.data.cells import FrameCells
+from emstep.data.kinds import as_cells
 from emstep.data.sources.base import Batch, Source
 
 
@@ -19,13 +20,12 @@ class Mapped(Source):
 
     def read(self) -> Iterator[Batch]:
         for first in range(0, self.n_rows, self._step):
-            rows = np.array(self._array[first : first + self._step])
+            cells = as_cells(np.array(self._array[first : first + self._step]), first)
             self._release()
-            if rows.ndim == 2 and self.names == list(range(rows.shape[1])):
-                yield Batch(ArrayCells(rows, first), first)
-            else:
-                frame = pd.DataFrame(rows, pd.RangeIndex(first, first + len(rows)), copy=False)
-                yield Batch(FrameCells(frame[self.names]), first)
+            if self.is_named or list(cells.columns) != self.names:
+                index = pd.RangeIndex(first, first + cells.shape[0])
+                cells = FrameCells(cells.frame[self.names].set_axis(index))
+            yield Batch(cells, first)
 
     def gather(self) -> Any:
         return np.asarray(self._array)

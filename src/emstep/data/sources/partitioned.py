@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from emstep.data.cells import ArrayCells, FrameCells
+from emstep.data.kinds import as_cells
 from emstep.data.sources.base import Batch, Source, slices
 from emstep.errors import DataError
 from emstep.executors.cluster import Partitions
@@ -26,6 +26,7 @@ class Partitioned(Source):
         if collection.ndim == 1:
             collection = collection.to_frame() if self.is_named else collection[:, None]
         self._collection, self._parts = collection, Partitions.of(collection)
+        self._numbers = list(range(len(self._parts.parts)))
         self.names = list(collection.columns if self.is_named else range(collection.shape[1]))
 
     @property
@@ -37,9 +38,9 @@ class Partitioned(Source):
         # Under keys of their own, which no earlier call can be releasing just now.
         self._parts = self._parts.map(lambda part: part).kept()
         self._sizes = list(self._parts.each(lambda part, _: len(part)))
-        # Without the empty ones, a partition's number is that of its batch.
-        parts = zip(self._parts.parts, self._sizes, strict=True)
-        self._parts = Partitions([part for part, size in parts if size])
+        # Without the empty ones, a partition's place is that of its batch.
+        self._numbers = [number for number, size in enumerate(self._sizes) if size]
+        self._parts = Partitions([self._parts.parts[number] for number in self._numbers])
         self._sizes = [size for size in self._sizes if size]
         return sum(self._sizes)
 
@@ -58,10 +59,12 @@ class Partitioned(Source):
 
     def batches(self, n_jobs: int | None, arrays: dict[str, Any]) -> Partitions:
         sizes = [0 if size != size else int(size) for size in self.sizes]
-        places = zip(accumulate(sizes, initial=0), sizes, strict=False)
-        return self._parts.map_with(_batch, [(at, slices(arrays, at, n)) for at, n in places])
+        places = zip(self._numbers, accumulate(sizes, initial=0), sizes, strict=False)
+        more = [(number, at, slices(arrays, at, n)) for number, at, n in places]
+        return self._parts.map_with(_batch, more)
 
 
-def _batch(part: Any, first: int, arrays: dict[str, Any]) -> Batch | None:
-    cells = FrameCells(part) if isinstance(part, pd.DataFrame) else ArrayCells(part, first)
-    return Batch(cells, first, (), arrays) if len(part) else None
+def _batch(part: Any, number: int, first: int, arrays: dict[str, Any]) -> Batch | None:
+    # A table's index may begin anew in each partition.
+    origins = (f"partition {number}",) if isinstance(part, pd.DataFrame) else ()
+    return Batch(as_cells(part, first), first, origins, arrays) if len(part) else None

@@ -75,7 +75,7 @@ class FamilyFit(Estimator):
         self._begin(feed.table, X, **arguments)
         self.n_rows_, reserved = feed.n_rows, named_columns(*arguments.values())
         table, units, n = feed.digest.table, feed.digest.units, feed.tally.n
-        design, sizes = self._plan(table, units, reserved)
+        design, sizes = self._plan(table, feed.frequencies, reserved)
         design = design.with_columns(table, reserved)
         sizes = self._admit(feed, sizes, is_guided := bool(start or self.fixed))
         if len(sizes) > 1 and is_guided:

@@ -93,6 +93,8 @@ def _kind(
     column = table.column(name)
     if not table.has_values(name):
         return "it is empty"
+    if column.dtype == object and pd.api.types.is_list_like(column.dropna().iloc[0]):
+        return "its cells hold lists"
     if column.dtype.kind in "mM":
         return "it holds dates or times"
     is_numeric = column.dtype.kind in "iuf"

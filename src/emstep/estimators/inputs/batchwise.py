@@ -36,7 +36,9 @@ def joined_over_batches(dtype: Any, *, by_component: bool = False) -> Callable[[
         arguments = batching.arguments
 
         def one(batch: Batch) -> Any:
-            return apply(batch, arguments.of(batch))
+            # Weights change no row's result, and one batch's may all be zero.
+            own = {key: value for key, value in arguments.of(batch).items() if "weight" not in key}
+            return apply(batch, own)
 
         if not batching.source.is_on_cluster:
             return np.concatenate(list(batches.each(lambda batch, _: one(batch))))

@@ -78,6 +78,7 @@ class Feed:
     batching: Batching | None = None
     read: Callable[[Batch], Piece | None] | None = None
     columns: list[Hashable] | None = None  # Those that batches need, once that is known.
+    shares: Array | None = None  # How much each row of a `Digest` counts in a frequency.
 
     @staticmethod
     def open(model: Any, X: Any, arguments: dict[str, Any]) -> "Feed":
@@ -88,6 +89,14 @@ class Feed:
         table = model._table(source.gather() if source else X)
         piece = Piece.read(table, arguments, model._is_sequential)
         return Feed(table, piece, table.n_rows, piece.tally())
+
+    @property
+    def frequencies(self) -> Units:
+        """The digest's units, weighted so that their frequencies are those of the whole data."""
+        units = self.digest.units
+        if self.shares is None:
+            return units
+        return replace(units, weights=self.shares * (1 if units.weights is None else units.weights))
 
     def map(self, step: Callable[[Piece], Piece | None]) -> "Feed":
         """Change every piece. A step may leave nothing of a batch, but not of the digest."""
@@ -142,14 +151,14 @@ def _in_batches(model: Any, batching: Batching) -> Feed:
         digest.add(*rows)
     if not tallies:
         raise DataError("Every weight is zero.")
-    tally, rows = reduce(add, tallies), digest.rows()
+    tally, (rows, shares) = reduce(add, tallies), digest.rows()
     table = Table(rows.frame if source.is_named else rows.frame.to_numpy(), missing)
     piece = Piece.read(table, arguments.columns | rows.arrays, is_sequential)
     scale = 1.0
     if batching.has_survey_weight:
         scale, tally = tally.n_units / tally.n, Tally(float(tally.n_units), tally.n_units)
     read = partial(read, label_names=piece.units.label_names, scale=scale)
-    return Feed(table, piece, source.n_rows, tally, batching, read)
+    return Feed(table, piece, source.n_rows, tally, batching, read, shares=shares)
 
 
 def _piece(
