@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from emstep import DataError, GaussianMixture, Mixture, StudentT
+from emstep import DataError, GaussianMixture, Mixture, Poisson, StudentT
 from emstep.models.mixture.model import MixtureModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
@@ -84,3 +84,9 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
     with pytest.raises(DataError, match="no checkpoint"):
         Mixture(2, checkpoint=path).fit(TABLE[:100])
     assert path.read_text() == "x\n1\n"
+
+
+def test_a_later_batch_may_hold_no_fractional_count():
+    model = Mixture(1, Poisson()).partial_fit(np.arange(9.0))
+    with pytest.raises(DataError, match=r"row 1 holds 2\.5, which is not a count"):
+        model.partial_fit(np.array([1, 2.5]))

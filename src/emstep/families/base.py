@@ -38,6 +38,7 @@ class Family(Part):
 
     is_continuous = True  # False if `evaluate` gives probabilities rather than densities.
     is_choice = False  # True if a cell is one of a few answers, which have no scale.
+    holds_counts = False  # True if a fit takes only whole numbers. Use takes imputed means too.
     is_skewed = False  # True for values from 0 with a long upper tail, which are no strays.
     event: Hashable = None  # The column that is 0 where a time is censored.
     formula: str | None = None  # Of a family whose parameters are coefficients.
@@ -85,8 +86,14 @@ class Family(Part):
         """Return a copy that has learnt what it takes from the training data."""
         family = copy.copy(self)
         vars(family).pop("spaces", None)
+        family.check_for_fit(table)
         family.learn(table)
         return family
+
+    def check_for_fit(self, table: "Table") -> None:
+        """Refuse cells that `read` takes, but from which nothing may be estimated."""
+        if self.holds_counts:
+            counts_in(table, self.columns)
 
     def learn(self, table: "Table") -> None:
         """Keep constants from the training data, such as its categories. Never keep its rows."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Columns, ExponentialFamily, counts_in, standardise
+from emstep.families.base import Columns, ExponentialFamily, standardise
 from emstep.families.cells import (
     check_trials,
     laid_out,
@@ -31,7 +31,7 @@ class Binomial(ExponentialFamily):
         name: The prefix of its keys in `params_`.
     """
 
-    is_continuous = False
+    is_continuous, holds_counts = False, True
 
     def __init__(
         self, columns: Columns = None, trials: int | str | None = None, *, name: str | None = None
@@ -42,9 +42,6 @@ class Binomial(ExponentialFamily):
     @property
     def inputs(self) -> list[Hashable]:
         return [self.trials] if isinstance(self.trials, str) else []
-
-    def learn(self, table: Table) -> None:
-        counts_in(table, self.columns)
 
     def declare(self) -> dict[str, Space]:
         return {"p": Space(Domain.PROBABILITY, (len(self.columns),))}

@@ -36,6 +36,8 @@ class Multinomial(Tallied):
         name: The prefix of its keys in `params_`.
     """
 
+    holds_counts = True
+
     def learn(self, table: Table) -> None:
         if len(self.columns) < 2:
             raise ValueError("Multinomial needs one column of counts for each of 2 or more kinds.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Columns, Family, counts_in, standardise
+from emstep.families.base import Columns, Family, standardise
 from emstep.families.cells import laid_out, read_counts
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio
@@ -32,7 +32,7 @@ class NegativeBinomial(Family):
         name: The prefix of its keys in `params_`.
     """
 
-    is_continuous = False
+    is_continuous, holds_counts = False, True
     is_skewed = may_overshoot = True
 
     def __init__(self, columns: Columns = None, *, least: int = 0, name: str | None = None) -> None:
@@ -40,9 +40,6 @@ class NegativeBinomial(Family):
         if not (isinstance(least, Integral) and 0 <= least < 2**52):
             raise ValueError(f"least must be a whole number, 0 or more, not {least!r:.60}.")
         self.least: int = least
-
-    def learn(self, table: Table) -> None:
-        counts_in(table, self.columns)
 
     def declare(self) -> dict[str, Space]:
         space = Space(Domain.POSITIVE, (len(self.columns),))

@@ -6,7 +6,7 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import ExponentialFamily, counts_in, standardise
+from emstep.families.base import ExponentialFamily, standardise
 from emstep.families.cells import laid_out, read_counts
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
@@ -23,11 +23,8 @@ class Poisson(ExponentialFamily):
         name: The prefix of its keys in `params_`.
     """
 
-    is_continuous = False
+    is_continuous, holds_counts = False, True
     is_skewed = True
-
-    def learn(self, table: Table) -> None:
-        counts_in(table, self.columns)
 
     def declare(self) -> dict[str, Space]:
         return {"rate": Space(Domain.NON_NEGATIVE, (len(self.columns),))}

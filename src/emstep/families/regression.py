@@ -8,7 +8,6 @@ from scipy.special import expit
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import counts_in
 from emstep.families.cells import (
     check_trials,
     laid_out,
@@ -101,10 +100,9 @@ class Regression(LeastSquares):
         """The names of the coefficients, once fitted."""
         return [predictor.name for predictor in self._design.predictors]
 
-    def learn(self, table: Table) -> None:
-        if not self.is_continuous:
-            counts_in(table, self.columns)
-        super().learn(table)
+    @property
+    def holds_counts(self) -> bool:  # type: ignore[override]
+        return not self.is_continuous
 
     def design_for(self, table: Table, counted: Array) -> Design:
         return Design.of(self._terms, table, counted)

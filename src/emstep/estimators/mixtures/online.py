@@ -37,6 +37,9 @@ class OnlineMixture(MixtureUse):
             running = vars(self).get("_running_") or self._statistics_so_far(workers)
             self._running_: RunningStatistics = running
             if not is_first:
+                table = self._ordinary(self._counted(X, **arguments)[0])
+                for family in self._design.families:
+                    family.check_for_fit(table)
                 self._step(self._observations(X, **arguments), workers)
         if not is_first:
             self.log_likelihood_, self._n = self._log_likelihood(X, **arguments)
