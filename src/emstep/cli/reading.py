@@ -1,10 +1,11 @@
 """Reading a command's data, and saying what was read."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from emstep.arrays import Array
 from emstep.cli.options import Reading
@@ -52,14 +53,20 @@ class Input:
         self.source, self.contents = large_source(path, options), None
         if source := self.source:
             self.names, self.n_rows, self.notes = source.names, source.n_rows, list(source.notes)
+            self.separator, self.decimal = source.separator, source.decimal
         else:
             self.contents = read_file(path, options)
             frame = self.contents.frame
             self.names, self.n_rows, self.notes = list(frame), len(frame), frame.attrs["notes"]
+            self.separator, self.decimal = self.contents.separator, self.contents.decimal
 
     @property
     def data(self) -> Any:
         return self.contents.frame if self.contents else self.source
+
+    def cells(self, as_text: bool) -> Iterator[pa.Table]:
+        """Give the rows as they were written, in parts."""
+        return iter([self.contents.cells(as_text)]) if self.contents else self.data.cells(as_text)
 
     def require(self, options: ReadOptions, *more: Hashable) -> None:
         """Refuse an option that names a column which is not there."""

@@ -1,14 +1,15 @@
 """Where a command's rows go: a file, a pipe or a terminal."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from emstep.cli.messages import tell
-from emstep.data.files import Contents, writing
+from emstep.cli.reading import Input
+from emstep.data.files import writing
 from emstep.data.files.contents import as_arrow
 from emstep.data.output import check_output, write_atomically
 from emstep.report.words import clipped, count
@@ -27,10 +28,7 @@ class Destination:
         self.is_text = self.format in ("csv", "tsv")
         self.is_preview = path is None and sys.stdout.isatty()
 
-    def cells_of(self, contents: Contents) -> pa.Table:
-        return contents.cells(self.is_text)
-
-    def write(self, tables: Iterator[pa.Table], notes: list[str], like: Contents | None) -> None:
+    def write(self, tables: Iterator[pa.Table], notes: list[str], like: Input | None) -> None:
         """Write the parts of one table, and print the notes unless that fails at once."""
         first = next(tables)
         tables = chain([first], tables)
@@ -42,13 +40,18 @@ class Destination:
         elif self.path is None:
             sys.stdout.buffer.writelines(self._blocks(tables, like))
 
-    def _blocks(self, tables: Iterator[pa.Table], like: Contents | None) -> Iterator[bytes]:
+    def _blocks(self, tables: Iterator[pa.Table], like: Input | None) -> Iterator[bytes]:
         if not self.is_text:
-            whole = pa.concat_tables(list(tables), promote_options="permissive")
+            whole = joined(tables)
             return iter([(writing.workbook if self.format == "xlsx" else writing.parquet)(whole)])
         # New numbers are written as the input's are, so that the file reads one way.
         separator = "\t" if self.format == "tsv" else ";" if like and like.separator == ";" else ","
         return writing.delimited(tables, separator, like.decimal if like else ".")
+
+
+def joined(tables: Iterable[pa.Table]) -> pa.Table:
+    """Join the parts of a table, whose numbers may differ in width."""
+    return pa.concat_tables(list(tables), promote_options="permissive")
 
 
 def beside(table: pa.Table, columns: Any) -> pa.Table:

@@ -1,18 +1,18 @@
 """A saved model, and a file read the way that model needs it."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import emstep
 from emstep.cli import reading
 from emstep.cli.options import Reading
-from emstep.data.files import Contents
-from emstep.data.files.contents import as_arrow
+from emstep.cli.rows import joined
 from emstep.data.table import Table
 from emstep.estimators.inputs.batchwise import frames_of
 
@@ -25,20 +25,21 @@ class Rows:
     names: list[Hashable]
     notes: list[str]
 
-    def parts(self, **arguments: Any) -> Iterator[tuple[Contents, pd.DataFrame]]:
+    def parts(self, as_text: bool, **arguments: Any) -> Iterator[tuple[pa.Table, pd.DataFrame]]:
         """Give the rows as written and as the model takes them, in whole groups or sequences."""
-        parts: Iterable[Contents] = filter(None, [self.file.contents])
-        if source := self.file.source:
-            parts = map(_as_read, frames_of(source, **arguments))
-        return ((part, part.frame.set_axis(self.names, axis=1)) for part in parts)
+        source, written = self.file.source, self.file.cells(as_text)
+        held = next(written)
+        for frame in frames_of(source, **arguments) if source else [self.file.data]:
+            tables = [held]
+            while sum(map(len, tables)) < len(frame):
+                tables.append(next(written))
+            held = joined(tables)
+            yield held[: len(frame)], frame.set_axis(self.names, axis=1)
+            held = held[len(frame) :]
 
-    def whole(self) -> tuple[Contents, pd.DataFrame]:
-        contents = self.file.contents or _as_read(self.file.data.gather())
-        return contents, contents.frame.set_axis(self.names, axis=1)
-
-
-def _as_read(frame: pd.DataFrame) -> Contents:
-    return Contents(frame, lambda _: as_arrow(frame))
+    def whole(self) -> pd.DataFrame:
+        frame: pd.DataFrame = self.file.data.gather() if self.file.source else self.file.data
+        return frame.set_axis(self.names, axis=1)
 
 
 class Saved:

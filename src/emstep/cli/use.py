@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from emstep.cli.messages import tell
 from emstep.cli.options import Impute, Predict, Sample
-from emstep.cli.rows import Destination, beside
+from emstep.cli.rows import Destination, beside, joined
 from emstep.cli.saved import Rows, Saved
-from emstep.data.files import Contents
 from emstep.data.files.contents import as_arrow
 from emstep.data.files.strings import as_text
 from emstep.data.table import Table
@@ -26,22 +25,22 @@ def predict(given: Predict) -> None:
     out, saved = Destination(given.output, given.data, given.model), Saved(given.model)
     model, (rows, arguments), n_strays = saved.model, _read(saved, given), 0
 
-    def classified(contents: Contents, frame: pd.DataFrame) -> pa.Table:
+    def classified(table: pa.Table, frame: pd.DataFrame) -> pa.Table:
         nonlocal n_strays
         if saved.kind == "FactorAnalysis":
-            return beside(out.cells_of(contents), _hidden(saved, model.transform(frame)))
+            return beside(table, _hidden(saved, model.transform(frame)))
         components = model.predict(frame, **arguments)
         chances = _chances(model.predict_proba(frame, **arguments), _names(model))
         n_strays += int((components < 0).sum())
-        return beside(out.cells_of(contents), _hidden(saved, components) | chances)
+        return beside(table, _hidden(saved, components) | chances)
 
     if saved.kind == "DawidSkene":
-        items = model.item_table(ratings := rows.whole()[1])
+        items = model.item_table(ratings := rows.whole())
         added = dict(items.items()) | _chances(model.predict_proba(ratings), model.classes_)
         tables = iter([beside(as_arrow({str(model.item): items.index}), added)])
     else:
-        tables = starmap(classified, rows.parts(**_units(saved, arguments)))
-    out.write(tables, rows.notes, rows.file.contents)
+        tables = starmap(classified, rows.parts(out.is_text, **_units(saved, arguments)))
+    out.write(tables, rows.notes, rows.file)
     if n_strays:
         tell(f"Warning: -1 marks {count(n_strays, 'row')} set aside as stray.")
 
@@ -51,24 +50,26 @@ def impute(given: Impute) -> None:
     _require(saved, "impute")
     (rows, arguments), n_filled = _read(saved, given), 0
 
-    def completed(contents: Contents, frame: pd.DataFrame) -> pa.Table:
+    def completed(table: pa.Table, frame: pd.DataFrame) -> pa.Table:
         nonlocal n_filled
-        filled, table = saved.model.impute(frame, **arguments), out.cells_of(contents)
+        filled = saved.model.impute(frame, **arguments)
         before = Table(frame, saved.model.missing)
         n_leading = table.num_columns - frame.shape[1]  # A column of row numbers.
         for name in dict.fromkeys(saved.modelled):
-            if (marks := (before.column(name).isna() & filled[name].notna()).to_numpy()).any():
+            marks = (before.column(name).isna() & filled[name].notna()).to_numpy()
+            # A column that has a type must have the same one in every part.
+            if marks.any() or (rows.file.source and not out.is_text):
                 at = n_leading + before.position(name)
                 values = as_arrow({"": filled[name]})[0]
                 if out.is_text:  # The other cells stay as they were written.
-                    guesses = as_text(values, contents.decimal)
+                    guesses = as_text(values, rows.file.decimal)
                     values = pc.if_else(pa.array(marks), guesses, as_text(table[at]))
                 table = table.set_column(at, table.column_names[at], values)
                 n_filled += int(marks.sum())
         return table.replace_schema_metadata()
 
-    tables = starmap(completed, rows.parts(**_units(saved, arguments)))
-    out.write(tables, rows.notes, rows.file.contents)
+    tables = starmap(completed, rows.parts(out.is_text, **_units(saved, arguments)))
+    out.write(tables, rows.notes, rows.file)
     tell(f"Filled {count(n_filled, 'empty cell')}.")
 
 
@@ -86,13 +87,12 @@ def sample(given: Sample) -> None:
     if not 1 <= n <= (most := MAX_SAMPLED_CELLS // (len(saved.modelled) + 1)):
         raise ValueError(f"-n must be from 1 to {most:,} for this model, not {n}.")
     rows = saved.read(given.given, given, {}, needed) if given.given else None
-    contents, covariates = rows.whole() if rows else (None, None)
-    drawn, hidden = draw(X=covariates) if rows else draw(n)
+    drawn, hidden = draw(X=rows.whole()) if rows else draw(n)
     names = [name for name in model._names if name in saved.modelled]
     cells = pd.DataFrame(drawn, columns=names).infer_objects().rename(columns=str)
-    table = beside(out.cells_of(contents), cells) if contents else as_arrow(cells)
+    table = beside(joined(rows.file.cells(out.is_text)), cells) if rows else as_arrow(cells)
     notes = [*(rows.notes if rows else ()), f"Simulated {count(len(cells), 'row')}."]
-    out.write(iter([beside(table, _hidden(saved, hidden))]), notes, contents)
+    out.write(iter([beside(table, _hidden(saved, hidden))]), notes, rows.file if rows else None)
 
 
 def _require(saved: Saved, method: str) -> None:

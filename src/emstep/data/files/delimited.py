@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -27,30 +27,57 @@ _NOT_A_TABLE = re.compile(rb'\s*(%PDF|<!doctype|<html|<\?xml|\[?\s*\{\s*")', re.
 
 
 def read_delimited(content: bytes, options: ReadOptions, notes: list[str]) -> Grid:
-    content = _as_utf8(content, options.encoding, notes).removeprefix(codecs.BOM_UTF8)
-    _refuse_other_formats(content)
+    return next(read_blocks([content], options, notes))
+
+
+def read_blocks(blocks: Iterable[bytes], options: ReadOptions, notes: list[str]) -> Iterator[Grid]:
+    """Split a file that comes as blocks of whole rows. The first one holds its head."""
+    above, model, were_utf8 = 0, list[str](), set[bool]()
+    for number, block in enumerate(blocks):
+        content = _as_utf8(block, options.encoding, notes)
+        if not block.isascii():
+            were_utf8.add(content is block)
+        if len(were_utf8) > 1:
+            raise DataError(
+                f"The encoding changes from line {above + 1} on: part of the file is UTF-8, and "
+                "part is not. Save it in one encoding, or give --encoding."
+            )
+        if not number:
+            content = content.removeprefix(codecs.BOM_UTF8)
+        _refuse_other_formats(content, not number)
+        if not number:
+            separator, skip = _separator(content, options)
+        rows = _rows(content, separator, 0 if number else skip, above)
+        body = list(islice(rows, HEAD_ROWS))
+        is_long = len(body) == HEAD_ROWS
+        if not number:
+            header = find_header(body, options, "line", notes)
+            body = [row for row in body if row.line >= header.first_line]
+            header = _allow_row_names(header, body)
+        model = model or header.names or (list(body[0].cells) if body else [])
+        _check_widths(body, model)
+        is_long = is_long and bool(body)
+        grid = _split_quickly(content, separator, len(model), body[0], above) if is_long else None
+        if grid is None:
+            body += islice(rows, LIMITS["cells in uneven lines"] // max(len(model), 1) + 1)
+            check_limit("cells in uneven lines", len(model) * len(body))
+            _check_widths(body, model)
+            grid = Grid.of(model, body, "line", separator)
+        if body or not number:
+            yield replace(grid, names=header.names)
+        above += content.count(b"\n")
+        if b"\r" in content:
+            above += content.count(b"\r") - content.count(b"\r\n")
+
+
+def _separator(content: bytes, options: ReadOptions) -> tuple[str, int]:
+    """Return the separator, and how many lines to skip."""
     # Excel's way to state the separator.
     stated = re.match(rb'"?sep=([ -~\t])"?[\r\n]', content)
     skip = max(int(stated is not None), (options.header or 1) - 1)
     if written := options.separator or (stated and stated[1].decode()):
-        separator = given_separator(written)
-    else:
-        separator = find_separator(_lines(content, skip), options)
-
-    rows = _rows(content, separator, skip)
-    head = list(islice(rows, HEAD_ROWS))
-    header = find_header(head, options, "line", notes)
-    body = [row for row in head if row.line >= header.first_line]
-    header = _allow_row_names(header, body)
-    _check_widths(body, header)
-    is_long = len(head) == HEAD_ROWS and body
-    if is_long and (grid := _split_quickly(content, separator, header, body[0].line)):
-        return grid
-    width = max(len(row.cells) for row in head)
-    body += islice(rows, LIMITS["cells in uneven lines"] // width + 1)
-    check_limit("cells in uneven lines", width * len(body))
-    _check_widths(body, header)
-    return Grid.of(header.names, body, "line", separator)
+        return given_separator(written), skip
+    return find_separator(_lines(content, skip), options), skip
 
 
 def _as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
@@ -69,8 +96,8 @@ def _as_utf8(content: bytes, encoding: str | None, notes: list[str]) -> bytes:
     return content if text.encoding == "utf_8" else str(text).encode()
 
 
-def _refuse_other_formats(content: bytes) -> None:
-    if _NOT_A_TABLE.match(content[:100]):
+def _refuse_other_formats(content: bytes, is_start: bool) -> None:
+    if is_start and _NOT_A_TABLE.match(content[:100]):
         raise DataError("The file holds JSON, HTML, XML or PDF, not a table. Save it as CSV.")
     if b"\0" in content:
         raise DataError(
@@ -83,8 +110,8 @@ def _lines(content: bytes, skip: int) -> Iterator[str]:
     return islice(io.TextIOWrapper(io.BytesIO(content), "utf-8"), skip, None)
 
 
-def _rows(content: bytes, separator: str, skip: int) -> Iterator[Row]:
-    """Every row that is not empty, with the line on which it starts."""
+def _rows(content: bytes, separator: str, skip: int, above: int) -> Iterator[Row]:
+    """Every row that is not empty, with the line on which it starts, after `above` others."""
     taken: list[str] = []
 
     def take(line: str) -> str:
@@ -93,7 +120,7 @@ def _rows(content: bytes, separator: str, skip: int) -> Iterator[Row]:
 
     # One more line, for a quote that the last leaves open to swallow.
     lines = map(take, chain(_lines(content, skip), ["\n"]))
-    line = skip + 1
+    line = above + skip + 1
     try:
         for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
             if len(taken) > 1:
@@ -118,10 +145,10 @@ def _allow_row_names(header: Header, body: list[Row]) -> Header:
     return header
 
 
-def _check_widths(body: list[Row], header: Header) -> None:
+def _check_widths(body: list[Row], model: list[str]) -> None:
+    """`model` is the names, or else the first row."""
     if not body:
         return
-    model = header.names or body[0].cells
     needed = max(at for at, cell in enumerate(model, 1) if cell)
     for line, cells in body:
         if len(cells) < needed or any(cells[len(model) :]):
@@ -133,17 +160,20 @@ def _check_widths(body: list[Row], header: Header) -> None:
         del cells[len(model) :]
 
 
-def _split_quickly(content: bytes, separator: str, header: Header, first_line: int) -> Grid | None:
+def _split_quickly(
+    content: bytes, separator: str, named: int, first: Row, above: int
+) -> Grid | None:
     """Let Arrow split the rows. Give None wherever its cells could differ from those of `_rows`."""
     if separator == " ":
         return None
-    text = "".join(islice(_lines(content, first_line - 1), 1))
+    skip = first.line - above - 1
+    text = "".join(islice(_lines(content, skip), 1))
     width = len(next(csv.reader([text], delimiter=separator)))
     keys = [str(at) for at in range(width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(skip_rows=first_line - 1, column_names=keys),
+            pyarrow.csv.ReadOptions(skip_rows=skip, column_names=keys),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
@@ -155,15 +185,14 @@ def _split_quickly(content: bytes, separator: str, header: Header, first_line: i
     except pa.ArrowInvalid:
         return None
     check_limit("cells", width * len(table))
-    named = len(header.names or keys)
     if width < named or any(cells.null_count < len(table) for cells in table.columns[named:]):
         return None
     if b'"' in content and _has_odd_quotes(content, table):
         return None
-    index: pd.Index = pd.RangeIndex(first_line, first_line + len(table), name="line")
+    index: pd.Index = pd.RangeIndex(first.line, first.line + len(table), name="line")
     if (empty := _empty_rows(table)) is not None:
         table, index = table.filter(pc.invert(empty)), index[~empty.to_numpy()]
-    return Grid(header.names, table.columns, index, separator)
+    return Grid(None, table.columns[:named], index, separator)
 
 
 def _has_odd_quotes(content: bytes, table: pa.Table) -> bool:

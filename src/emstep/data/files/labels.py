@@ -2,16 +2,67 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from emstep.data.files.options import ReadOptions
 
 _NO_ANSWER = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"}
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+", re.IGNORECASE)
+_MOST_SPELLINGS = 100_000  # A column with more is one of names, which memory might not hold.
+
+
+class Spellings:
+    """Gives each answer one spelling, its commonest in all the blocks that were counted."""
+
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        self._name, self._options = name, options
+        self._counts: Counter[str] = Counter()
+        self.chosen: dict[str, str] = {}
+        self.changes = False  # Whether any counted cell reads otherwise than it is written.
+
+    def count(self, cells: pa.DictionaryArray) -> None:
+        if len(self._counts) <= _MOST_SPELLINGS:
+            written = _stripped(cells)
+            self.changes = self.changes or not pa.array(written, pa.string()).equals(
+                cells.dictionary
+            )
+            counts = np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(written))
+            for cell, count in zip(written, counts.tolist(), strict=True):
+                self._counts[cell] = self._counts.get(cell, 0) + count
+
+    def choose(self, notes: list[str]) -> None:
+        name, options = self._name, self._options
+        labels = ["" if label in options.missing else label for label in self._counts]
+        known = {_key(label): label for label in options.known.get(name, ())}
+        is_exact = name in options.exact or len(known) < len(options.known.get(name, ()))
+        if options.uses(name) and not is_exact:
+            if _NO_ANSWER.isdisjoint(known.values()):
+                labels = _blank_no_answer(name, labels, notes)
+            labels = _merge_spellings(name, labels, list(self._counts.values()), known, notes)
+        self.chosen = dict(zip(self._counts, labels, strict=True))
+        self.changes |= "" in labels or labels != list(self._counts)
+
+    def apply(self, cells: pa.DictionaryArray, *, keep_order: bool = False) -> pd.Categorical:
+        """Categories are sorted unless `keep_order`."""
+        written, chosen = _stripped(cells), self.chosen
+        if not all(map(chosen.__contains__, written)):  # There were too many to count.
+            chosen = _spellings(self._name, cells, self._options, []).chosen | chosen
+        labels = [chosen[cell] for cell in written]
+        categories: list[Any] = [label for label in dict.fromkeys(labels) if label]
+        if not keep_order:
+            categories.sort()
+        position = {label: at for at, label in enumerate(categories)}
+        narrowest = np.min_scalar_type(-len(labels) - 1)
+        recode = np.array([*(position.get(label, -1) for label in labels), -1], narrowest)
+        codes = cells.indices.fill_null(len(written)).to_numpy()
+        return pd.Categorical.from_codes(recode[codes], pd.Index(categories, dtype=str))
 
 
 def to_labels(
@@ -22,24 +73,21 @@ def to_labels(
     *,
     keep_order: bool = False,
 ) -> pd.Categorical:
-    """Give each answer one spelling, its commonest. Categories are sorted unless `keep_order`."""
-    written = [label.strip(" \t\r\n\0\u00a0") for label in cells.dictionary.to_pylist()]
-    codes = cells.indices.fill_null(len(written)).to_numpy()
-    labels = ["" if label in options.missing else label for label in written]
-    known = {_key(label): label for label in options.known.get(name, ())}
-    is_exact = name in options.exact or len(known) < len(options.known.get(name, ()))
-    if options.uses(name) and not is_exact:
-        counts = np.bincount(codes, minlength=len(labels)).tolist()
-        if _NO_ANSWER.isdisjoint(known.values()):
-            labels = _blank_no_answer(name, labels, notes)
-        labels = _merge_spellings(name, labels, counts, known, notes)
-    categories = [label for label in dict.fromkeys(labels) if label]
-    if not keep_order:
-        categories.sort()
-    position = {label: at for at, label in enumerate(categories)}
-    narrowest = np.min_scalar_type(-len(labels) - 1)
-    recode = np.array([*(position.get(label, -1) for label in labels), -1], narrowest)
-    return pd.Categorical.from_codes(recode[codes], pd.Index(categories, dtype=str))
+    """Convert a whole column."""
+    return _spellings(name, cells, options, notes).apply(cells, keep_order=keep_order)
+
+
+def _spellings(
+    name: str, cells: pa.DictionaryArray, options: ReadOptions, notes: list[str]
+) -> Spellings:
+    spellings = Spellings(name, options)
+    spellings.count(cells)
+    spellings.choose(notes)
+    return spellings
+
+
+def _stripped(cells: pa.DictionaryArray) -> list[str]:
+    return list(pc.utf8_trim(cells.dictionary, " \t\r\n\0\u00a0").to_pylist())
 
 
 def _blank_no_answer(name: str, labels: list[str], notes: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from emstep.data.files.contents import Contents, as_arrow
 from emstep.data.files.frame import as_wanted, check_names
 from emstep.data.files.labels import to_labels
 from emstep.data.files.limits import check_limit
-from emstep.data.files.numbers import to_numbers
+from emstep.data.files.numbers import Numbers, to_numbers
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.source import damage_reported
 from emstep.data.files.strings import as_text, distinct
@@ -82,8 +82,17 @@ def _frame(
 def _column(
     name: str, cells: pa.ChunkedArray, labels: Labels, options: ReadOptions, notes: list[str]
 ) -> Column:
+    if isinstance(values := as_stated(name, cells, labels, options, notes), np.ndarray):
+        return values
+    return to_labels(name, values, options, notes, keep_order=_as_numbers(cells) is not None)
+
+
+def as_stated(
+    name: str, cells: pa.ChunkedArray, labels: Labels, options: ReadOptions, notes: list[str]
+) -> "Numbers | pa.DictionaryArray":
+    """Return a column's numbers, or else its text with every spelling as it is."""
     if (stored := _as_numbers(cells)) is None:
-        return _text_column(name, cells, labels, options, notes)
+        return _text_column(name, cells, labels, options)
     declined = [str(code) for code, label in labels.items() if label in options.missing]
     numbers = to_numbers(stored, [*options.missing, *declined])
     if not labels and not options.is_text(name):
@@ -94,8 +103,7 @@ def _column(
         # Codes that share a label are still different answers.
         shared = Counter(labels[code].casefold() for code in labelled)
         written = pa.array([_label(code, labels, shared) for code in codes.tolist()], pa.string())
-        text = pa.DictionaryArray.from_arrays(pa.array(places, mask=places < 0), written)
-        return to_labels(name, text, options, notes, keep_order=True)
+        return pa.DictionaryArray.from_arrays(pa.array(places, mask=places < 0), written)
     if labelled and options.uses(name):
         listed = ", ".join(f"{code:g} = {labels[code]!r}" for code in labelled[-5:])
         notes.append(
@@ -117,8 +125,8 @@ def _as_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 
 def _text_column(
-    name: str, cells: pa.ChunkedArray, labels: Labels, options: ReadOptions, notes: list[str]
-) -> pd.Categorical:
+    name: str, cells: pa.ChunkedArray, labels: Labels, options: ReadOptions
+) -> pa.DictionaryArray:
     if pa.types.is_nested(cells.type) and options.uses(name):
         raise DataError(
             f"Column {name!r} holds {cells.type}, which is neither numbers nor text. "
@@ -127,8 +135,7 @@ def _text_column(
     is_boolean = pa.types.is_boolean(cells.type)
     text = distinct(pc.if_else(cells, "True", "False") if is_boolean else as_text(cells))
     written = [c if c in options.missing else labels.get(c, c) for c in text.dictionary.tolist()]
-    text = pa.DictionaryArray.from_arrays(text.indices, pa.array(written, pa.string()))
-    return to_labels(name, text, options, notes)
+    return pa.DictionaryArray.from_arrays(text.indices, pa.array(written, pa.string()))
 
 
 def _label(code: float, labels: Labels, shared: Counter[str]) -> str:

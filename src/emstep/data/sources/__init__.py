@@ -11,11 +11,12 @@ from emstep.executors.choice import is_on_dask
 
 if TYPE_CHECKING:
     from emstep.data.files import ReadOptions
+    from emstep.data.sources.file import FileSource
 
 __all__ = ["Batch", "Source", "large_source", "open_source"]
 
 
-def open_source(data: Any, options: "ReadOptions | None" = None) -> Source | None:
+def open_source(data: Any) -> Source | None:
     """Return the data as a source, or None if it is of a kind that is only ever held whole."""
     if isinstance(data, Source):
         return data
@@ -27,24 +28,33 @@ def open_source(data: Any, options: "ReadOptions | None" = None) -> Source | Non
         from emstep.data.sources.mapped import Mapped
 
         return mapped if (mapped := Mapped(data)).is_large else None
-    if not isinstance(data, (str, os.PathLike)):
-        return None
+    return _open_file(data, None) if isinstance(data, (str, os.PathLike)) else None
+
+
+def large_source(path: str | Path, options: "ReadOptions") -> "FileSource | None":
+    """Return a source for a folder, or for a file that is too large for `read_table`."""
+    return None if path == "-" else _open_file(path, options)
+
+
+def _open_file(name: Any, options: "ReadOptions | None") -> "FileSource | None":
+    """Without `options`, Parquet is taken as it is, like a table in memory."""
     from emstep.data.files.source import is_parquet
     from emstep.data.sources.text import LongText, is_long_text
 
-    path = Path(data).expanduser()
+    path = Path(name).expanduser()
     try:
-        if path.is_dir() or is_parquet(path):
-            from emstep.data.sources.parquet import Parquet
-
-            return Parquet(path, options)
-        is_long = is_long_text(path)
+        is_stated = path.is_dir() or is_parquet(path)
+        if not is_stated and not is_long_text(path):
+            return None
     except OSError:
         return None  # The reader of whole files says what is wrong.
-    return LongText(path, options) if is_long else None
+    if not is_stated:
+        return LongText(path, options)
+    from emstep.data.sources.parquet import Parquet
 
-
-def large_source(path: str | Path, options: "ReadOptions") -> Source | None:
-    """Return a source for a folder, or for a file that is too large for `read_table`."""
-    source = None if path == "-" else open_source(path, options)
-    return source if source and (source.is_large or Path(path).expanduser().is_dir()) else None
+    source = Parquet(path)
+    if options:
+        if not source.is_large and not path.is_dir():
+            return None
+        source.tidy(options)
+    return source

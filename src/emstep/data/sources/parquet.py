@@ -2,33 +2,40 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
-from emstep.data.cells import ArrowCells, Cells, FrameCells
+from emstep.data.cells import ArrowCells
 from emstep.data.files import ReadOptions
-from emstep.data.files.frame import check_names
+from emstep.data.files.columns import Columns
+from emstep.data.files.contents import as_arrow
+from emstep.data.files.frame import as_wanted, check_names
+from emstep.data.files.grid import Grid, Row
+from emstep.data.files.labels import Spellings, to_labels
 from emstep.data.files.source import damage_reported, is_parquet
-from emstep.data.sources.base import Batch, Source, blamed
-from emstep.data.table import Table
+from emstep.data.files.typed import as_stated
+from emstep.data.sources.base import Batch, blamed
+from emstep.data.sources.file import FileSource
 from emstep.errors import DataError
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+_NUMERIC = ("int", "float", "decimal", "null")
 
 
-class Parquet(Source):
+class Parquet(FileSource):
     """Cells keep the types that the files state. A folder named key=value adds a column."""
 
-    def __init__(self, path: Path, options: ReadOptions | None) -> None:
-        self._files, self._options = _files_in(path) if path.is_dir() else [path], options
-        self._keys = _folder_keys(path, self._files)
+    def __init__(self, path: Path) -> None:
+        self._files = _files_in(path) if path.is_dir() else [path]
         self._counts: list[int] = []
         kinds: dict[str, str] = {}
         for name in self._files:
@@ -36,40 +43,92 @@ class Parquet(Source):
                 check_names(file.schema_arrow.names)
                 kinds = _agreed(kinds, _kinds(file.schema_arrow), self._files[0])
                 self._counts.append(file.metadata.num_rows)
-        self._stored = set(kinds)
-        self.names = [*kinds, *(key for key in self._keys if key not in kinds)]
-        self._has_codes = options and any(options.for_column(str(n)).missing for n in self.names)
-        self.n_rows = sum(self._counts)
+        self._keys = _folder_keys(path, self._files, kinds)
+        self._kinds = kinds | _kinds(self._keys.schema)
+        self._written = {name: name for name in self._kinds}  # By the name that is wanted.
+        self._options, self._spellings = ReadOptions(), dict[str, Spellings]()
+        self.names, self.n_rows = list(self._kinds), sum(self._counts)
         self._step = self.batch_rows if self.is_large else self.n_rows
         if not self.n_rows:
             raise DataError(f"{path}: The file has no rows.")
 
+    def tidy(self, options: ReadOptions) -> None:
+        """From now on, give the columns in use as `read_table` does."""
+        self.notes = notes = list[str]()
+        names = as_wanted(list(self._kinds), options, notes)
+        self._written = dict(zip(names, self._kinds, strict=True))
+        self.names, self._options = list(names), options
+        self._spellings = {
+            name: Spellings(name, options.for_column(name))
+            for name, own in self._written.items()
+            if options.uses(name) and (options.is_text(name) or self._kinds[own] not in _NUMERIC)
+        }
+        for batch, path, _ in self._batches(list(self._spellings)) if self._spellings else ():
+            with blamed(path):
+                for name, spellings in self._spellings.items():
+                    spellings.count(self._stated(name, batch[name]))
+        for name, spellings in list(self._spellings.items()):
+            spellings.choose(notes)
+            if self._is_string(name) and not spellings.changes and not self._has_codes(name):
+                del self._spellings[name]
+
     def read(self) -> Iterator[Batch]:
-        first = 0
-        for number, name in enumerate(self._files):
-            with _opened(name) as file:
-                row, stored = 0, [column for column in self.names if column in self._stored]
+        first, names = 0, list(map(str, self.names))
+        for batch, path, row in self._batches(names):
+            for at, name in enumerate(names):
+                if name in self._spellings or self._has_codes(name):
+                    batch = batch.set_column(at, name, self._tidied(name, batch[name]))
+            yield Batch(ArrowCells(batch, row + 1), first, (str(path),))
+            first += len(batch)
+
+    def cells(self, as_text: bool) -> Iterator[pa.Table]:
+        for batch, _, _ in self._batches(list(self._written)):
+            # The files may differ in how they store the same values.
+            types = [
+                pa.string() if kind == "string" else _value_type(field.type)
+                for kind, field in zip(self._kinds.values(), batch.schema, strict=True)
+            ]
+            yield pa.table(list(map(pc.cast, batch.columns, types)), list(self._kinds))
+
+    def _batches(self, names: list[str]) -> Iterator[tuple[pa.RecordBatch, Path, int]]:
+        """Give these columns in batches, each with its file and its first row there."""
+        written = [self._written[name] for name in names]
+        keys = [name for name in written if name in self._keys.column_names]
+        stored = [name for name in written if name not in keys]
+        for number, path in enumerate(self._files):
+            with _opened(path) as file:
+                row = 0
                 for cells in file.iter_batches(
                     self._step, columns=stored, use_threads=not self.is_large
                 ):
-                    yield Batch(self._cells(cells, number, row), first + row, (str(name),))
-                    row += cells.num_rows
+                    cells.validate(full=True)
+                    columns = [
+                        pa.repeat(self._keys[own][number], len(cells))
+                        if own in keys
+                        else cells[own]
+                        for own in written
+                    ]
+                    yield pa.record_batch(columns, names), path, row
+                    row += len(cells)
                 if row != self._counts[number]:
                     raise DataError("The file is damaged, or changed while it was being read.")
-            first += row
 
-    def _cells(self, arrow: pa.RecordBatch, number: int, row: int) -> Cells:
-        arrow.validate(full=True)
-        cells = ArrowCells(arrow, row + 1)
-        if cells.columns == self.names and not self._has_codes:
-            return cells
-        frame = cells.frame
-        for name in self.names:
-            if name not in self._stored:
-                frame[name] = self._keys[name].iloc[number]
-            if self._options and (codes := self._options.for_column(str(name)).missing):
-                frame[name] = Table(frame, list(codes)).column(name)
-        return FrameCells(frame[self.names])
+    def _has_codes(self, name: str) -> bool:
+        return self._options.uses(name) and bool(self._options.for_column(name).missing)
+
+    def _is_string(self, name: str) -> bool:
+        return self._kinds[self._written[name]] == "string"
+
+    def _stated(self, name: str, cells: pa.Array) -> Any:
+        return as_stated(name, pa.chunked_array([cells]), {}, self._options.for_column(name), [])
+
+    def _tidied(self, name: str, cells: pa.Array) -> pa.Array:
+        if name in self._spellings:
+            labels = self._spellings[name].apply(self._stated(name, cells))
+            return pa.array(labels).cast(pa.string())
+        if not isinstance(values := self._stated(name, cells), np.ndarray):  # Too long for floats.
+            values = to_labels(name, values, self._options.for_column(name), [])
+        return pc.if_else(pd.isna(values), pa.scalar(None, cells.type), cells)
 
 
 @contextmanager
@@ -86,32 +145,52 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _files_in(folder: Path) -> list[Path]:
     """Return the data files, with part 2 before part 10."""
-    files = [
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(p[0] in "._" for p in path.relative_to(folder).parts)
-    ]
-    if not (files := [path for path in files if path.suffix in _SUFFIXES or is_parquet(path)]):
+    files = [p for p in _walk(folder, folder.resolve()) if p.suffix in _SUFFIXES or is_parquet(p)]
+    if not files:
         raise DataError(f"{folder}: The folder holds no Parquet file.")
     return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(30), str(path)))
 
 
-def _folder_keys(root: Path, files: list[Path]) -> pd.DataFrame:
+def _walk(folder: Path, root: Path) -> Iterator[Path]:
+    """Give the files that are not hidden. What cannot be looked into may hold rows, and stops."""
+    try:
+        for path in (path for path in folder.iterdir() if path.name[0] not in "._"):
+            if not path.exists():
+                raise DataError(f"{path}: This is a link to {path.readlink()}, which is not there.")
+            if path.is_file():
+                yield path
+            elif path.is_dir() and not (path.is_symlink() and _is_walked(path.resolve(), root)):
+                yield from _walk(path, root)
+    except OSError as error:
+        raise DataError(f"{error.filename}: It cannot be opened: {error.strerror}.") from error
+
+
+def _is_walked(folder: Path, root: Path) -> bool:
+    is_inside = folder.is_relative_to(root)
+    return is_inside and not any(part[0] in "._" for part in folder.relative_to(root).parts)
+
+
+def _folder_keys(root: Path, files: list[Path], stored: dict[str, str]) -> pa.Table:
     """Return the key=value pairs in the folders' names, with a row for each file."""
     folders = [path.relative_to(root).parts[:-1] for path in files]
     pairs = [dict(unquote(p).split("=", 1) for p in parts if "=" in p) for parts in folders]
-    keys = pd.DataFrame(pairs).replace("__HIVE_DEFAULT_PARTITION__", None)
-    for name in keys:
-        with suppress(ValueError):
-            keys[name] = pd.to_numeric(keys[name])
-    return keys
+    keys = pd.DataFrame(pairs).replace("__HIVE_DEFAULT_PARTITION__", None).fillna("")
+    names = [str(name) for name in keys if name not in stored]
+    grid = Grid.of(names, [Row(0, [*row]) for row in keys[names].to_numpy()], "file", None)
+    # As in the columns of a text file that are not measured, 01 is a code and 1 a number.
+    columns = Columns([grid], names, ReadOptions(decimal=".", columns=()), [])
+    return as_arrow(columns.convert(grid))
+
+
+def _value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def _kinds(schema: pa.Schema) -> dict[str, str]:
     """Name each column's type, without the widths and encodings that change no value."""
     kinds = {}
     for field in schema:
-        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        kind = _value_type(field.type)
         if not field.name.startswith(_UNNAMED_INDEX):
             name = re.sub(r"^(u|large_|half)|(_view|\d+|\[.*|\(.*)$", "", str(kind))
             kinds[field.name] = "float" if name == "double" else name

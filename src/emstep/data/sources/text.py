@@ -1,31 +1,27 @@
 """Delimited text too long for memory. It is parsed once, into temporary files."""
 
 import gzip
-import re
 import tempfile
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from emstep.data.cells import FrameCells
 from emstep.data.files import ReadOptions
-from emstep.data.files.delimited import read_delimited
-from emstep.data.files.frame import build_contents
-from emstep.data.files.labels import to_labels
+from emstep.data.files.delimited import read_blocks
+from emstep.data.files.frame import Reading
+from emstep.data.files.grid import Grid
 from emstep.data.files.source import damage_reported
-from emstep.data.sources.base import Batch, Source, blamed
-from emstep.errors import DataError
+from emstep.data.sources.base import Batch, blamed
+from emstep.data.sources.file import FileSource
 
 WHOLE_BYTES = 2**28
 BLOCK_BYTES = 2**25
 _PACKING = 4  # About how much gzip shrinks a table.
-_MOST_LABELS = 100_000  # A column with more is one of names, whose spellings stay as they are.
 
 
 def is_long_text(path: Path) -> bool:
@@ -37,28 +33,22 @@ def is_long_text(path: Path) -> bool:
             return size > WHOLE_BYTES and b"\0" not in file.read(4096)
 
 
-class LongText(Source):
-    """The first block settles the separator, the names, and which columns are text."""
-
+class LongText(FileSource):
     def __init__(self, path: Path, options: ReadOptions | None) -> None:
         self._path, self._folder = path, tempfile.TemporaryDirectory(prefix="emstep-")
         self._firsts, self.n_rows, notes = [], 0, list[str]()
-        counts: dict[str, Counter[str]] = {}
         options = options or ReadOptions()
         with blamed(path):
-            for frame in _frames(path, options, notes):
-                frame.to_parquet(self._file(self.n_rows), compression=None)
+            grids = _Stored(read_blocks(_blocks(path), options, notes), Path(self._folder.name))
+            self._reading = reading = Reading(grids, options, notes)
+            for frame in reading.frames():
+                # Each block has categories of its own.
+                text = dict.fromkeys(frame.select_dtypes("category").columns, "str")
+                frame.astype(text).to_parquet(self._file(self.n_rows), compression=None)
                 self._firsts.append(self.n_rows)
-                self.names, self.n_rows = list(frame), self.n_rows + len(frame)
-                for name in frame.select_dtypes("category").columns:
-                    if len(seen := counts.setdefault(name, Counter())) <= _MOST_LABELS:
-                        seen.update(dict(frame[name].value_counts()))
-        self._spellings = {
-            name: _spellings(name, seen, options.for_column(name), notes)
-            for name, seen in counts.items()
-            if 0 < len(seen) <= _MOST_LABELS
-        }
-        self.notes = list(dict.fromkeys(notes))
+                self.n_rows += len(frame)
+        self.names, self.notes = list(reading.names), list(dict.fromkeys(notes))
+        self.separator, self.decimal = reading.separator, reading.decimal
 
     @property
     def is_large(self) -> bool:
@@ -67,12 +57,36 @@ class LongText(Source):
     def read(self) -> Iterator[Batch]:
         for first in self._firsts:
             frame = pd.read_parquet(self._file(first), columns=[str(name) for name in self.names])
-            for name in self._spellings.keys() & self.names:
-                frame[name] = frame[name].map(self._spellings[name]).astype("str")
             yield Batch(FrameCells(frame), first, (str(self._path),))
+
+    def cells(self, as_text: bool) -> Iterator[pa.Table]:
+        return self._reading.cells(as_text)
 
     def _file(self, first: int) -> Path:
         return Path(self._folder.name, f"{first}.parquet")
+
+
+class _Stored:
+    """Grids on disk. They are mapped, so a look at one column reads no other."""
+
+    def __init__(self, grids: Iterable[Grid], folder: Path) -> None:
+        self._paths = []
+        for number, grid in enumerate(grids):
+            self._like = replace(grid, columns=[], index=grid.index[:0].copy(deep=True))
+            if len(grid.index):
+                columns = [*grid.columns, grid.index.to_numpy()]
+                table = pa.table(columns, [""] * len(columns))
+                self._paths.append(path := str(folder / f"{number}.arrow"))
+                with pa.OSFile(path, "wb") as sink, pa.ipc.new_file(sink, table.schema) as file:
+                    file.write_table(table)
+
+    def __iter__(self) -> Iterator[Grid]:
+        for path in self._paths:
+            with pa.memory_map(path) as file:
+                *columns, lines = pa.ipc.open_file(file).read_all().columns
+            first, last = lines[0].as_py(), lines[-1].as_py()
+            index = range(first, last + 1) if last - first < len(lines) else lines.to_numpy()
+            yield replace(self._like, columns=columns, index=pd.Index(index, name="line"))
 
 
 def _opened(path: Path) -> Any:
@@ -97,55 +111,5 @@ def _blocks(path: Path) -> Iterator[bytes]:
             rest = block[end:]
             if end:
                 yield block[:end]
-        yield rest
-
-
-def _frames(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[pd.DataFrame]:
-    """Read each block as a file of its own, with what the earlier ones settled."""
-    lines, names, first = 0, None, None
-    numeric: set[str] = set()
-    for block in _blocks(path):
-        if block.strip():
-            grid = _grid(block, lines, options, notes)
-            names = grid.names if first is None else names
-            frame = build_contents(replace(grid, names=names), options, notes).frame
-            first = frame.iloc[:0] if first is None else first
-            _check_like(frame, first, numeric, options)
-            text = [*options.text, *frame.select_dtypes("category").columns]
-            numeric |= {name for name in frame.columns if name not in text and frame[name].count()}
-            separator = {"\t": "tab", " ": "space"}.get(grid.separator, grid.separator)
-            options = replace(options, header=0, separator=separator, text=sorted(set(text)))
-            yield frame
-        lines += block.count(b"\n") or block.count(b"\r")
-
-
-def _grid(block: bytes, lines: int, options: ReadOptions, notes: list[str]) -> Any:
-    """Parse a block, and number its lines as the file does."""
-    try:
-        grid = read_delimited(block, options, notes)
-    except DataError as error:
-        moved = re.sub(r"(?<=^Line )\d+", lambda line: str(int(line[0]) + lines), str(error))
-        raise DataError(moved) from None
-    return replace(grid, index=grid.index + lines)
-
-
-def _check_like(
-    frame: pd.DataFrame, first: pd.DataFrame, numeric: set[str], options: ReadOptions
-) -> None:
-    if list(frame) != list(first):
-        raise DataError(f"From line {frame.index[0]} on, the columns differ from those above.")
-    for name in frame.select_dtypes("category").columns:
-        if name in numeric and options.uses(name) and len(words := frame[name].dropna()):
-            raise DataError(
-                f"Column {name!r}, line {words.index[0]}: from {words.iloc[0]!r:.60} on, it holds "
-                "text, but numbers above. Give the column to --text if it holds categories."
-            )
-
-
-def _spellings(
-    name: str, counts: Counter[str], options: ReadOptions, notes: list[str]
-) -> dict[str, Any]:
-    """Give each answer one spelling in all blocks."""
-    written = [label for label, _ in counts.most_common()]
-    cells = pa.DictionaryArray.from_arrays(np.arange(len(written)), pa.array(written, pa.string()))
-    return dict(zip(written, to_labels(name, cells, options, notes), strict=True))
+        if rest:
+            yield rest
