@@ -1,6 +1,7 @@
 """A file that is read in blocks must give what it gives when it is read whole."""
 
 import datetime
+import json
 import random
 from decimal import Decimal
 
@@ -168,6 +169,16 @@ def test_commands_read_and_write_parquet_of_any_size_alike(monkeypatch, capfd, c
     for use, kept in ("predict", table.column_names), ("impute", ["order", "price", "day"]):
         command(capfd, f"{use} model.json data.parquet -o {use}.parquet")
         assert pyarrow.parquet.read_table(f"{use}.parquet", columns=kept).equals(table.select(kept))
+
+
+@pytest.mark.parametrize("cells", [1000, 10**6])
+def test_long_decimal_identifiers_stay_apart(monkeypatch, capfd, cells):
+    monkeypatch.setattr(base, "WHOLE_CELLS", cells)
+    groups = [Decimal(LONG + at // 4) for at in range(N)]
+    x = np.random.default_rng(0).normal(size=N)
+    pyarrow.parquet.write_table(pa.table({"x": x, "g": groups}), "data.parquet")
+    found = json.loads(command(capfd, "fit data.parquet -k 1 --group g --json"))
+    assert found["bic"] + 2 * found["log_likelihood"] == pytest.approx(2 * np.log(N / 4))
 
 
 def test_folder_keys_keep_their_leading_zeros(tmp_path):

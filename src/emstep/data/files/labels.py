@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 from emstep.data.files.options import ReadOptions
 
 _NO_ANSWER = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"}
+_SPACES = " \t\r\n\0\u00a0"
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+", re.IGNORECASE)
 _MOST_SPELLINGS = 100_000  # A column with more is one of names, which memory might not hold.
 
@@ -23,19 +23,17 @@ class Spellings:
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._name, self._options = name, options
-        self._counts: Counter[str] = Counter()
-        self.chosen: dict[str, str] = {}
+        self._counts: dict[str, int] = {}
+        self._chosen: dict[str, str] = {}
         self.changes = False  # Whether any counted cell reads otherwise than it is written.
 
     def count(self, cells: pa.DictionaryArray) -> None:
-        if len(self._counts) <= _MOST_SPELLINGS:
-            written = _stripped(cells)
-            self.changes = self.changes or not pa.array(written, pa.string()).equals(
-                cells.dictionary
-            )
+        if len(seen := self._counts) <= _MOST_SPELLINGS:
+            written = pc.utf8_trim(cells.dictionary, _SPACES)
+            self.changes |= not written.equals(cells.dictionary)
             counts = np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(written))
-            for cell, count in zip(written, counts.tolist(), strict=True):
-                self._counts[cell] = self._counts.get(cell, 0) + count
+            for cell, count in zip(written.to_pylist(), counts.tolist(), strict=True):
+                seen[cell] = seen.get(cell, 0) + count
 
     def choose(self, notes: list[str]) -> None:
         name, options = self._name, self._options
@@ -46,14 +44,14 @@ class Spellings:
             if _NO_ANSWER.isdisjoint(known.values()):
                 labels = _blank_no_answer(name, labels, notes)
             labels = _merge_spellings(name, labels, list(self._counts.values()), known, notes)
-        self.chosen = dict(zip(self._counts, labels, strict=True))
+        self._chosen = dict(zip(self._counts, labels, strict=True))
         self.changes |= "" in labels or labels != list(self._counts)
 
     def apply(self, cells: pa.DictionaryArray, *, keep_order: bool = False) -> pd.Categorical:
         """Categories are sorted unless `keep_order`."""
-        written, chosen = _stripped(cells), self.chosen
+        written, chosen = pc.utf8_trim(cells.dictionary, _SPACES).to_pylist(), self._chosen
         if not all(map(chosen.__contains__, written)):  # There were too many to count.
-            chosen = _spellings(self._name, cells, self._options, []).chosen | chosen
+            chosen = _spellings(self._name, cells, self._options, [])._chosen | chosen
         labels = [chosen[cell] for cell in written]
         categories: list[Any] = [label for label in dict.fromkeys(labels) if label]
         if not keep_order:
@@ -84,10 +82,6 @@ def _spellings(
     spellings.count(cells)
     spellings.choose(notes)
     return spellings
-
-
-def _stripped(cells: pa.DictionaryArray) -> list[str]:
-    return list(pc.utf8_trim(cells.dictionary, " \t\r\n\0\u00a0").to_pylist())
 
 
 def _blank_no_answer(name: str, labels: list[str], notes: list[str]) -> list[str]:

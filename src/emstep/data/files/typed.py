@@ -21,6 +21,8 @@ from emstep.data.files.source import damage_reported
 from emstep.data.files.strings import as_text, distinct
 from emstep.errors import DataError
 
+UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+
 Labels = dict[Any, str]
 """The text that SPSS or Stata shows for some of a column's values."""
 
@@ -38,7 +40,7 @@ def read_parquet(
         table = file.read()
         table.validate(full=True)
         check_names(table.column_names)
-    if unnamed := [name for name in table.column_names if name.startswith("__index_level_")]:
+    if unnamed := [name for name in table.column_names if name.startswith(UNNAMED_INDEX)]:
         notes.append("Left out the unnamed index that pandas saved.")
         table = table.drop_columns(unnamed)
     return Contents(_frame(table, {}, options, notes), lambda _: table)
@@ -116,7 +118,7 @@ def as_stated(
 def _as_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Give None for text, and for whole numbers that would not survive as int64 or float64."""
     kind = cells.type
-    if pa.types.is_integer(kind):
+    if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
         largest = max(abs(end or 0) for end in pc.min_max(cells).as_py().values())
         return cells.cast(pa.int64()) if largest < 2 ** (53 if cells.null_count else 63) else None
     if pa.types.is_decimal(kind) or pa.types.is_null(kind):

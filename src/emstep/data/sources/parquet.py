@@ -21,13 +21,12 @@ from emstep.data.files.frame import as_wanted, check_names
 from emstep.data.files.grid import Grid, Row
 from emstep.data.files.labels import Spellings, to_labels
 from emstep.data.files.source import damage_reported, is_parquet
-from emstep.data.files.typed import as_stated
+from emstep.data.files.typed import UNNAMED_INDEX, as_stated
 from emstep.data.sources.base import Batch, blamed
 from emstep.data.sources.file import FileSource
 from emstep.errors import DataError
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
-_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 _NUMERIC = ("int", "float", "decimal", "null")
 
 
@@ -191,8 +190,8 @@ def _kinds(schema: pa.Schema) -> dict[str, str]:
     kinds = {}
     for field in schema:
         kind = _value_type(field.type)
-        if not field.name.startswith(_UNNAMED_INDEX):
-            name = re.sub(r"^(u|large_|half)|(_view|\d+|\[.*|\(.*)$", "", str(kind))
+        if not field.name.startswith(UNNAMED_INDEX):
+            name = re.sub(r"^(u|large_|half)|(_view|\d+|\[.*|\d*\(.*)$", "", str(kind))
             kinds[field.name] = "float" if name == "double" else name
     return kinds
 

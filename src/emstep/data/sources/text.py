@@ -44,7 +44,9 @@ class LongText(FileSource):
             for frame in reading.frames():
                 # Each block has categories of its own.
                 text = dict.fromkeys(frame.select_dtypes("category").columns, "str")
-                frame.astype(text).to_parquet(self._file(self.n_rows), compression=None)
+                frame.astype(text).to_parquet(
+                    self._file(self.n_rows), compression=None, use_dictionary=list(text)
+                )
                 self._firsts.append(self.n_rows)
                 self.n_rows += len(frame)
         self.names, self.notes = list(reading.names), list(dict.fromkeys(notes))
