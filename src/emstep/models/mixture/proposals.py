@@ -17,6 +17,7 @@ START_KINDS = (
     *("random", "whitened kmeans", "handfuls", "random_from_data", "k-means++", "whitened cells"),
 )
 _MOST_FOR_TREES = 8  # Columns in which a k-d tree finds neighbours quickly.
+_WIDE = 100  # Columns in which geometry alone shows clear clusters.
 _GLANCE = 2000  # Units that are enough to see clear clusters in.
 
 
@@ -66,20 +67,23 @@ class MixtureProposer(Trades):
                 yield self.fitted(normalised(table * rng.uniform(0.2, 1))[0] * self._jitter(rng))
 
     def leaves_no_move(self, params: AllParams, rng: Random) -> bool:
-        model = self.model
-        if not self.is_plain or (fewest := params[-1]["weights"].min() * self.rows.total) < 5:
+        """Say whether a fit's clusters are clear. A glance may show that, if it misses no rows."""
+        model, total = self.model, self.rows.total
+        if not self.is_plain or (fewest := params[-1]["weights"].min() * total) < 5:
             return False
         (resp, scores), (units, glance) = self.posterior(params), self._glance
-        if fewest * glance.rows.total < 50 * self.rows.total:
+        has_outliers = shortfall(scores, self.weights) > fewest
+        if has_outliers or fewest * glance.rows.total < 50 * total:
             units, glance = slice(None), self
-        is_scant = self.rows.total < 1.5 * model.n_parameters or model.k >= MANY
-        if is_scant or len(glance.cloud.points) >= MANY:
-            fits_all = shortfall(scores, self.weights) < fewest
-            if fits_all and glance.lie_apart(resp[:, units], scores[units], rng):
-                return True
-        if is_scant or not self.none_pays(resp, scores, rng):
-            return False
-        return self.is_continuous or not self._is_on_boundary(params, resp)
+        seen = resp[:, units], scores[units], rng
+        is_scant = total < 1.5 * model.n_parameters or model.k >= MANY
+        is_geometric = is_scant or len(glance.cloud.points) >= _WIDE
+        if is_geometric and not has_outliers and glance.lie_apart(*seen):
+            return True
+        is_firm = not is_scant and (
+            glance.none_pays(*seen) or (glance is not self and self.none_pays(resp, scores, rng))
+        )
+        return is_firm and (self.is_continuous or not self._is_on_boundary(params, resp))
 
     def _is_on_boundary(self, params: AllParams, resp: Array) -> bool:
         """A chance of 0 or 1 shuts units out for good, though they might be better off inside.

@@ -31,6 +31,7 @@ class Trades:
         is_free = not any(slot.fixed or slot.prior is not None for slot in model.slots)
         are_alike = model.has_weights and model.emissions.are_alike and rows.labels is None
         self.is_plain = is_free and are_alike  # Any component may then take any other's place.
+        self._size = model.n_parameters / model.k
 
     @cached_property
     def cloud(self) -> Cloud:
@@ -82,9 +83,9 @@ class Trades:
     def lie_apart(self, resp: Array, scores: Array, rng: Random) -> bool:
         """Say whether each component is a cluster in one piece, and shares no rows.
 
-        It goes by geometry, which is cheap, and sound where most gains in L are those of chance.
+        It goes by geometry, which is cheap, and sound where gains in L are those of chance.
         """
-        counts, size = resp @ self.weights, self.model.n_parameters / self.model.k
+        counts, size = resp @ self.weights, self._size
         if self._purity(resp) < 0.99:
             return False
         # A rival may part the rows as sharply by one discrete column, or by others if all are few.
@@ -92,28 +93,34 @@ class Trades:
             len(self.cloud.points) < MANY or self._cheapest_merger(resp, scores) < 2 * size
         ):
             return False
-        # With few rows for its parameters, a component fits any rows too well to share them.
-        may_deceive = not self.is_continuous or counts.min() < 15 + size
-        if may_deceive and not self.cloud.are_apart(resp):
+        if (self._is_scant(resp) or not self.is_continuous) and not self.cloud.are_apart(resp):
             return False
-        chance = 5 + 0.05 * counts + 1.5 * np.sqrt(counts)
-        return bool((self._bisections(resp, rng)[0] < chance).all())
+        return bool((self._bisections(resp, rng)[0] < _bearable(counts)).all())
 
     def none_pays(self, resp: Array, scores: Array, rng: Random) -> bool:
         """Say whether a merger of two components loses far more than a new one could gain."""
-        weights = self.weights
-        if self._purity(resp) < 0.85:
+        weights, counts = self.weights, resp @ self.weights
+        if self._purity(resp) < 0.92:  # The halves of a flat cluster, cut any way, reach 0.87.
             return False
         loss = self._cheapest_merger(resp, scores)
-        chance, gain = (self.model.n_parameters / self.model.k + 3) / 4, shortfall(scores, weights)
+        chance, gain = (self._size + 3) / 4, shortfall(scores, weights)
         if not loss > _FIRM_IF_APART * (chance + gain):
             return False
         heights = np.log(resp + 1e-300) + np.maximum(scores, -1e9)
-        cores = heights > (np.vecdot(resp * weights, heights) / (resp @ weights))[:, None]
+        cores = heights > (np.vecdot(resp * weights, heights) / counts)[:, None]
         for sides in self.cloud.sides(resp, rng, rounds=3), cores:
-            gain = max(gain, self._gains_of_split(resp, scores, sides).max())
+            gains = self._gains_of_split(resp, scores, sides)
+            if (gains > self._size + _bearable(counts)).any():
+                return False  # It holds two clusters, one of which may fit in better elsewhere.
+            gain = max(gain, gains.max())
         ratio = loss / (chance + gain)
-        return ratio > _FIRM or (ratio > _FIRM_IF_APART and self.lie_apart(resp, scores, rng))
+        if ratio > _FIRM and not self._is_scant(resp):
+            return True
+        return ratio > _FIRM_IF_APART and self.lie_apart(resp, scores, rng)
+
+    def _is_scant(self, resp: Array) -> bool:
+        """With few rows for its parameters, a component fits any rows too well to share them."""
+        return bool((resp @ self.weights).min() < 15 + self._size)
 
     def _centres(self, resp: Array) -> tuple[Array, Array]:
         counts = resp @ self.weights + 1e-300
@@ -170,3 +177,8 @@ def shortfall(scores: Array, weights: Array) -> float:
     offsets -= offsets @ weights / total
     reach = np.log(total) + 4 * abs(offsets) @ weights / total
     return float(np.maximum(-offsets - reach, 0) @ weights)
+
+
+def _bearable(counts: Array) -> Array:
+    """Return what a split may gain on one cluster that is a little out of shape."""
+    return np.asarray(5 + 0.05 * counts + 1.5 * np.sqrt(counts))
