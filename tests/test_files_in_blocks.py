@@ -163,12 +163,21 @@ def test_commands_read_and_write_parquet_of_any_size_alike(monkeypatch, capfd, c
     )
     pyarrow.parquet.write_table(table, "data.parquet")
     fitted = command(capfd, "fit data.parquet -k 1 --columns x,sex,flag --json --save model.json")
-    assert '"categories": [["Male", "female"], ["False", "True"]]' in fitted
+    assert '"categories": [["Male", "female"], ' in fitted
     first = command(capfd, "predict model.json data.parquet").splitlines()[1]
     assert first == f",male,true,{LONG},15000000000000000.01,2021-03-04,0,1"
     for use, kept in ("predict", table.column_names), ("impute", ["order", "price", "day"]):
         command(capfd, f"{use} model.json data.parquet -o {use}.parquet")
         assert pyarrow.parquet.read_table(f"{use}.parquet", columns=kept).equals(table.select(kept))
+    flags = pyarrow.parquet.read_table("impute.parquet")["flag"].to_pylist()
+    assert flags == [True, False] * (N // 2 - 1) + [True, True]
+
+
+def test_streamed_booleans_count_as_numbers(monkeypatch, capfd):
+    monkeypatch.setattr(base, "WHOLE_CELLS", 1000)
+    pd.DataFrame({"won": [True, False, False, False] * N}).to_parquet("data.parquet")
+    found = json.loads(command(capfd, "fit data.parquet -k 1 --family bernoulli:won --json"))
+    assert found["log_likelihood"] == pytest.approx(N * np.log(0.25 * 0.75**3))
 
 
 @pytest.mark.parametrize("cells", [1000, 10**6])

@@ -64,6 +64,8 @@ def impute(given: Impute) -> None:
                 if out.is_text:  # The other cells stay as they were written.
                     guesses = as_text(values, rows.file.decimal)
                     values = pc.if_else(pa.array(marks), guesses, as_text(table[at]))
+                elif table[at].type == pa.bool_() and values.type == pa.string():
+                    values = values.cast(pa.bool_())
                 table = table.set_column(at, table.column_names[at], values)
                 n_filled += int(marks.sum())
         return table.replace_schema_metadata()
