@@ -101,7 +101,7 @@ def test_many_clusters_are_rearranged_a_few_at_a_time():
     """k-means halves a wide cluster, and joins each pair of narrow ones."""
     wide = [(14 * a, 14 * b) for a in range(5) for b in range(4)]
     narrow = [(14 * a + side, -14) for a in range(5) for side in (0, 1.5)]
-    data, optimum = solved([60] * 30, wide + narrow, [[1.5]] * 20 + [[0.2]] * 10)
+    data, optimum = solved([400] * 30, wide + narrow, [[1.5]] * 20 + [[0.2]] * 10)
     assert GaussianMixture(30).fit(data).log_likelihood_ > optimum - 0.01
 
 

@@ -27,6 +27,7 @@ from emstep.models.samples import Samples
 
 _LINEAR = "VVV", "EEE", "VVI", "EEI", "VII", "EII"  # These covariances form linear spaces.
 _REGIONS = 4  # Of a mixture of many components, searched for one move.
+_COSTLY = 4e5  # Nanoseconds of a pass.
 _LOCAL = Settings(tol=3.0, max_iter=40)
 _PROBE = 1000  # Units.
 
@@ -44,23 +45,27 @@ class MixtureTask(StagedTask):
         return self.proposer.starts(rng)
 
     def moves(self, params: AllParams, rng: Random) -> Iterator[AllParams | None]:
-        return (self._local_moves if self._has_many else self.proposer.moves)(params, rng)
+        """Among many components, search a few at a time, on their shares of the rows."""
+        proposer = self.proposer
+        if self._regions_left > 0:
+            resp, scores = proposer.posterior(params)
+            regions = proposer.regions(resp, scores, rng)
+            while self._regions_left > 0:
+                self._regions_left -= _REGIONS
+                gains = [self._rearrange(resp, own, rng) for own in islice(regions, _REGIONS)]
+                yield proposer.fitted(resp) if any(gains) else None
+        yield from proposer.moves(params, rng)
 
     def ruggedness(self, params: AllParams) -> float:
-        return 2 / _REGIONS if self._has_many else 1.0
+        return 2 / _REGIONS if self._regions_left > 0 else 1.0
 
-    @property
-    def _has_many(self) -> bool:
-        return self.size >= MANY and isinstance(self.model, MixtureModel) and self.proposer.is_plain
-
-    def _local_moves(self, params: AllParams, rng: Random) -> Iterator[AllParams | None]:
-        """Search a few components at a time, on their shares of the rows. Such gains add up."""
-        proposer = self.proposer
-        resp, scores = proposer.posterior(params)
-        regions = proposer.regions(resp, scores, rng)
-        while True:
-            gains = [self._rearrange(resp, members, rng) for members in islice(regions, _REGIONS)]
-            yield proposer.fitted(resp) if any(gains) else None
+    @cached_property
+    def _regions_left(self) -> int:
+        """They are outside the search's budget, and pay only where a whole run is costly."""
+        is_mixture = isinstance(self.model, MixtureModel) and self.proposer.is_plain
+        is_tied = any(slot.part.ties_components for slot in self.model.emissions.slots)
+        pays = self.size >= MANY and self.stages[0].work > _COSTLY
+        return self.size // 2 if is_mixture and pays and not is_tied else 0
 
     def _rearrange(self, resp: Array, members: Array, rng: Random) -> bool:
         """Change the members' responsibilities to those of a better local fit, if one is found."""
