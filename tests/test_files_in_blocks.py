@@ -163,7 +163,7 @@ def test_commands_read_and_write_parquet_of_any_size_alike(monkeypatch, capfd, c
     )
     pyarrow.parquet.write_table(table, "data.parquet")
     fitted = command(capfd, "fit data.parquet -k 1 --columns x,sex,flag --json --save model.json")
-    assert '"categories": [["Male", "female"], ' in fitted
+    assert '"categories": [["Male", "female"], ["False", "True"]]' in fitted
     first = command(capfd, "predict model.json data.parquet").splitlines()[1]
     assert first == f",male,true,{LONG},15000000000000000.01,2021-03-04,0,1"
     for use, kept in ("predict", table.column_names), ("impute", ["order", "price", "day"]):

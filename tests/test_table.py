@@ -109,3 +109,10 @@ def test_nested_cells_are_left_out_or_named(cell):
 def test_records_are_imputed_as_records():
     records = np.rec.fromarrays([[1.0, 2.0, 6.0, np.nan]], names="x")
     assert Mixture(1, Gaussian()).fit(records).impute(records).x == pytest.approx([1, 2, 6, 3])
+
+
+def test_booleans_that_a_file_holds_as_words_are_numbers():
+    words = pd.DataFrame({"flag": ["TRUE", "False", None], "x": ["1.5", "true", "2"]})
+    assert np.array_equal(Table(words).numbers(["flag"]), [[1], [0], [np.nan]], equal_nan=True)
+    with pytest.raises(DataError, match="'x', row 1 holds 'true'"):
+        Table(words).numbers(["x"])

@@ -220,9 +220,10 @@ class Table:
             self._fail(name, 0, "which is not a real number")
         if series.dtype.kind not in "biuf":
             parsed = pd.to_numeric(series.astype(object), errors="coerce")
-            self.refuse(
-                (parsed.isna() & series.notna()).to_numpy(), [name], "which is not a number"
-            )
+            if parsed.isna().all():  # A file holds booleans as words.
+                parsed = series.astype(str).str.lower().map({"false": 0.0, "true": 1.0})
+            is_word = parsed.isna() & series.notna()
+            self.refuse(is_word.to_numpy(), [name], "which is not a number")
             series = parsed
         return series.to_numpy(float_type({series.dtype}), na_value=np.nan)
 

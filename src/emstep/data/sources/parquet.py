@@ -27,7 +27,7 @@ from emstep.data.sources.file import FileSource
 from emstep.errors import DataError
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
-_NUMERIC = ("int", "float", "decimal", "null", "bool")
+_NUMERIC = ("int", "float", "decimal", "null")
 
 
 class Parquet(FileSource):
