@@ -18,7 +18,7 @@ MANY = 25  # Columns or components at which clusters are judged by their geometr
 _NEIGHBOURS = 3
 _OWN = 0.01  # A unit with less responsibility than this has no say in a component's cut.
 # The cheapest merger must lose this many times the best gain. Among 700 optima of real and
-# simulated data that were not the best, the highest ratios were 8.1, and 2.6 if they lay apart.
+# simulated data that were not the best, the highest ratio was 8.1, and far less if they lay apart.
 _FIRM, _FIRM_IF_APART = 11, 3
 
 
