@@ -18,6 +18,7 @@ from emstep import (
     HiddenMarkov,
     PointMass,
     Poisson,
+    Regression,
     StudentT,
 )
 from emstep.models.markov.model import MarkovModel
@@ -513,3 +514,14 @@ def test_lanes_tiles_and_shares_of_a_long_sequence_match_plain_recursions(case, 
     )
     joint += stats.norm.logpdf(x, params["gaussian.mean"][path]).sum()
     assert joint == pytest.approx(best, abs=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::emstep.FitWarning")
+def test_a_state_whose_chance_is_a_true_step_beats_poor_finite_optima():
+    rng = np.random.default_rng(0)
+    states, x = np.repeat(rng.random(30) < 0.5, 20), rng.normal(size=600)
+    level = rng.normal(2 * states)
+    y = np.where(states, x > 0, rng.random(600) < 1 / (1 + np.exp(x)))
+    data = pd.DataFrame({"x": x, "level": level, "y": y})
+    model = HiddenMarkov(2, [Gaussian("level"), Regression("y ~ x", "binomial")]).fit(data)
+    assert abs(np.corrcoef(model.predict(data), states)[0, 1]) > 0.95

@@ -54,6 +54,16 @@ class Emissions:
         pairs = zip(self.slots, works, strict=True)
         return [slot.part.statistics(work, resp[slot.components]) for slot, work in pairs]
 
+    def relaxed(self, params: AllParams, stats: Sequence[Any]) -> AllParams | None:
+        """Rid the families of their flaws. The last of `stats` is the components' counts."""
+        relaxed = list(params)
+        for at, slot in enumerate(self.slots):
+            if slot.part.flaw(params[at], stats[at], slot.fixed):
+                if not (own := slot.part.relaxed(params[at], stats[-1][slot.components])):
+                    return None
+                relaxed[at] = own
+        return relaxed if stats[-1].min() >= 1 else None
+
     def summarize(self, sums: Sequence[Any], prepared: Sequence[Any]) -> list[Any]:
         triples = zip(self.slots, sums, prepared, strict=False)
         return [slot.part.summarize(total, own) for slot, total, own in triples]

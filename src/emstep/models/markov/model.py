@@ -119,6 +119,9 @@ class MarkovModel(Composite):
             return "a state is never visited"
         return super().flaw(params, stats)
 
+    def relaxed(self, params: AllParams, stats: Sequence[Any]) -> AllParams | None:
+        return self.emissions.relaxed(params, stats)
+
     def filter(self, params: AllParams | Prepared, rows: Job) -> Iterator[Filtered]:
         """Give the states given the steps so far, tile by tile."""
         one = self.begin_pass(params)

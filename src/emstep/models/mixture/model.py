@@ -86,13 +86,7 @@ class MixtureModel(Composite):
         return super().flaw(params, stats)
 
     def relaxed(self, params: AllParams, stats: Sequence[Any]) -> AllParams | None:
-        relaxed = list(params)
-        for at, slot in enumerate(self.emissions.slots):
-            if slot.part.flaw(params[at], stats[at], slot.fixed):
-                if not (own := slot.part.relaxed(params[at], stats[-1][slot.components])):
-                    return None
-                relaxed[at] = own
-        return relaxed if stats[-1].min() >= 1 else None
+        return self.emissions.relaxed(params, stats)
 
     def posterior(
         self,
