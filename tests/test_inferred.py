@@ -115,6 +115,27 @@ def test_scores_are_told_from_counts_in_one_table_with_gaps_and_a_stray(seed):
     assert repr(families) == "[Gaussian([0, 1, 2]), NegativeBinomial([3, 4, 5])]"
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_close_calls_do_not_depend_on_order_or_on_how_rows_are_repeated(seed):
+    def counts(frame, weights=None):
+        families = infer_families(Table(frame), list(frame), weights)[0]
+        return {c for own in families if isinstance(own, NegativeBinomial) for c in own.columns}
+
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.negative_binomial(20, 0.65, (80, 8)), columns=list("abcdefgh"))
+    frame.iloc[0], weights = 2, np.append(1, rng.choice([0, 1, 2], 79, p=[0.3, 0.6, 0.1]))
+    assert counts(frame) == counts(frame[::-1]) == counts(frame.iloc[:, ::-1])
+    assert counts(frame, weights) == counts(frame.loc[frame.index.repeat(weights)])
+
+
+def test_a_mean_at_the_least_count_can_be_a_start():
+    ones, family = np.ones(20), NegativeBinomial(least=1)
+    again = Mixture(1, family, start=Mixture(1, family).fit(ones).params_).fit(ones)
+    assert again.log_likelihood_ == pytest.approx(0, abs=1e-9)
+    with pytest.raises(ValueError, match="must be 1 or more"):
+        Mixture(1, family, start={"negativebinomial.mean": 0.5}).fit(ones)
+
+
 def test_a_scale_with_a_rare_last_answer_is_no_count():
     answers = np.repeat(np.arange(8), [300, 20, 20, 300, 20, 20, 20, 1])
     assert repr(infer_families(Table(answers), [0])[0]) == "[Categorical([0])]"

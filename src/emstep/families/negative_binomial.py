@@ -9,7 +9,7 @@ from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.families.base import Columns, Family, standardise
 from emstep.families.cells import laid_out, read_counts
-from emstep.families.part import Params
+from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space, ratio
 from emstep.kernels.cells import sum_log_factorials
 from emstep.kernels.negative_binomial import list_counts, log_densities, sum_terms
@@ -125,7 +125,14 @@ class NegativeBinomial(Family):
         return params | {"mean": self.least + params["mean"]}
 
     def accept(self, key: str, value: Array, k: int) -> Array:
-        return super().accept(key, value - self.least * (key == "mean"), k)
+        if key == "mean" and self.least:
+            if (value < self.least).any():
+                raise ValueError(f"must be {self.least} or more")
+            value = np.maximum(value - self.least, _LEAST)  # A tiny excess rounds away in `export`.
+        return super().accept(key, value, k)
+
+    def entries(self) -> list[Entry]:
+        return [own._replace(origin=self.least * (own.key == "mean")) for own in super().entries()]
 
     def sample(self, params: Params, components: Array, given: Any, rng: Random) -> Array:
         mean, size = params["mean"][components], params["size"][components]

@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     at: tuple[int, ...]
     parameter: str
     column: str
+    origin: float = 0.0  # Its domain is that of its excess over this.
 
 
 class Part(ABC):
