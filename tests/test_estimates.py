@@ -244,6 +244,24 @@ def test_the_sandwich_over_sequences_and_for_factors():
     np.testing.assert_allclose(rows(table, "mean")["std_error"], stats.sem(x), rtol=1e-5)
 
 
+def test_degenerate_refits_count_in_the_tails():
+    """Two far groups of 12 and 4 rows: a refit's weight is the share of the draws from each."""
+    x = np.append(np.linspace(-1, 1, 12), [98, 99, 101, 102])
+    with pytest.warns(FitWarning, match="refits were degenerate"):
+        table = Mixture(2, Gaussian()).fit(x).estimates(method="bootstrap", n_boot=600, level=0.9)
+    small = rows(table, "weights").iloc[1]
+    assert small["lower"] == pytest.approx(stats.binom.ppf(0.05, 16, 0.25) / 16)
+    assert small["std_error"] == pytest.approx(stats.binom.std(16, 0.25) / 16, rel=0.1)
+
+
+def test_the_interval_of_a_count_stays_above_its_least():
+    excess = np.append(np.zeros(60), 3)
+    plain = Mixture(1, emstep.NegativeBinomial()).fit(excess).estimates()
+    table = Mixture(1, emstep.NegativeBinomial(least=1)).fit(excess + 1).estimates()
+    limits = ["lower", "upper"]
+    np.testing.assert_allclose(rows(table, "mean")[limits], rows(plain, "mean")[limits] + 1, 1e-5)
+
+
 def test_the_bootstrap_agrees_with_the_sandwich_and_is_seeded():
     model = Mixture(2, Gaussian()).fit(FAITHFUL)
     table = model.estimates(method="bootstrap")

@@ -24,18 +24,18 @@ _ABREAST, _SHARED_STEPS = 64, 60
 
 def refits(
     sample: Sample, params: AllParams, report: Callable[[AllParams], Array], count: int, rng: Random
-) -> Array:
-    """Return what `report` gives for each of `count` refits, less those that are degenerate."""
+) -> tuple[Array, Array]:
+    """Return what `report` gives for each of `count` refits, and mark those that are sound."""
     assert isinstance(sample.portions, Portion)
-    (rows, clusters), values = sample.portions, []
+    (rows, clusters), values, are_sound = sample.portions, [], []
     draws = (_redrawn(rows, clusters, sample.survey, rng) for _ in range(count))
     for weights, start in _with_starts(sample, rows, draws, params):
         drawn = np.flatnonzero(weights)
         own = replace(rows.take(drawn), weights=weights[drawn])
         point = converged(problem := problem_of(sample.model, own, sample.workers), start)
-        if not problem.flaw(point):
-            values.append(report(matched(problem, point, params)))
-    return np.array(values)
+        values.append(report(matched(problem, point, params)))
+        are_sound.append(not problem.flaw(point))
+    return np.array(values), np.array(are_sound)
 
 
 def _redrawn(rows: Rows, clusters: Array | None, survey: Survey | None, rng: Random) -> Array:

@@ -17,7 +17,9 @@ def quantile(level: float, survey: Survey | None) -> float:
     return float(scipy.special.stdtrit(survey.degrees_of_freedom, (1 + level) / 2))
 
 
-def intervals(values: Array, errors: Array, reach: float, domains: Array, seen: Array) -> Array:
+def intervals(
+    values: Array, errors: Array, reach: float, domains: Array, origins: Array, seen: Array
+) -> Array:
     """Return (2, values) limits. Symmetric ones would `reach` so many errors each way.
 
     A probability or a rate gets the values that lie so many of their own errors from the estimate,
@@ -25,7 +27,7 @@ def intervals(values: Array, errors: Array, reach: float, domains: Array, seen: 
     too, is that of a count and changes with the value. The rest comes from not knowing the
     components, and does not vanish near a bound, as the logit or the logarithm would have it.
     """
-    signs, widths = np.array([[-1.0], [1.0]]), reach * errors
+    signs, widths, values = np.array([[-1.0], [1.0]]), reach * errors, values - origins
     is_share = (domains == Domain.PROBABILITY) | (domains == Domain.SIMPLEX)
     is_rate, counted = domains == Domain.NON_NEGATIVE, seen * widths**2
 
@@ -39,4 +41,6 @@ def intervals(values: Array, errors: Array, reach: float, domains: Array, seen: 
         rates = solved(1, np.minimum(counted / values, reach * widths))
         positive = values * np.exp(signs * widths / values)
     kinds = [is_share, is_rate, domains == Domain.POSITIVE]
-    return np.asarray(np.select(kinds, [shares, rates, positive], values + signs * widths))
+    return np.asarray(
+        origins + np.select(kinds, [shares, rates, positive], values + signs * widths)
+    )

@@ -21,6 +21,7 @@ class _Row(NamedTuple):
     column: str
     key: str
     domain: Domain
+    origin: float = 0.0
 
 
 class Listing:
@@ -44,6 +45,7 @@ class Listing:
         self.columns = [row.column for row in rows]
         self.keys = [row.key for row in rows]
         self.domains = np.array([row.domain for row in rows])
+        self.origins = np.array([row.origin for row in rows])
 
     @property
     def names(self) -> list[str]:
@@ -59,7 +61,7 @@ def _row(slot: Slot, j: int, entry: Entry) -> _Row:
     if domain is Domain.COVARIANCE:
         domain = Domain.POSITIVE if len({*entry.at}) == 1 else Domain.REAL
     key = public_key(slot.part, entry.key)
-    return _Row(slot.first + j, entry.parameter, entry.column, key, domain)
+    return _Row(slot.first + j, entry.parameter, entry.column, key, domain, entry.origin)
 
 
 def reader(slot: Slot, entries: list[Entry], params: Params) -> Callable[[Params], Array]:

@@ -26,7 +26,6 @@ from emstep.inference.intervals import intervals, quantile
 from emstep.inference.limits import is_quick, n_rotations, require_measurable
 from emstep.inference.listing import Listing
 from emstep.inference.local.summit import Summit
-from emstep.inference.sample import Sample
 from emstep.inference.sandwich import spread
 from emstep.models.rows import Rows
 
@@ -212,7 +211,7 @@ class Uncertainty:
         self, evidence: Evidence, workers: Workers, method: str, level: float, n_boot: int
     ) -> dict[str, Any]:
         listing, information = self._information(evidence, workers)
-        values, errors = listing.values(self._outcome.params), information.errors
+        values, errors = listing.values(params := self._outcome.params), information.errors
         survey = limits = None
         if method == "sandwich":
             sample = evidence.sample(workers, by_design=True)
@@ -220,8 +219,9 @@ class Uncertainty:
             errors, survey = information.sandwich_errors(spread(sample, scores)), sample.survey
         elif method == "bootstrap":
             sample = evidence.sample(workers, by_design=True, whole=True)
-            drawn = np.where(np.isnan(errors), np.nan, self._refits(sample, listing, n_boot))
-            errors = drawn.std(0, ddof=1)
+            drawn, are_sound = refits(sample, params, listing.values, n_boot, self._rng())
+            drawn[:, np.isnan(errors)] = np.nan
+            errors = _bootstrap_errors(drawn, are_sound)
             limits = np.quantile(drawn, [0.5 - level / 2, 0.5 + level / 2], 0)
         if aside := getattr(self, "_aside", None):
             # The weights are shares of what the strays leave, which is a binomial estimate itself.
@@ -229,8 +229,8 @@ class Uncertainty:
             errors = np.hypot(errors * kept, values * np.sqrt(kept * (1 - kept) / self._n))
             values, limits = values * kept, None if limits is None else limits * kept
         if limits is None:
-            reach = quantile(level, survey)
-            limits = intervals(values, errors, reach, listing.domains, information.seen_shares)
+            ranges = listing.domains, listing.origins, information.seen_shares
+            limits = intervals(values, errors, quantile(level, survey), *ranges)
         return {
             "component": listing.components,
             "parameter": listing.parameters,
@@ -242,13 +242,16 @@ class Uncertainty:
             "note": information.notes.tolist(),
         }
 
-    def _refits(self, sample: Sample, listing: Listing, count: int) -> Array:
-        values = refits(sample, self._outcome.params, listing.values, count, self._rng())
-        if (lost := count - len(values)) > count - 2:
-            raise DataError(f"{lost} of {count} refits were degenerate. Use method='observed'.")
-        if lost:
-            warn(f"{lost} of {count} refits were degenerate, and are left out of the errors.")
-        return values
+
+def _bootstrap_errors(drawn: Array, are_sound: Array) -> Array:
+    """Degenerate refits lie in the tails, so they must count, but their values may be infinite."""
+    sound, count = drawn[are_sound], len(drawn)
+    lost = f"{count - len(sound)} of {count} refits were degenerate."
+    if len(sound) < 2:
+        raise DataError(f"{lost} Use method='observed'.")
+    if len(sound) < count:
+        warn(f"{lost} In the errors they count as no more extreme than the others.")
+    return np.asarray(drawn.clip(sound.min(0), sound.max(0)).std(0, ddof=1))
 
 
 def require_level(level: float) -> None:

@@ -103,6 +103,7 @@ class FittedStep:
             "estimate": listing.values([summit.point.params[own]]),
             "note": information.notes,
             "domain": listing.domains,
+            "origin": listing.origins,
             "seen": information.seen_shares,
         }
         return Relation(

@@ -36,6 +36,7 @@ def outcome_by_bch(step: Assignment, family: Family, table: Table) -> Relation:
         "estimate": means.ravel(),
         "note": "",
         "domain": Domain.REAL,  # Under negative weights even a share has no bounds.
+        "origin": 0.0,
         "seen": 1.0,
         "test": str(family.columns[0]),
     }

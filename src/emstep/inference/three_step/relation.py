@@ -43,8 +43,8 @@ class Relation:
     """The estimates of one third step, and how they depend on the data.
 
     Attributes:
-        table: Has `component`, `parameter`, `column`, `estimate` and `note`; `domain` and `seen`,
-            for `intervals`; and in `test` the name of the test that a row enters.
+        table: Has `component`, `parameter`, `column`, `estimate` and `note`; `domain`, `origin`
+            and `seen`, for `intervals`; and in `test` the name of the test that a row enters.
         influence: (units, rows of the table), while the joint table stays as it is.
         sensitivity: (k, k, rows), the derivatives by the entries of the joint table.
     """
@@ -71,8 +71,8 @@ def conclude(
 
     covariance = spread(sample, influences)
     errors = np.where(table["note"] == "", np.sqrt(abs(covariance.diagonal())), np.nan)
-    values, domains, seen = (table[name].to_numpy() for name in ("estimate", "domain", "seen"))
-    lower, upper = intervals(values, errors, quantile(level, sample.survey), domains, seen)
+    values, *ranges = (table[name].to_numpy() for name in ("estimate", "domain", "origin", "seen"))
+    lower, upper = intervals(values, errors, quantile(level, sample.survey), *ranges)
     tests = [
         (name, *_wald(own, covariance[own.index][:, own.index], step.k, sample.survey))
         for name, own in table.groupby("test", sort=False)
