@@ -32,9 +32,8 @@ def ellipsoids(n, d, k, spacing, seed):
 def normals(seed, spacing, shapes=SHAPES):
     n, d, k = shapes[seed % len(shapes)]
     is_round = seed // len(shapes) % 2
-    return clusters(n, d, k, spacing, seed)[0] if is_round else ellipsoids(
-        n, d, k, spacing, seed
-    ), k
+    shape = n, d, k, spacing, seed
+    return clusters(*shape)[0] if is_round else ellipsoids(*shape), k
 
 
 def answers(seed, n, d, k):
@@ -165,19 +164,9 @@ def choose_structure(seed):
     return data, GaussianMixture(range(1, 10), covariance_type="auto")
 
 
-COUNTS = {
-    **{
-        apart: 84,
-        wrong_k: 42,
-        overlapping: 56,
-        not_normal: 42,
-        larger: 20,
-        wide_or_many: 12,
-        few_rows: 24,
-    },
-    **{tight_inside: 12, classes: 30, others: 30, logistic: 6},
-    **{choose_k: 56, choose_awkward: 24, choose_classes: 12, choose_structure: 18},
-}
+COUNTS = {apart: 84, wrong_k: 42, overlapping: 56, not_normal: 42, larger: 20, wide_or_many: 12}
+COUNTS |= {few_rows: 24, tight_inside: 12, classes: 30, others: 30, logistic: 6}
+COUNTS |= {choose_k: 56, choose_awkward: 24, choose_classes: 12, choose_structure: 18}
 
 
 def score(data, model, seed):

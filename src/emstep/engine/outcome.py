@@ -34,8 +34,7 @@ class Outcome:
 
     @staticmethod
     def of(run: Run, race: Race, tol: float, interrupted: bool = False) -> "Outcome":
-        point = run.point
-        flaw = run.problem.flaw(point)
+        point, flaw = run.point, run.flaw
         if interrupted or flaw:
             status = Status.INTERRUPTED if interrupted else Status.DEGENERATE
         else:

@@ -146,12 +146,11 @@ class Race:
     def _has_ended(self, run: Run) -> bool:
         """A collapse may creep on for ever, to no limit that is worth reaching."""
         is_due = self.tol > 0 and len(run.steps) % _LONG == 0 and len(run.steps) > 0
-        is_lost = is_due and bool(self.problem.flaw(run.point))
+        is_lost = is_due and bool(run.flaw)
         return run.distance < self.tol or run.is_spent or is_lost
 
     def _judge(self, run: Run) -> tuple[str | None, float | None]:
-        flaw = self.problem.flaw(run.point)
-        return flaw, self.problem.merit(run.point, flaw)
+        return run.flaw, self.problem.merit(run.point, run.flaw)
 
     def _record(self, found: Optimum) -> None:
         for known in self.optima:

@@ -44,6 +44,14 @@ class Run:
         self.steps: list[Step] = []
         self.distance = math.inf  # To the limit, estimated, in total log-likelihood.
         self._accelerator = Accelerator(problem) if settings.accelerate else None
+        self._judged: tuple[Point | None, str | None] = None, None
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the present point is no sound optimum, if it is not."""
+        if self._judged[0] is not self.point:
+            self._judged = self.point, self.problem.flaw(self.point)
+        return self._judged[1]
 
     @property
     def is_valid(self) -> bool:

@@ -114,7 +114,7 @@ class Search:
         """Return the best fit to the whole data, or None if no start was valid."""
         for race in reversed(self._races):
             runs = [optimum.run for optimum in race.optima[:1]]
-            if race.running and not (runs and race.problem.flaw(race.running.point)):
+            if race.running and not (runs and race.running.flaw):
                 runs.append(race.running)
             if runs:
                 run = max(runs, key=lambda run: run.point.objective)

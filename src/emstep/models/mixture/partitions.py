@@ -112,8 +112,7 @@ class Cloud:
         if not all(own.n for own in sets):
             return False
         centres = np.array([own.points @ own.weights / own.weights.sum() for own in sets])
-        distances = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean")
-        np.fill_diagonal(distances, np.inf)
+        distances = squared_distances(centres)
         for j, (own, other) in enumerate(zip(sets, distances.argmin(1), strict=True)):
             offsets, mass = own.points - centres[j, :, None], own.weights.sum()
             squared, line = distances[j, other], centres[other] - centres[j]
@@ -132,9 +131,8 @@ class Cloud:
         probes = tree.indices[:: max(self.n // _PROBES, 8)]
         radii, near = map(np.asarray, tree.query(tree.data[probes], _CLUMP, eps=1))
         masses = self.weights[near].cumsum(1)
-        volumes = len(self.points) * np.log(
-            np.where(radii > 0, radii, np.inf)
-        )  # Ties are no clump.
+        radii[radii == 0] = np.inf  # Ties are no clump.
+        volumes = len(self.points) * np.log(radii)
         excess = (np.log(masses) - volumes - np.maximum.accumulate(scores[near], 1)).clip(-1e3, 1e3)
         gains = (masses * (excess - np.median(excess, 0) - 1))[:, 5:]
         best, size = np.unravel_index(gains.argmax(), gains.shape)
@@ -184,9 +182,7 @@ def merging_costs(centres: Array, masses: Array) -> Array:
 def _merged(centres: Array, masses: Array, k: int) -> Array:
     """Join centres until k are left, each time the two whose sum of squares grows least."""
     masses, is_left = masses + 1e-9 * masses.mean(), np.ones(len(masses), bool)
-    costs = scipy.spatial.distance.cdist(centres, centres, "sqeuclidean")
-    costs /= 1 / masses + 1 / masses[:, None]
-    np.fill_diagonal(costs, np.inf)
+    costs = merging_costs(centres, masses)
     for _ in range(len(centres) - k):
         kept, gone = pair = list(divmod(costs.argmin(), len(costs)))
         centres[kept] = masses[pair] @ centres[pair] / masses[pair].sum()
