@@ -59,9 +59,8 @@ class DawidSkene(Estimator):
     """
 
     _hidden = "class"
-    _model: RaterModel
-
     _can_stream = False  # An item's ratings may lie anywhere.
+    _model: RaterModel
 
     def __init__(
         self,
@@ -211,10 +210,8 @@ class DawidSkene(Estimator):
     def _posterior(self, X: Any) -> _Posterior:
         """Work with a model of just the raters in `X`, so that a few ratings cost little."""
         table, given = self._read(X)
-        (which, items), (who, raters) = (
-            ratings.named(table, self.item),
-            ratings.named(table, self.rater),
-        )
+        which, items = ratings.named(table, self.item)
+        who, raters = ratings.named(table, self.rater)
         (own, weights), places = self._outcome.params, self._part.places(raters)
         confusion = own["confusion"].take(places, 1)
         if (is_new := places < 0).any():

@@ -145,9 +145,12 @@ class FactorAnalysis(Transformer, Estimator):
 
     def impute(self, X: Any, **arguments: Any) -> Any:
         """Return a copy of `X` with each empty cell at its mean given the rest of its row."""
-        table, columns = self._aligned(X), self._used
+        table, columns, law = self._aligned(X), self._used, self._law
         block, frame = table.numbers(columns), table.to_frame()
-        filled = self._by_row(Law.filled, table, len(columns))
+        filled = np.array(block, np.float64, order="C")
+        with workers_for(table.n_rows, self.n_jobs) as workers:
+            gappy = [at for at in slices_of(block) if np.isnan(block[at]).any()]
+            workers.map(lambda at: law.fill(filled[at]), gappy)
         for at in np.flatnonzero(np.isnan(block).any(0)):
             frame[columns[at]] = filled[:, at]
         return like(X, frame)

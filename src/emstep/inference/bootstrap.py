@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import scipy
 
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Point, Problem
@@ -67,8 +68,6 @@ def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:
 
     It is not where labels, fixed values or unlike families tell the components apart.
     """
-    from scipy.optimize import linear_sum_assignment  # Slow to import, and seldom needed.
-
     model: Composite = problem.model
     k, scales = model.slots[0].k, model.scales(target)
     if k == 1 or any(slot.k != k for slot in model.slots):
@@ -78,7 +77,7 @@ def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:
         for key in own if isinstance(slot.part, Family) else ():
             gaps = (own[key] - wanted[key][:, None]) / (units[key][:, None] + 1e-300)
             distances += np.log1p(abs(gaps)).reshape(k, k, -1).sum(2)
-    order = linear_sum_assignment(distances)[1]
+    order = scipy.optimize.linear_sum_assignment(distances)[1]
     if (order != np.arange(k)).any():
         renumbered = model.reorder(point.params, order)
         other = problem.attempt(renumbered, renumbered)

@@ -72,7 +72,6 @@ def _cluster_totals(pieces: Iterator[Array], portion: Portion, survey: Survey) -
 
 def _added(terms: Array, weights: Array, groups: Array, n_groups: int) -> Array:
     """Return the weighted sum of the terms in each group."""
-    members = scipy.sparse.csr_array(
-        (weights, (groups, np.arange(len(groups)))), (n_groups, len(groups))
-    )
+    places = groups, np.arange(len(groups))
+    members = scipy.sparse.csr_array((weights, places), (n_groups, len(groups)))
     return np.asarray(members @ terms)

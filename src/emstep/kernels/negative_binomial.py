@@ -100,18 +100,12 @@ def log_densities(
     (k, d), n = mean.shape, places.shape[1]
     table, terms = np.zeros((k, n)), np.zeros((k, 3, len(listed)))
     for j in range(k):
+        value, first, second = terms[j, 0], terms[j, 1], terms[j, 2]
         for a in range(d):
             own = slice(bounds[a], bounds[a + 1])
-            _terms(
-                listed[own],
-                mean[j, a],
-                size[j, a],
-                terms[j, 0, own],
-                terms[j, 1, own],
-                terms[j, 2, own],
-            )
+            _terms(listed[own], mean[j, a], size[j, a], value[own], first[own], second[own])
             for i in range(n):
-                table[j, i] += terms[j, 0, places[a, i]]
+                table[j, i] += value[places[a, i]]
     return table, terms
 
 

@@ -7,7 +7,8 @@ steps that move the loadings and the uniquenesses in turn would stall (Jöreskog
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import inner, leaf
+from emstep.kernels.compiler import leaf
+from emstep.kernels.squares import eliminate
 
 _STEPS = 12
 _TRIES = 12
@@ -102,7 +103,7 @@ def _bounded_step(
                 entry = curvature[a, b] + ridge * (abs(curvature[a, a]) + 1e-30) * (a == b)
                 system[a, b] = entry if is_free[a] and is_free[b] else 1.0 * (a == b)
                 system[a, d] -= entry * way[b] * is_free[a]
-        if not _solve(system, move):
+        if not eliminate(system, move, must_be_definite=True):
             ridge = max(3 * ridge, 1e-4)
             continue
         # Go on until one uniqueness reaches 0, and then solve for the others again.
@@ -116,22 +117,3 @@ def _bounded_step(
             break
         is_free[blocked] = False
     return float(-np.dot(slope, way))
-
-
-@inner
-def _solve(system: Array, out: Array) -> bool:
-    """Solve symmetric equations whose last column is the right side, if positive definite."""
-    d = len(system)
-    for a in range(d):
-        if not system[a, a] > 0:
-            return False
-        for b in range(a + 1, d):
-            factor, source, row = system[a, b] / system[a, a], system[a, b:], system[b, b:]
-            for c in range(len(row)):
-                row[c] -= factor * source[c]
-    for a in range(d - 1, -1, -1):
-        total = system[a, d]
-        for b in range(a + 1, d):
-            total -= system[a, b] * out[b]
-        out[a] = total / system[a, a]
-    return True

@@ -115,9 +115,8 @@ class LeastSquares(Predicted):
         """Shrink each variance towards the pooled one, by about one row for each coefficient."""
         if self.may_overshoot:
             return stats
-        least = stats.about(stats.origin + best_shift(stats.gram, stats.cross)).squares.reshape(
-            -1, len(self.columns)
-        )
+        best = stats.origin + best_shift(stats.gram, stats.cross)
+        least = stats.about(best).squares.reshape(-1, len(self.columns))
         counts = stats.counts.reshape(least.shape)
         pooled, p = ratio(least.sum(0), counts.sum(0), 0), self._design.size
         extra = p / (counts + p) * (counts * pooled - least)

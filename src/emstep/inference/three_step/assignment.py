@@ -52,9 +52,8 @@ class Assignment:
         )
         changes = np.subtract(there, here).reshape(len(probe), -1) / probe.shares[:, None]
         by_scores = information.inverse @ changes @ sensitivity.reshape(self.k**2, -1)
-        total = np.vstack([own @ by_scores for own in unit_scores(model, probe, rows, workers)])[
-            kinds
-        ]
+        scores = unit_scores(model, probe, rows, workers)
+        total = np.vstack([own @ by_scores for own in scores])[kinds]
         for resp, by_assignment in zip(self._resp.T, sensitivity, strict=True):
             total += (resp[:, None] * self.shares) @ by_assignment
         return total

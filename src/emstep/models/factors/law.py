@@ -72,12 +72,14 @@ class Law:
             self._last = spread.token, value
         return float(value)
 
-    # The rows of these three are unchecked. They call `check` on meeting an empty or a huge cell.
+    # The rows of these two are unchecked. They call `check` on meeting an empty or a huge cell.
 
     def factors(self, rows: Array, out: Array, check: Callable[[], object]) -> None:
         """Give the rows' factors, given the cells that are not empty."""
         if self._project(np.asarray(rows, np.float64), self.mean, out, np.empty(0)):
-            self.filled(rows, filled := np.empty(rows.shape), check)
+            check()
+            if np.isnan(filled := rows.astype(np.float64)).any():
+                self.fill(filled)
             out[:] = (filled - self.mean) @ self.regression
 
     def scores(self, rows: Array, out: Array, check: Callable[[], object]) -> None:
@@ -85,16 +87,16 @@ class Law:
         unwanted = np.empty((0, self.n_factors))
         if self._project(np.asarray(rows, np.float64), self.mean, unwanted, out):
             check()
-            out[:] = self._fill(rows.astype(np.float64))
+            out[:] = self.fill(rows.astype(np.float64))
         else:
             out[:] = self._log_peak - out / 2
 
-    def filled(self, rows: Array, out: Array, check: Callable[[], object]) -> None:
-        """Give the rows with each empty cell at its conditional mean."""
-        check()
-        if np.isnan(rows := np.array(rows, np.float64)).any():
-            self._fill(rows)
-        out[:] = rows
+    def fill(self, rows: Array) -> Array:
+        """Put each empty cell at its conditional mean. Return the log densities of the others."""
+        table, work = self.normals.evaluate(rows)
+        if work.gaps:
+            rows[work.gaps.empty] = work.gaps.means()[0]
+        return np.asarray(table[0])
 
     def solve(self, points: Array) -> Array:
         """Multiply (d, n) points by the precision."""
@@ -104,13 +106,6 @@ class Law:
         across += (self._axes * self.unexplained) @ along
         across /= self.noise
         return np.asarray(across)
-
-    def _fill(self, rows: Array) -> Array:
-        """Put each empty cell at its conditional mean. Return the log densities of the others."""
-        table, work = self.normals.evaluate(rows)
-        if work.gaps:
-            rows[work.gaps.empty] = work.gaps.means()[0]
-        return np.asarray(table[0])
 
     def _project(self, rows: Array, mean: Array, *out: Array) -> bool:
         return project(rows, mean, self.regression, self.loadings, 1 / self.uniqueness, *out)

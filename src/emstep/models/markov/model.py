@@ -10,7 +10,7 @@ from emstep.kernels.sweep import LOG_LEAST_SCALED, LOGS
 from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.emissions import Emissions
 from emstep.models.markov.chain import Chain, Chances
-from emstep.models.markov.passes import Filtered, Pass, Smoothed, Span
+from emstep.models.markov.passes import Pass, Smoothed, Span
 from emstep.models.markov.sequences import stretches
 from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
@@ -121,11 +121,6 @@ class MarkovModel(Composite):
 
     def relaxed(self, params: AllParams, stats: Sequence[Any]) -> AllParams | None:
         return self.emissions.relaxed(params, stats)
-
-    def filter(self, params: AllParams | Prepared, rows: Job) -> Iterator[Filtered]:
-        """Give the states given the steps so far, tile by tile."""
-        one = self.begin_pass(params)
-        return (own for span in self._spans(rows) for own in one.filter(span))
 
     def smooth(self, params: AllParams | Prepared, rows: Job) -> Iterator[Smoothed]:
         """Give the states given whole sequences, tile by tile, in no set order."""

@@ -12,7 +12,7 @@ from emstep.kernels.paths import OPEN, count_moves
 from emstep.kernels.sweep import BEST
 from emstep.models.composite import AllParams, Prepared
 from emstep.models.markov.model import MarkovModel, past_zeros
-from emstep.models.markov.passes import Decoded, Smoothed, Span
+from emstep.models.markov.passes import Decoded, Pass, Smoothed, Span
 from emstep.models.markov.sequences import bounds_of
 from emstep.models.rows import Rows
 
@@ -27,13 +27,12 @@ class States:
 
     def scores(self) -> Array:
         """Return each step's log density, given the earlier steps of its sequence."""
-        out = np.empty(self._rows.n_rows)
-        return self._fill(out, self._model.filter, self._exact, lambda own: own.trellis.scores())
+        return self._fill(self._exact, Pass.filter, lambda own: own.trellis.scores())
 
     def filtered(self) -> Array:
         """Return the chances of the states, given the steps so far."""
-        out, method = np.empty((self._rows.n_rows, self._model.k)), self._model.filter
-        return self._fill(out, method, self._exact, lambda own: own.trellis.filtered().T)
+        k = self._model.k
+        return self._fill(self._exact, Pass.filter, lambda own: own.trellis.filtered().T, k)
 
     def smoothed(self) -> Array:
         """Return the chances of the states, given whole sequences."""
@@ -41,22 +40,21 @@ class States:
 
     def entropies(self) -> Array:
         """Return that of each step's smoothed chances."""
-        out, entr = np.empty(self._rows.n_rows), scipy.special.entr
-        return self._fill(out, self._model.smooth, self._exact, lambda own: entr(own.resp).sum(0))
+        return self._fill(self._exact, Pass.smooth, lambda own: scipy.special.entr(own.resp).sum(0))
 
     def path(self) -> Array:
         """Return each sequence's likeliest path."""
         return past_zeros(self._path, self._exact)
 
     def _smoothed(self, prepared: Prepared) -> tuple[Array, Array]:
-        out, moves = np.empty((self._rows.n_rows, self._model.k)), {}
+        moves = {}
 
         def pick(own: Smoothed) -> Array:
             moves[own.tile.first] = own.moves
             # Less than this may be all that a raised zero left of an impossible state.
             return own.resp.T if prepared is self._exact else (own.resp * (own.resp > 1e-30)).T
 
-        self._fill(out, self._model.smooth, prepared, pick)
+        out = self._fill(prepared, Pass.smooth, pick, self._model.k)
         return out, np.sum([moves[first] for first in sorted(moves)], 0)
 
     def _path(self, prepared: Prepared) -> tuple[Array, Array]:
@@ -65,15 +63,13 @@ class States:
         """
         shared = []
 
-        def trace(prepared: Prepared, spans: list[Span]) -> Iterator[Decoded]:
-            one = self._model.begin_pass(prepared, BEST)
-            for span in spans:
-                yield from one.decode(span, OPEN)
-                if span.own.stop < len(span.tiles):
-                    shared.append((span.tiles[span.own.stop].first, span, one))
+        def trace(one: Pass, span: Span) -> Iterator[Decoded]:
+            if span.own.stop < len(span.tiles):
+                shared.append((span.tiles[span.own.stop].first, span, one))
+            return one.decode(span, OPEN)
 
-        path, moves = np.empty(self._rows.n_rows, np.intp), np.zeros(prepared[-1].shape)
-        self._fill(path, trace, prepared, lambda own: own.path)
+        path = self._fill(prepared, trace, lambda own: own.path, algebra=BEST)
+        moves = np.zeros(prepared[-1].shape)
         for following, span, one in sorted(shared, reverse=True):
             for own in span.own[-1:], span.own[:-1]:  # The last tile is nearly always enough.
                 if _retrace(one.decode(Span(span.tiles, own), path[following]), path):
@@ -85,13 +81,17 @@ class States:
 
     def _fill(
         self,
-        out: Array,
-        method: Callable[[Prepared, list[Span]], Iterator[Any]],
         prepared: Prepared,
+        method: Callable[[Pass, Span], Iterator[Any]],
         pick: Callable[[Any], Array],
+        *shape: int,
+        algebra: int | None = None,
     ) -> Array:
+        out = np.empty((self._rows.n_rows, *shape), np.intp if algebra == BEST else float)
+
         def work(spans: list[Span]) -> None:
-            for own in method(prepared, spans):
+            one = self._model.begin_pass(prepared, algebra)
+            for own in (own for span in spans for own in method(one, span)):
                 steps = own.tile.steps
                 out[steps], self.impossible[steps] = pick(own), own.trellis.impossible()
 
