@@ -128,6 +128,14 @@ def test_close_calls_do_not_depend_on_order_or_on_how_rows_are_repeated(seed):
     assert counts(frame, weights) == counts(frame.loc[frame.index.repeat(weights)])
 
 
+def test_counts_that_lack_a_zero_by_chance_still_take_one():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.repeat([3, 9], [60, 90]), (1000, 150)).T
+    counts = counts[:, counts.min(0) == 1]
+    families = infer_families(table := Table(counts), table.names)[0]
+    assert [own.least for own in families if isinstance(own, NegativeBinomial)] == [0]
+
+
 def test_a_mean_at_the_least_count_can_be_a_start():
     ones, family = np.ones(20), NegativeBinomial(least=1)
     again = Mixture(1, family, start=Mixture(1, family).fit(ones).params_).fit(ones)

@@ -129,7 +129,9 @@ def _kind(
     is_low = 0 <= values[0] <= max(_LOW * np.average(values, weights=repeats), 1)
     if not is_low or values[-1] > _MOST_COUNT:
         return _Kind.NUMBER  # Far from 0, a count is as good as normal.
-    lacks_zeros = values[0] == 1 and repeats[0] >= max(10, repeats[1] / 2)
+    # Any mixture of Poisson counts would have about ones² / (2 twos) zeros, or more.
+    ones, twos = repeats[:2]
+    lacks_zeros = values[0] == 1 and ones >= twos / 2 and ones**2 / (2 * twos + 2) >= 10
     return _Kind.FROM_1 if lacks_zeros else _Kind.FROM_0
 
 
