@@ -73,7 +73,7 @@ class Regression(LeastSquares):
         self.formula, self.family, self.trials = formula, family, trials
         self.shared, self.event = shared, event
         self.unbounded, self.link_name = _UNBOUNDED[family], _LINKS.get(family, "")
-        self.is_continuous = family == "gaussian"
+        self.is_continuous, self.holds_counts = family == "gaussian", family != "gaussian"
         self._trials = check_trials(1 if trials is None else trials)
         self._terms: list[Term] = parse_terms(terms)
         self._shared = _shared_terms(shared, self._terms)
@@ -99,10 +99,6 @@ class Regression(LeastSquares):
     def terms(self) -> list[str]:
         """The names of the coefficients, once fitted."""
         return [predictor.name for predictor in self._design.predictors]
-
-    @property
-    def holds_counts(self) -> bool:  # type: ignore[override]
-        return not self.is_continuous
 
     def design_for(self, table: Table, counted: Array) -> Design:
         return Design.of(self._terms, table, counted)

@@ -43,7 +43,7 @@ class Simulator:
         # A family may take something of its own cells as given, as a multinomial does their total.
         observed = {c: table.column(c).array[rows] for c in design.columns}
         self._given = Table(observed | self._inputs)
-        self._empty = {c: np.asarray(pd.isna(column)) for c, column in observed.items()}
+        self._empty = {c: empty for c, own in observed.items() if (empty := pd.isna(own)).any()}
         self._slots = model.slots[:-1]
         if part := design.membership:
             firsts = rows if self._units.bounds is None else rows[self._units.bounds[:-1]]
@@ -56,8 +56,7 @@ class Simulator:
         components = units.to_rows((self._limits < rng.random(units.n_units)).sum(0))
         frame = cells.draw(self._slots, self._params, components, self._given, rng)
         for name, empty in self._empty.items():
-            if empty.any():
-                frame[name] = frame[name].mask(empty)
+            frame[name] = frame[name].mask(empty)
         if inputs := {name: own for name, own in self._inputs.items() if name not in frame}:
             frame = pd.concat([frame, pd.DataFrame(inputs)], axis=1)
         labels = groups = None

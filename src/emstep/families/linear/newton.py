@@ -134,9 +134,5 @@ class NewtonFamily(Family):
         return [sentence] if names else []
 
     def _positive(self, params: Params) -> Array:
-        return self.blocks(
-            {
-                key: np.full(params[key].shape, space.domain is Domain.POSITIVE)
-                for key, space in self.spaces.items()
-            }
-        )
+        marks = {key: space.domain is Domain.POSITIVE for key, space in self.spaces.items()}
+        return self.blocks({key: np.full(params[key].shape, marks[key]) for key in marks})
