@@ -40,6 +40,11 @@ class Cells(ABC):
         """Return these plain columns, or all, as floats, if that is quicker than one by one."""
         return None
 
+    @cached_property
+    def view(self) -> Array | None:
+        """All of it as floats, if that needs no copy."""
+        return None
+
     def series(self, position: int) -> "pd.Series[Any]":
         return self.frame[self.columns[position]]
 
@@ -103,6 +108,11 @@ class FrameCells(Cells):
             return None
         return np.asarray(chosen, float_type(types))
 
+    @cached_property
+    def view(self) -> Array | None:
+        is_float = set(self._frame.dtypes) <= {np.dtype(float), np.dtype(np.float32)}
+        return np.asarray(self._frame) if is_float and _is_one_array(self._frame) else None
+
 
 class ArrowCells(Cells):
     """An Arrow table or batch. Its rows are numbered from `first` on."""
@@ -147,6 +157,10 @@ class _Cut(Cells):
     def plain(self, position: int) -> Array | None:
         column = self._whole.plain(position)
         return None if column is None else column[self._rows]
+
+    def block(self, positions: list[int] | None) -> Array | None:
+        view = self._whole.view if positions is None else None
+        return None if view is None else view[self._rows]
 
 
 def float_type(types: set[Any]) -> type:

@@ -182,8 +182,9 @@ class Table:
         frame = self._cells.frame
         if not replaced:
             return frame.copy()
-        columns = (replaced[name] if name in replaced else frame[name] for name in self.names)
-        return pd.DataFrame(dict(enumerate(columns)), frame.index).set_axis(frame.columns, axis=1)
+        columns = (replaced[a] if a in replaced else frame[a].copy() for a in self.names)
+        joined = pd.DataFrame(dict(enumerate(columns)), frame.index, copy=False)
+        return joined.set_axis(frame.columns, axis=1)
 
     def _raw(self, name: Hashable) -> "pd.Series[Any]":
         series = self._cells.series(self.position(name))

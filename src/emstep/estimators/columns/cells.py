@@ -53,15 +53,15 @@ def draw_block(
     count = min(len(components) * len(family.columns) // _CHUNK_CELLS, _MOST_CHUNKS)
     if count < 2:
         return family.sample(params, components, given, rng)
-    cuts = np.linspace(0, len(components), count + 1).astype(int)
+    cuts = np.linspace(0, len(components), count + 1).astype(int).tolist()
+    streams = dict(zip(cuts, rng.spawn(count), strict=False))
 
-    def draw_chunk(job: tuple[slice, Random]) -> Any:
-        rows, stream = job
-        return family.sample(params, components[rows], given and given.select(rows), stream)
+    def draw_chunk(rows: slice) -> Any:
+        own = given and given.select(rows)
+        return family.sample(params, components[rows], own, streams[rows.start])
 
-    chunks = zip(map(slice, cuts[:-1], cuts[1:]), rng.spawn(count), strict=True)
     with Workers(n_jobs) as workers:
-        return _joined(workers.map(draw_chunk, list(chunks)), workers)
+        return _joined(draw_chunk, cuts, workers)
 
 
 def fill(
@@ -81,10 +81,13 @@ def fill(
     empty = {name: pd.isna(column.array) for name, column in columns.items()}
     if not len(rows := np.flatnonzero(np.any(list(empty.values()), 0))):
         return table.to_frame()
-    some, resp = seen.select(rows), resp[:, rows]
+    if 2 * len(rows) > table.n_rows:  # Picking them out would cost more than it saves.
+        rows = np.arange(table.n_rows)
+    else:
+        seen, resp = seen.select(rows), resp[:, rows]
     with Workers(n_jobs) as workers:
-        blocks = zip(slots, params, read(some), strict=False)
-        guesses = [_guess(*own, resp, some, workers) for own in blocks]
+        blocks = zip(slots, params, read(seen), strict=False)
+        guesses = [_guess(*own, resp, seen, workers) for own in blocks]
     best = _combined(slots, guesses, resp)
     return table.to_frame(
         {
@@ -102,26 +105,27 @@ def _guess(
     shares = np.ones((1, table.n_rows)) if slot.k < len(resp) else resp
     step = Emissions([slot], slot.k).tile_size
 
-    def guess_tile(first: int) -> Any:
-        rows = slice(first, first + step)
+    def guess_tile(rows: slice) -> Any:
         own = table.select(rows) if step < table.n_rows else table
         return slot.part.impute(params, widened(block[rows]), shares[:, rows], own)
 
-    return _joined(workers.map(guess_tile, range(0, table.n_rows, step)), workers)
+    return _joined(guess_tile, [*range(0, table.n_rows, step), table.n_rows], workers)
 
 
-def _joined(parts: list[Any], workers: Workers) -> Any:
-    if isinstance(parts[0], pd.DataFrame):
-        return pd.concat(parts, ignore_index=True)
-    if len(parts) == 1:
-        return parts[0]
-    # Touching fresh memory is most of the cost, so threads share it.
-    ends = np.cumsum([len(part) for part in parts])
-    whole = np.empty((ends[-1], *parts[0].shape[1:]), np.result_type(*{p.dtype for p in parts}))
-    workers.map(
-        lambda pair: np.copyto(*pair), list(zip(np.split(whole, ends[:-1]), parts, strict=True))
-    )
-    return whole
+def _joined(make: Callable[[slice], Any], cuts: list[int], workers: Workers) -> Any:
+    """Join what is made for each run of rows. An array is put in its place at once, and freed."""
+    if len(cuts) == 2:
+        return make(slice(*cuts))
+    whole: dict[str, Array] = {}  # The first part to be ready sets the shape and the type.
+
+    def place(rows: slice) -> pd.DataFrame | None:
+        if isinstance(part := make(rows), pd.DataFrame):
+            return part
+        whole.setdefault("cells", np.empty((cuts[-1], *part.shape[1:]), part.dtype))[rows] = part
+        return None
+
+    frames = workers.map(place, list(map(slice, cuts, cuts[1:])))
+    return whole["cells"] if whole else pd.concat(frames, ignore_index=True)
 
 
 def _combined(slots: Sequence[Slot], guesses: list[Any], resp: Array) -> dict[Hashable, Any]:
