@@ -72,7 +72,7 @@ def halves(folder, k, n_jobs):
         reading, n = clocks(lambda: sum(batches.step(batch).n_rows for batch in batches.read()))
     else:
         reading, n = clocks(lambda: batches.total(lambda rows, _: rows.n_rows))
-    held = [batches.step(batch) for batch in islice(batches.read(), 120)]
+    held = [batches.step(batch) for batch in islice(batches.read(), 30)]
     computing = clocks(lambda: one_pass(Streamed(lambda: iter(held), n_jobs)))[0]
     computing *= n / sum(rows.n_rows for rows in held)
     together, (value, _) = timed(lambda: one_pass(batches), 3)

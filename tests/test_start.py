@@ -1,7 +1,10 @@
 """What a fresh process does before its first result."""
 
+import platform
 import subprocess
 import sys
+
+import pytest
 
 FITS = """
 import numpy as np
@@ -32,6 +35,19 @@ with Workers():
 assert set(threads()) == {before}
 """
 
+PAGE_FAULTS = """
+import resource
+import numpy as np
+import emstep
+
+rows = np.random.default_rng(0).normal(size=(700_000, 6))
+start = {"means_init": rows[:5], "weights_init": [0.2] * 5, "precisions_init": [np.eye(6)] * 5}
+for steps in 1, 8:
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    emstep.GaussianMixture(5, max_iter=steps, n_jobs=1, **start).fit(rows)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
 
 def printed(script):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -46,3 +62,8 @@ def test_a_second_process_loads_its_leaves_and_compiles_none(capsys):
 
 def test_a_blas_that_is_loaded_during_a_job_keeps_to_one_thread_until_it_ends():
     printed(LATE_BLAS)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It is a habit of glibc's.")
+def test_tiles_reuse_their_memory():
+    assert int(printed(PAGE_FAULTS)) < 2000

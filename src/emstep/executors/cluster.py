@@ -1,19 +1,17 @@
 """Batches that are the partitions of a Dask collection."""
 
-import ctypes
 import importlib
-import os
-import platform
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import dask
 import numpy as np
 
 from emstep.executors.batches import Batches, Job, Plan, unless_none
+from emstep.executors.memory import reuse_memory_on_dask
 from emstep.executors.threads import Workers
 from emstep.trees import add
 
@@ -116,21 +114,8 @@ def _applied(function: Callable[..., Any], more: Sequence[Any], batch: Any) -> A
     return unless_none(function, batch, *more)
 
 
-@cache
-def _reuse_memory() -> None:
-    """Let a worker keep a few megabytes that it has freed.
-
-    Dask has glibc hand back all beyond 64 kB. Every tile's arrays are then mapped and cleared
-    afresh, which doubles the time of a pass.
-    """
-    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, set_option = -1, -3, ctypes.CDLL(None).mallopt
-        set_option(trim_threshold, 2**24)
-        set_option(mmap_threshold, 2**22)
-
-
 def _run(job: Job, batch: Any) -> Any:
-    _reuse_memory()
+    reuse_memory_on_dask()
     with Workers(1) as workers, np.errstate(all="ignore"):  # Dask has the threads.
         return job(batch, workers)
 

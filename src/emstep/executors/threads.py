@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from emstep.executors.memory import reuse_memory
 from emstep.trees import add
 
 
@@ -46,6 +47,7 @@ class Workers:
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
+        reuse_memory()
         with Workers._lock:
             has_scipy = "scipy.linalg.cython_blas" in sys.modules
             if has_scipy not in Workers._blas_limits:

@@ -91,9 +91,7 @@ class Source(ABC):
 
     @property
     def batch_rows(self) -> int:
-        """Narrow batches are a quarter of the size, so that they stay in the processor's cache."""
-        width = len(self.names)
-        return max(BATCH_CELLS // max(width, min(4 * width, 32)), 1)
+        return max(BATCH_CELLS // max(len(self.names), 4), 1)
 
     def only(self, names: Sequence[Hashable]) -> Self:
         """Return the source with these columns alone. Its batches keep their bounds."""
