@@ -24,8 +24,9 @@ class Emissions:
         self.are_alike = all(slot.k == k for slot in slots)
         self.row_cost = k + sum(slot.part.width(slot.k) for slot in slots)
         self.row_effort = 2 + k + sum(slot.part.effort(slot.k) for slot in slots)
-        in_cache = _TILE_CELLS // self.row_cost
-        self.tile_size = max(in_cache, min(int(_TILE_EFFORT / self.row_effort), 3 * in_cache), 256)
+        self.cached_rows = max(_TILE_CELLS // self.row_cost, 256)
+        lasting = int(_TILE_EFFORT / self.row_effort)
+        self.tile_size = max(self.cached_rows, min(lasting, 3 * (_TILE_CELLS // self.row_cost)))
 
     def chunks(self, rows: Rows) -> list[Rows]:
         """Cut rows into the threads' units of work, whatever the number of threads."""

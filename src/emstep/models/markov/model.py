@@ -143,7 +143,7 @@ class MarkovModel(Composite):
 
     @property
     def _tile_size(self) -> int:
-        return min(max(_TILE_CELLS // self.k, _LEAST_TILE), 4 * self.emissions.tile_size)
+        return min(max(_TILE_CELLS // self.k, _LEAST_TILE), 4 * self.emissions.cached_rows)
 
 
 def past_zeros(work: Callable[[Prepared], tuple[Found, Array]], prepared: Prepared) -> Found:
