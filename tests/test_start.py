@@ -65,5 +65,6 @@ def test_a_blas_that_is_loaded_during_a_job_keeps_to_one_thread_until_it_ends():
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It is a habit of glibc's.")
-def test_tiles_reuse_their_memory():
+def test_tiles_reuse_their_memory(monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # A Dask cluster leaves it set.
     assert int(printed(PAGE_FAULTS)) < 2000
