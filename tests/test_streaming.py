@@ -181,15 +181,16 @@ def test_the_number_of_threads_changes_nothing(tmp_path):
     assert one.log_likelihood_ == two.log_likelihood_
 
 
+def announced(was_read):
+    for number, event in enumerate(was_read):
+        event.set()
+        yield number
+
+
 def test_the_next_batch_is_read_during_a_job():
     was_read = [threading.Event() for _ in range(3)]
-
-    def read():
-        for number, event in enumerate(was_read):
-            event.set()
-            yield number
-
-    jobs = Streamed(read, 1).each(lambda at, _: was_read[min(at + 1, 2)].wait(10))
+    batches = Streamed(lambda: announced(was_read), 1)
+    jobs = batches.each(lambda at, _: was_read[min(at + 1, 2)].wait(10))
     assert list(jobs) == [True] * 3
 
 
@@ -276,15 +277,10 @@ def test_raters_and_factors_take_a_folder(tmp_path):
 def test_a_sum_reads_the_next_batch_during_a_job_and_adds_in_order():
     was_read = [threading.Event() for _ in range(4)]
 
-    def read():
-        for at, event in enumerate(was_read):
-            event.set()
-            yield at
-
     def job(at, _):
         return str(at) if was_read[min(at + 1, 3)].wait(10) else "stalled"
 
-    assert Streamed(read, 2).total(job) == "0123"
+    assert Streamed(lambda: announced(was_read), 2).total(job) == "0123"
 
 
 def test_rare_counts_do_not_sway_the_choice_of_a_family(tmp_path, monkeypatch):

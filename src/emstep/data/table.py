@@ -1,6 +1,6 @@
 """Any table that a user brings, as named columns whose faults can be pointed at."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,6 +10,7 @@ from emstep.arrays import Array
 from emstep.data.cells import float_type
 from emstep.data.kinds import as_cells
 from emstep.errors import DataError
+from emstep.executors.threads import Workers
 
 _LARGEST = 1e150  # Squares of larger numbers overflow.
 _NESTED = "which is not a single value"
@@ -141,12 +142,21 @@ class Table:
         cells = self._cells.cut(rows) if isinstance(rows, slice) else self._cells.frame.iloc[rows]
         return Table(cells, self._missing)
 
-    def runs(self, names: Sequence[Hashable]) -> list[slice]:
-        """Cut the rows into runs whose columns stay in cache, if these are long and plain."""
+    def in_runs(
+        self,
+        names: Sequence[Hashable],
+        workers: Workers,
+        visit: Callable[[slice, "Table", Workers], None],
+    ) -> None:
+        """Call `visit(rows, their table, workers)` for all rows at once, or, if these columns are
+        long and plain, for runs that stay in the cache of the one thread that reads each.
+        """
         step = max(_RUN_CELLS // len(names), 2**15)
         if self.n_rows < 4 * step or any(self._plain(name) is None for name in names):
-            return [slice(None)]
-        return [slice(first, first + step) for first in range(0, self.n_rows, step)]
+            visit(slice(None), self, workers)
+        else:
+            runs = [slice(first, first + step) for first in range(0, self.n_rows, step)]
+            workers.map(lambda at: visit(at, self.select(at), Workers(1)), runs)
 
     def emptied(self, rows: Array, names: Sequence[Hashable]) -> "Table":
         """Return a copy in which these columns are empty in the marked rows."""

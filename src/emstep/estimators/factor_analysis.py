@@ -246,16 +246,13 @@ class FactorAnalysis(Transformer, Estimator):
         """Return what a method of the law gives for each row. Its leaf writes columns."""
         law, columns, out = self._law, self._used, np.empty((table.n_rows, *shape), order="F")
 
-        def visit(own: Table, out: Array, workers: Workers) -> None:
+        def visit(rows: slice, own: Table, workers: Workers) -> None:
             check, view = partial(own.numbers, columns), own.view(columns)
             block = check() if view is None else view
-            workers.map(lambda at: give(law, block[at], out[at], check), slices_of(block))
+            workers.map(lambda at: give(law, block[at], out[rows][at], check), slices_of(block))
 
         with workers_for(table.n_rows, self.n_jobs) as workers:
-            if len(runs := table.runs(columns)) > 1:
-                workers.map(lambda at: visit(table.select(at), out[at], Workers(1)), runs)
-            else:
-                visit(table, out, workers)
+            table.in_runs(columns, workers, visit)
         return out
 
     @added_over_batches

@@ -111,21 +111,19 @@ class MixtureUse(MixtureFit):
         n_units = table.n_rows if units.groups is None else units.groups.max() + 1
         out, is_possible = np.empty((n_units, *shape), dtype), np.empty(n_units, bool)
 
-        def visit(at: slice, table: Table, units: Units, workers: Workers) -> None:
+        def visit(at: slice, own: Table, workers: Workers) -> None:
             def keep(tile: slice, resp: Array, scores: Array) -> None:
                 out[at][tile], is_possible[at][tile] = take(resp, scores), scores > -np.inf
 
-            rows = self._design.read(self._ordinary(table), units)
+            theirs = units if own is table else units.select(at)
+            rows = self._design.read(self._ordinary(own), theirs)
             self._model.posterior(self._outcome.params, rows, workers, keep)
 
         with workers_for(table.n_rows, self.n_jobs) as workers:
-            is_simple = units.groups is None and not self._design.inputs
-            if is_simple and len(runs := table.runs(self._used)) > 1:
-                workers.map(
-                    lambda at: visit(at, table.select(at), units.select(at), Workers(1)), runs
-                )
+            if units.groups is None and not self._design.inputs:
+                table.in_runs(self._used, workers, visit)
             else:
-                visit(slice(None), table, units, workers)
+                visit(slice(None), table, workers)
         if take is not _scores and not is_possible.all():
             refuse_impossible(self._design, table, units, is_possible)
         return out
