@@ -1,30 +1,27 @@
 """Deciding for each column of text whether it holds numbers, and with which decimal mark."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from emstep.data.files.block import Block
 from emstep.data.files.grid import Grid
 from emstep.data.files.labels import Spellings
-from emstep.data.files.numbers import PATTERNS, Numbers, parse, to_numbers, without_gaps
+from emstep.data.files.misfits import Misfits
+from emstep.data.files.numbers import PATTERNS, Numbers, parse, to_numbers
 from emstep.data.files.options import ReadOptions
-from emstep.data.files.strings import any_match, distinct, holds, matches
+from emstep.data.files.strings import any_match, holds, matches
 from emstep.errors import DataError
 
 Column = Numbers | pd.Categorical
 
 _EITHER_WAY = r"^\s*[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
-_WITH_UNIT = r"^(-?[$€£¥] ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*[\pL%°$€£¥][\pL/²³]{0,5})$"
 _LARGEST_EXACT = 2**53
-_TITLE_ROWS = 10
 _CELLS_FOR_THREADS = 100_000
-_MOST_DISTINCT = 1_000_000
 
 
 class Columns:
@@ -56,50 +53,23 @@ class Columns:
     def _each(self, step: Callable[["_Draft"], Any], grid: Grid) -> list[Any]:
         for draft, cells in zip(self._drafts, grid.columns, strict=True):
             if not hasattr(draft, "block") or draft.block.cells is not cells:
-                draft.block = _Block(cells, grid.index, draft.options)
+                draft.block = Block(cells, grid.index, draft.options)
         if len(grid.index) * len(self._drafts) <= _CELLS_FOR_THREADS:
             return list(map(step, self._drafts))
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             return list(pool.map(step, self._drafts))
 
 
-class _Block:
-    """Some rows of a column. It keeps its readings, so a file of one block is parsed once."""
-
-    def __init__(self, cells: pa.ChunkedArray, index: pd.Index, options: ReadOptions) -> None:
-        self.cells, self._index, self._options = cells, index, options
-        self._by_mark: dict[str, pa.ChunkedArray | None] = {}
-
-    @cached_property
-    def has_marks(self) -> bool:
-        return holds(self.cells, ".,")
-
-    @cached_property
-    def labels(self) -> pa.DictionaryArray:
-        return distinct(self.cells)
-
-    def numbers(self, mark: str) -> pa.ChunkedArray | None:
-        if (mark := mark if self.has_marks else ".") not in self._by_mark:
-            self._by_mark[mark] = parse(self.cells, mark, self._options.missing)
-        return self._by_mark[mark]
-
-    def first(self, flags: pa.Array) -> tuple[str, str] | None:
-        """Return the place and text of the first flagged cell."""
-        if (at := pc.index(flags, True).as_py()) < 0:
-            return None
-        return f"{self._index.name} {self._index[at]}", self.cells[at].as_py().strip()[:60]
-
-
 class _Draft:
     """One column. What its cells mean can depend on the decimal mark that the others show."""
 
-    block: _Block
+    block: Block
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name, self.options, self.notes = name, options, list[str]()
         self.marks = [] if options.is_text(name) else list(options.decimal or PATTERNS)
         """The decimal marks that fit every cell. With none, the column is text."""
-        self._misfits = _Misfits(name, options)
+        self._misfits = Misfits(name, options)
         self._may_be_spoilt = bool(self.marks) and options.measures(name)
         self._spellings = Spellings(name, options)
         self._doubt: tuple[str, str] | None = None
@@ -184,66 +154,6 @@ class _Draft:
                 f"In column {self.name!r}, {value!r} is read as {number[0]}; see --decimal."
             )
         return [mark]
-
-
-class _Misfits:
-    """Stops where a column would be numeric but for some words, so it never turns to text."""
-
-    def __init__(self, name: str, options: ReadOptions) -> None:
-        self._name, self._options, self._is_early = name, options, False
-        self._has_digits = False
-        # By the kind of cell. A mark stands for the cells that it does not fit.
-        self._rows: Counter[str] = Counter()
-        self._distinct: dict[str, pa.Array] = {}
-        self._first: dict[str, str] = {}
-
-    def count(self, block: _Block) -> None:
-        labels = block.labels
-        values = without_gaps(pc.utf8_trim_whitespace(labels.dictionary), self._options.missing)
-        self._has_digits = self._has_digits or any_match(values, "[0-9]")
-        kinds = {mark: pc.invert(matches(values, pattern)) for mark, pattern in PATTERNS.items()}
-        is_word = pc.and_(*kinds.values())
-        if not self._rows:
-            self._is_early = is_word.take(labels.indices[:_TITLE_ROWS]).true_count > 0
-        kinds |= {
-            "word": is_word,
-            "number": pc.invert(is_word),
-            "unit": matches(values, _WITH_UNIT),
-        }
-        for kind, flags in kinds.items():
-            self._rows[kind] += (rows := flags.take(labels.indices)).true_count
-            if kind not in self._first and (first := block.first(rows)):
-                self._first[kind] = f"Column {self._name!r}, {first[0]}: {first[1]!r}"
-            if kind not in PATTERNS and len(seen := self._seen(kind)) < _MOST_DISTINCT:
-                own = labels.dictionary.filter(flags)
-                own = pc.unique(pa.concat_arrays([seen, own])) if len(seen) else own
-                self._distinct[kind] = own[:_MOST_DISTINCT]
-
-    def refuse(self) -> None:
-        if not self._has_digits:
-            return
-        rows, first = self._rows, self._first
-        n_words, n_numbers, n_units = map(len, map(self._seen, ("word", "number", "unit")))
-        if not n_words:
-            mark = self._options.decimal or min(PATTERNS, key=rows.__getitem__)
-            raise DataError(
-                f"{first[mark]} is not a number with the decimal mark {mark!r}. "
-                "Correct the cell, or give --decimal, or --text if the column holds categories."
-            )
-        if rows["number"] >= rows["word"] or n_numbers > n_words:
-            hint = " If the column names are there, give --header." * self._is_early
-            raise DataError(
-                f"{first['word']} is not a number. Correct the cell, or give it to --missing if "
-                f"it means empty, or give the column to --text if it holds categories.{hint}"
-            )
-        if n_units > max(10, (n_words + n_numbers) / 2):
-            raise DataError(
-                f"{first['unit']} is a number with a unit. Remove the units, or give the column "
-                "to --text if it holds categories."
-            )
-
-    def _seen(self, kind: str) -> pa.Array:
-        return self._distinct.get(kind, pa.array([], pa.string()))
 
 
 def _likely_mark(value: str, shown: set[str], grid: Grid) -> str | None:
