@@ -244,6 +244,25 @@ def test_the_search_does_as_well_as_a_start_at_the_truth(case):
         assert model.n_parameters_ == 8
 
 
+def test_clear_states_end_the_search():
+    truth = normal_chain(sticky(3), [0, 3, 6])
+    x = simulate(truth, [4000])[0]
+    model, oracle = (HiddenMarkov(3, Gaussian(), start=start).fit(x) for start in (None, truth))
+    assert model.log_likelihood_ == pytest.approx(oracle.log_likelihood_, abs=2e-3)
+    assert model.n_passes_ < 40
+
+
+def test_clear_emissions_do_not_end_the_search_while_the_dynamics_are_unexplained():
+    """Three levels are plain to see, but a state is better spent on counting the steps at one."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(
+        np.tile([0.0, 0, 20], 2000) + np.tile([0, 0, 1], 2000) * rng.choice([0, 4], 6000)
+    )
+    cycle = normal_chain(0.97 * np.roll(np.eye(3), 1, 1) + 0.01, [0, 0, 22])
+    model, oracle = (HiddenMarkov(3, Gaussian(), start=start).fit(x) for start in (None, cycle))
+    assert model.log_likelihood_ > oracle.log_likelihood_ - 2e-3
+
+
 def test_a_rare_state_that_the_windows_miss_is_found():
     x = simulate(normal_chain(sticky(2), [0, 5]), [200_000])[0]
     x[123_400:123_440] = scores(40, 14, 1, 7)[:, None]

@@ -111,10 +111,6 @@ class MarkovProposer(MixtureProposer):
         steps = Rows(sequences.blocks, None if weights is None else sequences.to_rows(weights))
         super().__init__(StepMixture(markov, sequences), steps)
 
-    def leaves_no_move(self, params: AllParams, rng: Random) -> bool:
-        """States that are clear by their emissions may still have rivals by their dynamics."""
-        return False
-
     def starts(self, rng: Random) -> Iterator[AllParams | None]:
         k, partitions, turns = self.model.k, super().starts(rng), self._in_turn(rng)
         is_structured = bool(self.model.markov.slots[-1].fixed)

@@ -10,6 +10,7 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Slot
+from emstep.models.markov.firmness import is_firm
 from emstep.models.markov.model import MarkovModel
 from emstep.models.markov.sequences import Sequences, bounds_of
 from emstep.models.markov.starts import MarkovProposer, StepMixture
@@ -31,6 +32,11 @@ class MarkovTask(MixtureTask):
 
     def __init__(self, model: MarkovModel, samples: Samples) -> None:
         super().__init__(cast(Any, model), samples)
+
+    def is_clear(self, params: AllParams) -> bool:
+        """Fixed values and priors tell the states apart, so that each order of them is a rival."""
+        is_free = not any(slot.fixed or slot.prior is not None for slot in self.model.slots)
+        return self.size == 1 or (is_free and is_firm(self.proposer, params))
 
     def complete(self, given: AllParams, rng: Random, turn: int = 0) -> AllParams:
         """Fit what is not `given` to what is."""
