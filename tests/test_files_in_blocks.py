@@ -173,6 +173,32 @@ def test_commands_read_and_write_parquet_of_any_size_alike(monkeypatch, capfd, c
     assert flags == [True, False] * (N // 2 - 1) + [True, True]
 
 
+@pytest.mark.parametrize("cells", [1000, 10**6])
+def test_impute_keeps_a_type_that_holds_the_new_values(monkeypatch, capfd, cells):
+    monkeypatch.setattr(base, "WHOLE_CELLS", cells)
+    monkeypatch.setattr(base, "BATCH_CELLS", 1000)
+    day = datetime.date(2021, 3, 4)
+    table = pa.table(
+        {
+            "single": pa.array([1.5, 2.5] * (N // 2 - 1) + [2, None], pa.float32()),
+            "grade": pa.array([3, 3, 7] * (N // 3 - 1) + [3, 7, None], pa.int8()),
+            "whole": pa.array([1, 2] * (N // 2), pa.int16()),
+            "count": pa.array([1, 2] * (N // 2 - 1) + [None, None], pa.int16()),
+            "day": [day, day, day.replace(day=5)] * (N // 3 - 1) + [day, day, None],
+            "sex": ["male", "male", "Male", "female"] * (N // 4 - 1) + ["male"] * 3 + [None],
+        }
+    )
+    pyarrow.parquet.write_table(table, "data.parquet")
+    families = "--family gaussian:single,whole --family poisson:count"
+    command(capfd, f"fit data.parquet -k 1 {families} --family categorical:grade,day,sex --save m")
+    command(capfd, "impute m data.parquet -o out.parquet")
+    filled = pyarrow.parquet.read_table("out.parquet")
+    assert filled.schema == table.schema.set(3, pa.field("count", pa.float64()))
+    assert filled[:-2].to_pylist() == table[:-2].to_pylist()
+    last = filled[-1:].to_pylist()[0]
+    assert (last["grade"], last["count"], last["day"], last["sex"]) == (3, 1.5, day, "male")
+
+
 def test_streamed_booleans_count_as_numbers(monkeypatch, capfd):
     monkeypatch.setattr(base, "WHOLE_CELLS", 1000)
     pd.DataFrame({"won": [True, False, False, False] * N}).to_parquet("data.parquet")

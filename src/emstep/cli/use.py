@@ -50,29 +50,46 @@ def impute(given: Impute) -> None:
     _require(saved, "impute")
     (rows, arguments), n_filled = _read(saved, given), 0
 
-    def completed(table: pa.Table, frame: pd.DataFrame) -> pa.Table:
+    modelled = list(dict.fromkeys(saved.modelled))
+
+    def guessed(table: pa.Table, frame: pd.DataFrame) -> tuple[pa.Table, ...]:
+        """Return the rows as written, their filled columns, and the marks of the new cells."""
+        filled, before = saved.model.impute(frame, **arguments), Table(frame, saved.model.missing)
+        marks = [before.column(name).isna() & filled[name].notna() for name in modelled]
+        values = [filled[name] for name in modelled]
+        return table, *(as_arrow({str(a): c for a, c in enumerate(own)}) for own in (values, marks))
+
+    def completed(table: pa.Table, values: pa.Table, marks: pa.Table) -> pa.Table:
         nonlocal n_filled
-        filled = saved.model.impute(frame, **arguments)
-        before = Table(frame, saved.model.missing)
-        n_leading = table.num_columns - frame.shape[1]  # A column of row numbers.
-        for name in dict.fromkeys(saved.modelled):
-            marks = (before.column(name).isna() & filled[name].notna()).to_numpy()
-            # A column that has a type must have the same one in every part.
-            if marks.any() or (rows.file.source and not out.is_text):
-                at = n_leading + before.position(name)
-                values = as_arrow({"": filled[name]})[0]
-                if out.is_text:  # The other cells stay as they were written.
-                    guesses = as_text(values, rows.file.decimal)
-                    values = pc.if_else(pa.array(marks), guesses, as_text(table[at]))
-                elif table[at].type == pa.bool_() and values.type == pa.string():
-                    values = values.cast(pa.bool_())
-                table = table.set_column(at, table.column_names[at], values)
-                n_filled += int(marks.sum())
+        for name, own, is_new in zip(modelled, values.columns, marks.columns, strict=True):
+            if n_new := pc.sum(is_new).as_py():
+                at = table.num_columns - len(rows.names) + rows.names.index(name)
+                if out.is_text:
+                    cells = pc.if_else(is_new, as_text(own, rows.file.decimal), as_text(table[at]))
+                else:
+                    cells = _in_own_type(table[at], own, is_new)
+                table, n_filled = (
+                    table.set_column(at, table.field(at).name, cells),
+                    n_filled + n_new,
+                )
         return table.replace_schema_metadata()
 
-    tables = starmap(completed, rows.parts(out.is_text, **_units(saved, arguments)))
-    out.write(tables, rows.notes, rows.file)
+    parts = starmap(guessed, rows.parts(out.is_text, **_units(saved, arguments)))
+    # A column's type is settled on all its rows.
+    whole = parts if out.is_text else [map(joined, zip(*parts, strict=True))]
+    out.write(starmap(completed, whole), rows.notes, rows.file)
     tell(f"Filled {count(n_filled, 'empty cell')}.")
+
+
+def _in_own_type(cells: pa.ChunkedArray, filled: pa.ChunkedArray, is_new: pa.ChunkedArray) -> Any:
+    """Put the new values among the cells, unless their type cannot hold them as they are."""
+    kind = getattr(cells.type, "value_type", cells.type)
+    if pa.types.is_decimal(kind) or (kind == pa.string() and filled.type != kind):
+        return filled
+    try:
+        return pc.if_else(is_new, pc.if_else(is_new, filled, None).cast(kind), cells.cast(kind))
+    except pa.ArrowException:
+        return filled
 
 
 def sample(given: Sample) -> None:
