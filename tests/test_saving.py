@@ -6,6 +6,7 @@ there stands for what users have saved: it is never written again.
 
 import datetime
 import decimal
+import hashlib
 import json
 import os
 import re
@@ -241,6 +242,24 @@ def test_estimates_are_kept_or_worked_out_again(name, path):
     pd.testing.assert_frame_equal(loaded.estimates(), expected, check_exact=True)
     assert repr(loaded.identifiability()) == repr(model.identifiability())
     assert loaded.summary() == model.summary()
+
+
+def test_the_checksum_is_that_of_the_text_that_python_writes(path):
+    floats = np.frombuffer(np.random.default_rng(0).bytes(8000))
+    tens = 10.0 ** np.arange(-9, 24)
+    codes = [*floats[np.isfinite(floats)], *tens, *np.nextafter(tens, 0), *-tens / 3, 0.0, -0.0]
+    model = Mixture(1, Gaussian(), missing={"é😀": codes})
+    model.fit(pd.DataFrame({"é😀": [0.5, 1.5, 2.25]})).save(path)
+    _, _, _, (_, checksum), *rest = json.loads(path.read_bytes()).items()
+    text = json.dumps(dict(rest), sort_keys=True, separators=(",", ":"))
+    assert checksum == hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.mark.parametrize("names", [["a", np.nan], [("a", "x"), ("a", np.nan)]])
+def test_a_name_may_hold_nan(names, path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=pd.Index(names))
+    model = Mixture(1).fit(frame)
+    assert reloaded(model, path).score(frame) == model.score(frame)
 
 
 DAYS = pd.date_range("2020-03-28", periods=3)

@@ -13,6 +13,7 @@ import emstep
 from emstep.data.output import write_atomically
 from emstep.errors import DataError
 from emstep.estimators.saving import results, schema, values
+from emstep.executors.threads import Workers
 
 MAX_BYTES = 250_000_000
 _FORMAT = "emstep model"
@@ -75,7 +76,7 @@ def _read(content: bytes) -> Any:
 
 def _build(body: dict[str, Any]) -> Any:
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), Workers(1):
             return results.read(msgspec.convert(values.decode(body), schema.File))
     except (ImportError, MemoryError):
         raise
@@ -101,8 +102,21 @@ def _check_version(version: Any) -> None:
 
 def _checksum(body: Any) -> str:
     """Digest the contents and not the bytes, so that a change of layout does no harm."""
-    text = json.dumps(body, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_canonical(body).encode()).hexdigest()
+
+
+def _canonical(value: Any) -> str:
+    """Return what `json.dumps` writes with sorted keys and no spaces, but floats far sooner."""
+    if isinstance(value, dict):
+        fields = (f"{json.dumps(key)}:{_canonical(value[key])}" for key in sorted(value))
+        return "{" + ",".join(fields) + "}"
+    if not isinstance(value, list):
+        return json.dumps(value)
+    if set(map(type, value)) != {float}:
+        return "[" + ",".join(map(_canonical, value)) + "]"
+    # msgspec writes the same digits, but spells exponents otherwise.
+    alike = [x if 1e-8 < x * x < 1e30 else msgspec.Raw(repr(x)) for x in value]
+    return msgspec.json.encode(alike).decode()
 
 
 def _laid_out(value: Any, indent: str = "\n") -> str:

@@ -15,13 +15,13 @@ import pandas as pd
 import emstep
 from emstep.families.base import Family
 
-_DECIMALS = Context(
-    prec=76, Emax=75, traps=[Inexact, InvalidOperation]
-)  # The most that Arrow holds.
+# The most that Arrow holds.
+_DECIMALS = Context(prec=76, Emax=75, traps=[Inexact, InvalidOperation])
 
-# For each exact type: its tag, the way to simpler values, and the way back.
+# For each exact type: its tag, the way to simpler values, and the way back. Every NaN comes back as
+# the one object that pandas uses, since a name that holds NaN is equal only to itself.
 _TAGGED: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    float: ("$float", repr, float),
+    float: ("$float", repr, lambda text: np.nan if text == "nan" else float(text)),
     dict: ("$dict", lambda mapping: list(map(list, mapping.items())), dict),
     tuple: ("$tuple", list, tuple),
     set: ("$set", lambda items: sorted(items, key=repr), set),
@@ -119,9 +119,8 @@ def require_built_in(kind: type, base: type) -> None:
 
 def _fields(struct: msgspec.Struct) -> dict[str, Any]:
     config = struct.__struct_config__
-    return ({config.tag_field: config.tag} if config.tag_field else {}) | msgspec.structs.asdict(
-        struct
-    )
+    tag = {config.tag_field: config.tag} if config.tag_field else {}
+    return tag | msgspec.structs.asdict(struct)
 
 
 def _call_of(family: Family) -> dict[str, Any]:
