@@ -76,7 +76,7 @@ def _conclude(model: Any, plan: Plan, warned: list[str]) -> None:
 
 def _write(model: Any, given: Fit) -> None:
     if given.save:
-        model.summary()  # It works out standard errors where they are cheap, and they are saved.
+        model._identifiability_if_cheap()  # The standard errors are saved too.
         model.save(given.save)
     if given.report:
         model.report(given.report, title=None if given.data == "-" else Path(given.data).name)

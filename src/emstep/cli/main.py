@@ -1,14 +1,18 @@
 """The program. Heavy imports wait until a command runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import click
 
 from emstep import __version__, process
-from emstep.cli import options, startup
+from emstep.cli import options
 from emstep.cli.messages import tell
 
 
@@ -26,8 +30,18 @@ def app() -> None:
 
 
 def run() -> None:
+    """Be the whole process. On a small file its start and end take most of the time."""
     process.is_command = True
-    app()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Every job holds BLAS to one anyway.
+    gc.disable()  # Until the imports are done: the collector would search them again and again.
+    try:
+        app()
+    except SystemExit as end:  # Files are closed by now, so modules need not be taken apart.
+        atexit._run_exitfuncs()
+        for stream in sys.stdout, sys.stderr:
+            with suppress(OSError):
+                stream.flush()
+        os._exit(int(end.code or 0))
 
 
 def _add(name: str, module: str, kind: Any) -> None:
@@ -37,12 +51,15 @@ def _add(name: str, module: str, kind: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            getattr(startup.imported(f"emstep.cli.{module}"), name)(kind(**given))
+            work = getattr(import_module(f"emstep.cli.{module}"), name)
+            if process.is_command:
+                gc.freeze()
+                gc.enable()
+            work(kind(**given))
             sys.stdout.flush()
         except KeyboardInterrupt:
             sys.exit(130)
-        except BrokenPipeError:  # As after `| head`. Python would complain again as it ends.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # As after `| head`.
             sys.exit(141)
         except (MemoryError, OSError, ValueError) as error:
             tell(f"emstep: {_reason(error)}")

@@ -5,9 +5,11 @@ from contextlib import suppress
 from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast
 
+from llvmlite import binding
 from numba import njit, types
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.compiler import CompileResult
+from numba.core.runtime._nrt_python import c_helpers
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,14 +19,33 @@ ROWS = types.Array(types.float64, 2, "A", readonly=True)
 VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
 
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}  # No C code calls a leaf.
+_REORDERING = {"contract", "reassoc", "nsz"}
+
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's own cache sets up the whole compiler first, which takes longer than all loads."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
+        _link_allocator()
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        super().save_overload(signature, _Saved(*result))
+
+
+class _Saved(CompileResult):  # type: ignore[misc]
+    def _find_referenced_environments(self) -> list[Any]:
+        """They serve Python objects, which no leaf has, and a load would import their modules."""
+        return []
+
+
+@cache
+def _link_allocator() -> None:
+    """Name the C functions of Numba's runtime, which are all that a saved leaf needs of it."""
+    for name, address in c_helpers.items():
+        binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Function]:
@@ -33,11 +54,11 @@ def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Functio
     NaN and infinity keep their meaning: a log density of minus infinity is ordinary in EM. Other
     leaves can call only a leaf without `arguments`.
     """
-    fastmath = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    fastmath = _REORDERING if reorder else {"contract"}
 
     def compiled(function: Function) -> Any:
-        dispatcher = njit(**options)(function)
+        dispatcher = njit(nogil=True, fastmath=fastmath, **_OPTIONS)(function)
+        dispatcher._compilation_chain_init_hook = lambda: None  # It searches for plug-ins.
         with suppress(RuntimeError):  # Numba may find no folder that it can write to.
             dispatcher._cache = _Cache(function)
         if arguments:
@@ -62,5 +83,5 @@ def inner(function: Function) -> Function:
     Use it for sums that a leaf calls. A reordering leaf would be optimised again inside its caller,
     and round otherwise when read from the cache than when freshly compiled.
     """
-    options = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **options)(function))
+    register = register_jitable(forceinline=True, _nrt=False, fastmath=_REORDERING, **_OPTIONS)
+    return cast(Function, register(function))
