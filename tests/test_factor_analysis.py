@@ -267,6 +267,8 @@ def test_a_constant_column_has_no_say():
     assert model.covariance_[:8, :8] == pytest.approx(
         FactorAnalysis(2).fit(X).covariance_, abs=1e-3
     )
+    with pytest.raises(DataError, match="Column 8, row 0 holds 1e"):
+        model.transform(np.append(X[0], 1e200)[None])
 
 
 @pytest.mark.parametrize("empty", [0, 0.05])

@@ -44,12 +44,14 @@ def project(
                 factor = factor + all_wide(regression[a, f]) * load_wide(panel, (1 + a) * WIDE)
             store(found, f * WIDE, factor)
             squares = squares + factor * factor
-        for a in range(d if len(distances) else 0):
+        sizes = squares
+        for a in range(d):
             residual = load_wide(panel, (1 + a) * WIDE)
-            for f in range(q):
+            sizes = sizes + residual * residual
+            for f in range(q if len(distances) else 0):
                 residual = residual - all_wide(loadings[a, f]) * load_wide(found, f * WIDE)
             squares = squares + all_wide(precisions[a]) * residual * residual
-        if not total(squares) < 1e250:
+        if not total(sizes + squares) < 1e250:
             return True
         store(found, q * WIDE, squares)
         _keep(found, q, distances, first)
@@ -67,21 +69,23 @@ def _keep(found: Array, row: int, out: Array, first: int) -> None:
             out[first + i] = found[row, i]
 
 
-@leaf(reorder=True)
-def grow_uniquenesses(root: Array, noise: Array, axes: Array, least: Array, growth: Array) -> None:
-    """Set `growth` to the factor by which each uniqueness in turn best grows, from `least` up.
+@leaf()
+def sweep_uniquenesses(
+    root: Array, uniqueness: Array, axes: Array, floor: Array, way: Array
+) -> float:
+    """Maximise over each uniqueness in turn. Set `way` to their changes, as shares of themselves.
 
-    The data's covariance is root @ root.T. In units of `noise`, where every uniqueness is now 1,
+    The data's covariance is root @ root.T. In units of the noise, where every uniqueness is now 1,
     it is S, and the model's precision P is I - axes @ axes.T. Adding t to uniqueness a is
     best at t = ((PSP)_aa - P_aa) / P_aa², and changes P by rank one (Zhao, Yu and Jiang, 2008).
-    A column whose `least` is NaN is held.
+    A column whose `floor` is NaN is held. Returns the fall in -2 L / n, to first order.
     """
-    (d, r), q = root.shape, axes.shape[1]
-    scores, middle = np.dot((axes / noise).T, root), np.eye(q)
-    pull, residual = np.empty(q), np.empty(r)
-    growth[:] = 1.0
+    (d, r), q, units = root.shape, axes.shape[1], 1 / np.sqrt(uniqueness)
+    scores, middle = np.dot(axes.T * units, root), np.eye(q)
+    pull, residual, gain = np.empty(q), np.empty(r), 0.0
+    way.fill(0.0)
     for a in range(d):
-        precision, square, unit = 1.0, 0.0, 1 / noise[a, 0]
+        precision, unit = 1.0, units[a]
         for i in range(r):
             residual[i] = root[a, i] * unit
         for f in range(q):
@@ -92,17 +96,26 @@ def grow_uniquenesses(root: Array, noise: Array, axes: Array, least: Array, grow
             precision -= summed * axis
             for i in range(r):
                 residual[i] -= axis * scores[f, i]
-        if least[a] != least[a] or not precision > 0.0:
+        if floor[a] != floor[a] or not precision > 0.0:
             continue
-        for i in range(r):
-            square += residual[i] * residual[i]
-        growth[a] = max(1.0 + (square - precision) / precision**2, least[a])
-        if growth[a] > _LEAP:
-            return  # It left the boundary. The update below would lose too many digits.
-        size = (growth[a] - 1.0) / (1.0 - precision + growth[a] * precision)
+        slope = _square(residual) - precision
+        way[a] = max(slope / precision**2, floor[a] / uniqueness[a] - 1)
+        gain += way[a] * slope
+        if way[a] > _LEAP:
+            break  # It left the boundary. The update below would lose too many digits.
+        size = way[a] / (1.0 + way[a] * precision)
         for f in range(q):
             step = size * pull[f]
             for g in range(q):
                 middle[f, g] += step * pull[g]
             for i in range(r):
                 scores[f, i] -= step * residual[i]
+    return gain
+
+
+@inner
+def _square(values: Array) -> float:
+    square = 0.0
+    for i in range(len(values)):
+        square += values[i] * values[i]
+    return square

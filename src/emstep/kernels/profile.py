@@ -8,32 +8,37 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import leaf
+from emstep.kernels.factors import sweep_uniquenesses
 from emstep.kernels.squares import eliminate
 
-_STEPS = 12
+_STEPS = 30
 _TRIES = 12
-_LONGEST = 4.0  # No step multiplies a uniqueness by more than this, plus 1.
+_FAR = 1e-2  # While the loss falls by more, it is seldom convex, and sweeps do better.
+_LONGEST = 4.0  # No Newton step multiplies a uniqueness by more than this, plus 1.
 
 
 @leaf()
 def climb(root: Array, floor: Array, uniqueness: Array, loadings: Array) -> None:
     """Improve `uniqueness` in place for the covariance root @ root.T, and fill in `loadings`.
 
-    `root` is at least as wide as it is high. What is on its `floor`, or NaN there, stays.
+    Sweeps over one uniqueness at a time come first, and last, since only they can leave the
+    `floor`. One that is NaN there stays.
     """
     d, q = loadings.shape
     loss, axes, sizes = _profile(root, uniqueness, q)
-    way, trial, rounding = np.empty(d), np.empty(d), 1e-14 * d
+    way, trial, rounding, is_sweep, n_idle = np.empty(d), np.empty(d), 1e-14 * d, True, 0
     for _ in range(_STEPS):
-        slope, curvature = _derivatives(axes, sizes, q)
-        if not _bounded_step(slope, curvature, uniqueness, floor, way) > 1e-15:
-            break
-        gain, length = 0.0, 1.0
-        for change in way:
-            length = min(length, _LONGEST / max(change, _LONGEST))
-        for _ in range(_TRIES):
+        if is_sweep:
+            for a, f in np.ndindex(d, q):
+                loadings[a, f] = axes[a, f] * np.sqrt(1 - 1 / max(sizes[f], 1.0))
+            hope = sweep_uniquenesses(root, uniqueness, loadings, floor, way)
+        else:
+            slope, curvature = _derivatives(axes, sizes, q)
+            hope = _bounded_step(slope, curvature, uniqueness, floor, way)
+        gain = 0.0
+        for attempt in range(_TRIES if hope > 1e-15 else 0):
             for a in range(d):
-                trial[a] = uniqueness[a] * (1 + length * way[a])
+                trial[a] = uniqueness[a] * (1 + way[a] / 3**attempt)
                 trial[a] = floor[a] if trial[a] < floor[a] else trial[a]
             found = _profile(root, trial, q)
             if found[0] < loss + rounding:
@@ -41,22 +46,27 @@ def climb(root: Array, floor: Array, uniqueness: Array, loadings: Array) -> None
                 for a in range(d):
                     uniqueness[a] = trial[a]
                 break
-            length /= 3
-        if gain < rounding:
+        n_idle = n_idle + 1 if gain < rounding else 0
+        if n_idle == 2:
             break
+        is_sweep = gain > _FAR or (gain < rounding and not is_sweep)
     for a, f in np.ndindex(d, q):
         loadings[a, f] = axes[a, f] * np.sqrt(uniqueness[a] * max(sizes[f] - 1, 0.0))
 
 
 @leaf()
 def _profile(root: Array, uniqueness: Array, q: int) -> tuple[float, Array, Array]:
-    """Return -2 L / n less a constant, and the covariance's eigenpairs in units of the noise."""
+    """Return -2 L / n less a constant, and the covariance's eigenpairs in units of the noise.
+
+    A uniqueness near 0 blurs the small eigenvalues, so they are measured again on the root.
+    """
     scaled, loss = np.empty(root.shape), 0.0
     for a, i in np.ndindex(root.shape):
         scaled[a, i] = root[a, i] / np.sqrt(uniqueness[a])
-    axes, sizes, _ = np.linalg.svd(scaled, False)
+    sizes, axes = np.linalg.eigh(np.dot(scaled, -scaled.T))  # The largest first.
+    scores = np.dot(axes.T, scaled)
     for a in range(len(sizes)):
-        size = sizes[a] = sizes[a] ** 2
+        size = sizes[a] = np.dot(scores[a], scores[a])
         loss += np.log(uniqueness[a]) + (np.log(size) + 1 if a < q and size > 1 else size)
     return loss, axes, sizes
 
@@ -116,4 +126,5 @@ def _bounded_step(
         if blocked < 0:
             break
         is_free[blocked] = False
+    way *= _LONGEST / max(way.max(), _LONGEST)
     return float(-np.dot(slope, way))

@@ -97,14 +97,15 @@ class Factors(Part):
         floor = self.floor
         if "uniqueness" in fixed:
             floor = np.where(np.isnan(fixed["uniqueness"][0]), floor, np.nan)
-        if not self.isotropic:
-            uniqueness = steps.better_uniqueness(law, root, floor)
         if pattern is not None:
+            if not self.isotropic:
+                uniqueness = steps.better_uniqueness(law, root, floor)
             params = self.hold(self.pack(mean, law.loadings, uniqueness), fixed)
             return steps.quasi_newton_steps(self, self.gradient, stats, params, fixed)
         if self.isotropic and not holds(fixed, "uniqueness"):
             loadings, uniqueness = steps.better_components(root, law.loadings, floor[0])
         elif len(root) > _MOST_FOR_NEWTON or (len(root) > _FEW and law.is_firm):
+            uniqueness = steps.better_uniqueness(law, root, floor)
             loadings = steps.better_loadings(root, law.loadings, uniqueness)
         else:
             loadings, uniqueness = steps.newton_steps(root, uniqueness, floor, self.n_factors)

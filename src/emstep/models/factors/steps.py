@@ -9,7 +9,7 @@ import scipy
 from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
 from emstep.families.part import Params, Part
-from emstep.kernels.factors import grow_uniquenesses
+from emstep.kernels.factors import sweep_uniquenesses
 from emstep.kernels.profile import climb
 from emstep.models.factors.data import Spread
 from emstep.models.factors.law import Law
@@ -23,9 +23,9 @@ _DEPTH = 2
 
 def better_uniqueness(law: Law, root: Array, floor: Array) -> Array:
     """Maximise over each uniqueness in turn, from its `floor` up. NaN there holds it."""
-    growth, least = np.empty(len(root)), floor / law.uniqueness
-    grow_uniquenesses(np.ascontiguousarray(root), law.noise, law.shrunk_axes, least, growth)
-    return np.asarray(law.uniqueness * growth)
+    root, way = np.ascontiguousarray(root), np.empty(len(root))
+    sweep_uniquenesses(root, law.uniqueness, law.shrunk_axes, floor, way)
+    return np.asarray(law.uniqueness * (1 + way))
 
 
 def principal_axes(root: Array, guess: Array, units: Array | float = 1.0) -> tuple[Array, Array]:
@@ -77,10 +77,8 @@ def regression_step(law: Law, root: Array, fixed: Array | None) -> tuple[Array, 
 
 def newton_steps(root: Array, uniqueness: Array, floor: Array, q: int) -> tuple[Array, Array]:
     """Return better loadings and uniquenesses. One that is on its `floor`, or NaN there, stays."""
-    d, r = root.shape
-    wide, loadings, uniqueness = np.zeros((d, max(d, r))), np.empty((d, q)), uniqueness.copy()
-    wide[:, :r] = root
-    climb(wide, floor, uniqueness, loadings)
+    loadings, uniqueness = np.empty((len(root), q)), uniqueness.copy()
+    climb(np.ascontiguousarray(root), floor, uniqueness, loadings)
     return loadings, uniqueness
 
 
