@@ -184,6 +184,16 @@ def test_dollar_signs_are_not_mathematics(rng):
         assert figure.canvas.manager is None  # It is not one of pyplot's.
 
 
+@pytest.mark.parametrize(("kind", "k"), [("ellipses", 3), ("profiles", 3), ("profiles", 7)])
+def test_long_names_stay_on_the_page_and_clear_of_each_other(rng, kind, k):
+    data = pd.DataFrame(1e4 * rng.normal(size=(200, 3))).add_prefix("a rather long name ")
+    figure = Mixture(k, Gaussian(covariance="tied"), n_init=1, max_iter=2).fit(data).plot(kind=kind)
+    figure.savefig(io.BytesIO(), format="png")
+    boxes = [own.get_tightbbox() for own in (*figure.axes, *figure.texts, *figure.legends)]
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
 def test_a_doubtful_fit_says_so_in_its_picture():
     assert "did not converge" in notes(
         Mixture(3, n_init=1, max_iter=0).fit(FAITHFUL).plot(kind="ascent")

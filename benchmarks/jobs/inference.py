@@ -281,27 +281,47 @@ def bare_scatter(x, y):
     return "a bare scatter of up to 4,000 rows", cache(lambda: Timed(*timed(to_png(draw), 5)))
 
 
-def bare_copy(figure):
-    """The least that Matplotlib can do for this picture: no layout, words, colours or curves."""
+def bare_copy(figure, words=()):
+    """The least that Matplotlib can do for this picture: no layout, colours or curves."""
     copy = Figure(figure.get_size_inches())
     for axes in figure.axes:
         points = np.vstack([own.get_offsets() for own in axes.collections])
         panel = copy.add_axes(axes.get_position())
         panel.locator_params(nbins=4)
         panel.scatter(*points.T, 4, linewidths=0)
+    for text in words:
+        copy.text(0, 0.5, text.get_text(), size=text.get_size())
     return copy
+
+
+def words_of(figure):
+    """All its text but the ticks' numbers, which bare axes have too."""
+    labels = [own for axes in figure.axes for own in (axes.xaxis.label, axes.yaxis.label)]
+    return [*figure.texts, *figure.legends[0].texts, *labels]
+
+
+def mclust_plot(figure):
+    """The same panels and as many points. Its `plot` draws every row, and each pair twice."""
+    width, height = figure.canvas.get_width_height()
+    down, across = figure.axes[0].get_gridspec().get_geometry()
+    return (
+        f"png('plot.png', {width}, {height}); par(mfrow = c({down}, {across}));"
+        "some <- head(seq_len(nrow(data)), 4000);"
+        "for (pair in combn(ncol(data), 2, simplify = FALSE)) coordProj(data[some, ], pair, "
+        "fit$parameters, fit$z[some, ], what = 'classification'); dev.off()"
+    )
 
 
 def showing_jobs(folder):
     for n, d, k in (100, 2, 2), (10_000, 4, 3):
         model = normals(n, d, k)
         figure, size = model.plot(), f"{n:,} × {d}"
-        width, height = figure.canvas.get_width_height()
-        call = f"png('plot.png', {width}, {height}); plot(fit, 'classification'); dev.off()"
+        call = mclust_plot(figure)
         peers = {"mclust": in_r(model._training[0], mclust_fit(k) + call, call)}
         yield Job("plot, normal", size, to_png(model.plot), peers)
-        floor = "the same points on bare axes", to_png(partial(bare_copy, figure))
-        yield Job("plot, normal", size, to_png(model.plot), baseline=floor)
+        for what, words in ("points", ()), ("points and words", words_of(figure)):
+            floor = f"the same {what} on bare axes", to_png(partial(bare_copy, figure, words))
+            yield Job("plot, normal", size, to_png(model.plot), baseline=floor)
     bare = bare_scatter(*clusters(4000, 2, 3, 5)[0].T)
     yield Job("summary with errors, normal", "10,000 × 4", anew(model, "summary"), baseline=bare)
     models = {

@@ -28,7 +28,17 @@ _KINDS: dict[str, tuple[Any, Any]] = {
     "ascent": (search.steps, search.ascent),
 }
 _OF_THE_WHOLE_FIT = ("transitions", "criterion", "ascent")
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titley": 1.0,  # Or else every draw measures the axes to place their titles.
+    "xtick.labelsize": 8.5,
+    "ytick.labelsize": 8.5,
+    "text.parse_math": False,  # Names are text, whatever signs they hold.
+    "text.usetex": False,
+}
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "emstep"}  # Real text, and the same file each time.
+_ABOUT_FONTS = "Glyph|Matplotlib currently"
 
 
 def draw(
@@ -47,7 +57,9 @@ def draw(
     known = [] if kind in _OF_THE_WHOLE_FIT else subjects(fit, data)
     for name in (name for name in asked if name not in known):
         raise ValueError(f"The {kind} plot cannot show {name!r}. It has {listed(known) or 'none'}.")
-    figure: Figure = painter(fit, data, asked or known)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _ABOUT_FONTS)  # A backend that lacks a letter says so.
+        figure: Figure = painter(fit, data, asked or known)
     return figure
 
 
@@ -67,9 +79,7 @@ def gallery(fit: Fit, data: Data | None) -> list[tuple[str, str, str]]:
     if "profiles" in kinds[1:] and not profiles.adds_to_others(fit):
         kinds.remove("profiles")
     with matplotlib.style.context(["default", _SVG]), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph|Matplotlib currently"
-        )  # The browser has the fonts.
+        warnings.filterwarnings("ignore", _ABOUT_FONTS)  # The browser has the fonts.
         for kind in kinds:
             figure, file = draw(fit, data, kind, None), io.BytesIO()
             figure.savefig(file, format="svg", dpi=200, metadata={"Date": None, "Creator": None})

@@ -6,10 +6,13 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.lines import Line2D
-from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from emstep.arrays import Array
 from emstep.engine.run import Status
@@ -21,7 +24,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#0
 GREY = "#CFCFCF"
 _MARKERS = "o^sDvPX*<>h"  # No pair of a colour and a marker comes twice in 88 components.
 _DASHES = ("-", "--", "-.", ":")
-_WIDTH = 8.0
+_WIDTH, _MARGIN = 8.0, 0.06  # Inches.
 _MOST_POINTS = 4000
 _MOST_KEYS = 16
 MOST_NUMBERED = 40  # More components than this are drawn as a crowd, with no numbers.
@@ -46,9 +49,11 @@ class Canvas:
     """A title, a legend, panels, and below them notes on anything that was left out."""
 
     def __init__(self, title: str, height: float) -> None:
-        self.figure = Picture((_WIDTH, height + 0.9), layout="constrained")
-        self.figure.suptitle(title, x=0.01, ha="left", weight="bold", size=12)
-        self.body: Any = self.figure.subfigures()
+        self.figure = Picture((_WIDTH, height + 0.9))
+        self.figure.set_layout_engine("none")  # Whatever the user's default is.
+        FigureCanvasAgg(self.figure)  # What its renderer measures for the layout, it then knows.
+        self._margin = _MARGIN / self.figure.get_figheight()
+        self.figure.suptitle(title, x=0.01, y=1 - self._margin, ha="left", weight="bold", size=12)
         self.notes: list[str] = []
         self.keys: list[Any] = []
 
@@ -57,10 +62,20 @@ class Canvas:
         across = min(n, 2 if n == 4 else most_across)
         down = -(-n // across)
         canvas = Canvas(title, down * max(5.2 / across**0.7 - 0.9 * (n == 1), 1.9))
-        panels = [canvas.body.add_subplot(down, across, 1 + at) for at in range(n)]
-        for axes in panels:
-            axes.locator_params(nbins=4 if n > 2 else 6, min_n_ticks=3)  # Each is slow to draw.
+        panels = [canvas.figure.add_subplot(down, across, 1 + at) for at in range(n)]
+        _few_ticks(panels, 4 if n > 2 else 6)
         return canvas, panels
+
+    def grid(self, *shape: int, **options: Any) -> Any:
+        panels = self.figure.subplots(*shape, **options)
+        _few_ticks(self.figure.axes, 5)
+        return panels
+
+    def colour_bar(self, axes: Any, image: Any, label: str) -> None:
+        inches = self.figure.dpi_scale_trans + ScaledTranslation(1, 0, axes.transAxes)
+        beside = blended_transform_factory(inches, axes.transAxes)
+        bar = axes.inset_axes((0.12, 0, 0.12, 1), transform=beside)
+        self.figure.colorbar(image, bar, label=label, ticks=MaxNLocator(5, steps=[1, 2, 5]))
 
     def key_components(self, fit: Fit, *, lines: bool, markers: bool) -> None:
         if fit.model.k > _MOST_KEYS:
@@ -81,25 +96,35 @@ class Canvas:
             self.notes.insert(0, f"Caution: the fit did not converge ({fit.outcome.status}).")
         elif fit.identifiability and not fit.identifiability.identified:
             self.notes.insert(0, "Caution: this is one of many equally good fits (not identified).")
-        if self.keys:
-            longest = max(len(key.get_label()) for key in self.keys)
-            self.body.legend(
-                handles=self.keys,
-                loc="outside upper left",
-                ncols=max(112 // (longest + 7), 1),
-                frameon=False,
-                fontsize=9,
-                columnspacing=1.2,
-            )
         if self.notes:
-            words = textwrap.fill(" ".join(dict.fromkeys(self.notes)), 118)
-            self.figure.supxlabel(words, x=0.01, ha="left", size=8.5, color="#444444")
-        for axes in self.figure.axes:
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.tick_params(labelsize=8.5)
-        for text in self.figure.findobj(Text):
-            text.set(parse_math=False, usetex=False)  # Names are text, whatever signs they hold.
+            words = textwrap.fill(" ".join(dict.fromkeys(self.notes)), 124)
+            self.figure.supxlabel(words, x=0.01, y=self._margin, ha="left", size=8.5, color="0.27")
+        # A figure that keeps its engine is drawn twice. With a `rect` it is measured twice, too.
+        layout = TightLayoutEngine(pad=0.5, h_pad=1.2, w_pad=0.7, rect=None)  # type: ignore[arg-type]
+        layout.execute(self.figure)
+        if self.keys:
+            self._add_legend()
         return self.figure
+
+    def _add_legend(self) -> None:
+        figure, longest = self.figure, max(len(key.get_label()) for key in self.keys)
+        legend = figure.legend(
+            handles=self.keys,
+            loc="upper left",
+            bbox_to_anchor=(0, 1 - 3.2 * self._margin),
+            ncols=max(112 // (longest + 7), 1),
+            frameon=False,
+            fontsize=9,
+            columnspacing=1.2,
+        )
+        height = legend.get_window_extent().height / figure.bbox.height
+        figure.subplots_adjust(top=figure.subplotpars.top - height)
+
+
+def _few_ticks(panels: Sequence[Any], most: int) -> None:
+    """Each is slow to draw. A set number also keeps them the same when the layout moves a panel."""
+    for axes in panels:
+        axes.locator_params(nbins=most, min_n_ticks=3)
 
 
 def colour(j: int) -> str:

@@ -9,7 +9,6 @@ import scipy
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from emstep.arrays import Array
 from emstep.data.table import Table
@@ -133,7 +132,7 @@ def _panel(canvas: Canvas, axes: Any, fit: Fit, data: Data | None, name: Hashabl
         grid = np.union1d(np.linspace(low, high, 300), peaks[(low < peaks) & (peaks < high)])
     else:
         grid = np.unique(np.linspace(low, high, 600).round())
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        axes.locator_params("x", integer=True)
     _curves(axes, column, grid, shares)
     for slot, params in column.atoms:
         at = slot.part.sample(params, np.zeros(1), None, None).iat[0, slot.part.columns.index(name)]

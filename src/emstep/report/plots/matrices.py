@@ -34,7 +34,7 @@ def confusion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
         image = heat_map(axes, matrix, own.classes_, own.classes_, True, most_written=6)
         axes.set_title(f"rater {label_of(name, 16)}, {count(counts[name], 'rating')}", size=9)
         axes.set(xlabel="label given", ylabel="class")
-    canvas.body.colorbar(image, ax=panels, label="probability", aspect=40)
+    canvas.colour_bar(panels[:across][-1], image, "probability")
     canvas.notes.append("Each row sums to 1. The classes are inferred from the raters' agreement.")
     return canvas.finish(fit)
 
@@ -48,12 +48,12 @@ def loadings(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     table = table[table["uniqueness"].rank(method="first") <= _MOST_ROWS]
     canvas, q = Canvas("The loadings", 0.2 * len(table) + 1.3), table.shape[1] - 1
     canvas.keep(names, _MOST_ROWS, "column", "best explained")
-    left, right = canvas.body.subplots(1, 2, width_ratios=[3, 1], sharey=True)
+    left, right = canvas.grid(1, 2, width_ratios=[3, 1], sharey=True)
     image = heat_map(left, table.to_numpy()[:, :q], table.index, range(q), False, reach=1)
     left.set_xlabel("factor")
-    canvas.body.colorbar(image, ax=left, label="correlation with the factor", aspect=30)
+    canvas.colour_bar(left, image, "correlation with the factor")
     right.barh(range(len(table)), table["uniqueness"], 0.7, color="#999999")
-    right.set(xlim=(0, 1), xlabel="share unexplained")
+    right.set(xlim=(0, 1), xticks=[0, 0.5, 1], xlabel="share unexplained")
     canvas.notes += ["Any rotation of the factors fits equally well."] * (q > 1)
     return canvas.finish(fit)
 
@@ -65,10 +65,10 @@ def states(fit: Fit, data: Data | None) -> list[Hashable]:
 def transitions(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     k = fit.model.k
     canvas = Canvas("The chance of each step between states", min(1.2 + 0.35 * k, 6))
-    axes = canvas.body.subplots()
+    axes = canvas.grid()
     image = heat_map(axes, fit.outcome.params[-1]["transition"], range(k), range(k), True, digits=3)
     axes.set(xlabel="to state", ylabel="from state")
-    canvas.body.colorbar(image, ax=axes, label="probability")
+    canvas.colour_bar(axes, image, "probability")
     return canvas.finish(fit)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from emstep.arrays import Array
 from emstep.report.fit import Data, Fit
@@ -48,12 +47,12 @@ def draw(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     canvas.notes += [_NOTES[own.name] for own in shown if own.name in _NOTES]
     k, ratios = fit.model.k, {"height_ratios": heights, "squeeze": False}
     if k > _MOST_ACROSS:
-        for (axes,), own in zip(canvas.body.subplots(len(shown), **ratios), shown, strict=True):
+        for (axes,), own in zip(canvas.grid(len(shown), **ratios), shown, strict=True):
             image = heat_map(axes, own.values, own.columns, range(k), own.is_probability)
-            canvas.body.colorbar(image, ax=axes, label=label_of(own.name), aspect=30)
+            canvas.colour_bar(axes, image, label_of(own.name))
             axes.set_xlabel(fit.noun)
         return canvas.finish(fit)
-    panels = canvas.body.subplots(len(shown), k, sharex="row", sharey="row", **ratios)
+    panels = canvas.grid(len(shown), k, sharex="row", sharey="row", **ratios)
     for row, own in zip(panels, shown, strict=True):
         _bars(row, own)
     for j, axes in enumerate(panels[0]):
@@ -112,7 +111,7 @@ def _bars(panels: Sequence[Any], own: Quantity) -> None:
         for at in breaks:
             axes.axhline(at, color="#DDDDDD", linewidth=0.6)
         axes.set_xlabel(label_of(own.name).replace(" ", "\n", len(panels) > 4), size=9)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.locator_params("x", nbins=3, min_n_ticks=2)
         axes.tick_params("y", length=0)
     if own.is_probability and np.nanmax(own.values) > 0.25:
         panels[0].set_xticks([0, 0.5, 1], ["0", "0.5", "1"])

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from emstep.report.fit import Data, Fit
 from emstep.report.plots.canvas import Canvas, colour, label_of, line, marker
@@ -21,7 +20,7 @@ def criterion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     canvas = Canvas(
         f"{name.upper()} against the number of {fit.noun}s", 2.4 + ("covariance" in table)
     )
-    axes, drawn = canvas.body.subplots(), table.assign(value=table[name].mask(is_flawed))
+    axes, drawn = canvas.grid(), table.assign(value=table[name].mask(is_flawed))
     forms = drawn.groupby("covariance", sort=False) if "covariance" in table else [("", drawn)]
     for j, (form, own) in enumerate(forms):
         style = {"marker": marker(j), "markersize": 5, "label": label_of(form)} | line(j)
@@ -30,7 +29,7 @@ def criterion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     ring = {"markersize": 14, "markerfacecolor": "none", "color": "black", "label": "chosen"}
     canvas.keys += axes.plot(chosen[size], chosen[name], "o", **ring)
     axes.set(xlabel=f"{fit.noun}s", ylabel=f"{name.upper()} (lower is better)")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.locator_params("x", nbins=10, integer=True, min_n_ticks=1)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.margins(0.04, 0.1)
     best, worst = chosen[name].iloc[0], drawn.groupby(size)["value"].min().max()
@@ -48,7 +47,7 @@ def steps(fit: Fit, data: Data | None) -> list[Hashable]:
 
 def ascent(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     trace, canvas = fit.estimator.trace_, Canvas("The ascent of the winning run", 2.5)
-    left, right = canvas.body.subplots(1, 2, sharex=True)
+    left, right = canvas.grid(1, 2, sharex=True)
     is_plain, has_prior = (
         trace["kind"] == "em",
         (trace["objective"] != trace["log_likelihood"]).any(),
@@ -62,7 +61,7 @@ def ascent(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
         canvas.keys += left.plot(heights[~is_plain], **style, **dots)
     left.set(xlabel="step", ylabel="log-likelihood" + " + log prior" * bool(has_prior))
     left.ticklabel_format(axis="y", useOffset=False)
-    left.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    left.locator_params("x", integer=True, min_n_ticks=1)
     for j, (label, gains) in enumerate({"ΔQ": trace["delta_q"], "−ΔH": -trace["delta_h"]}.items()):
         style = {"marker": marker(j + 1), "color": colour(j), "label": label}
         canvas.keys += right.plot(gains[gains > 0], **style, **dots)

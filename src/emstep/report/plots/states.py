@@ -25,9 +25,7 @@ def draw(fit: Fit, data: Data, names: Sequence[Hashable]) -> Figure:
     canvas = Canvas("The states over time", 2.6 + 1.2 * n_panels)
     canvas.key_components(fit, lines=False, markers=True)
     canvas.notes.append("The marks follow the likeliest path of states.")
-    *panels, last = canvas.body.subplots(
-        n_panels + 1, sharex=True, height_ratios=[2] * n_panels + [1.2]
-    )
+    *panels, last = canvas.grid(n_panels + 1, sharex=True, height_ratios=[2] * n_panels + [1.2])
     order = np.arange(n) if data.timeline.order is None else data.timeline.order
     times, label = _times(fit, data)
     steps = paint.some_rows(canvas, data)
@@ -39,7 +37,7 @@ def draw(fit: Fit, data: Data, names: Sequence[Hashable]) -> Figure:
         paint.scatter(canvas, axes, data, order[steps], times[steps], values)
         axes.set_ylabel(axis_name(name))
     _probabilities(canvas, last, data.predict_proba()[order], times)
-    last.set(xlabel=label, ylabel="probability")
+    last.set(xlabel=label, ylabel="probability", yticks=[0, 0.5, 1])
     if 2 < len(bounds := data.timeline.bounds) <= _MOST_BORDERS:
         canvas.notes.append("Upright lines part the sequences.")
         for axes in (*panels, last):
