@@ -14,7 +14,7 @@ from emstep.models.factors.data import Spread
 from emstep.models.factors.law import Law
 from emstep.models.factors.rotation import count_free_turns, towards
 
-_FEW, _MOST_FOR_NEWTON = 40, 300  # Columns. Between these, only weak factors repay its cost.
+FEW, _MOST_FOR_NEWTON = 40, 300  # Columns. Between these, only weak factors repay its cost.
 
 
 class Factors(Part):
@@ -104,7 +104,7 @@ class Factors(Part):
             return steps.quasi_newton_steps(self, self.gradient, stats, params, fixed)
         if self.isotropic and not holds(fixed, "uniqueness"):
             loadings, uniqueness = steps.better_components(root, law.loadings, floor[0])
-        elif len(root) > _MOST_FOR_NEWTON or (len(root) > _FEW and law.is_firm):
+        elif len(root) > _MOST_FOR_NEWTON or (len(root) > FEW and law.is_firm):
             uniqueness = steps.better_uniqueness(law, root, floor)
             loadings = steps.better_loadings(root, law.loadings, uniqueness)
         else:

@@ -16,9 +16,9 @@ from emstep.models.composite import AllParams
 from emstep.models.factors.data import Condensed, Spread
 from emstep.models.factors.law import Law
 from emstep.models.factors.model import FactorModel
-from emstep.models.factors.part import Factors, holds
+from emstep.models.factors.part import FEW, Factors, holds
 from emstep.models.factors.rotation import towards
-from emstep.models.factors.steps import better_loadings, principal_axes
+from emstep.models.factors.steps import better_loadings, newton_steps, principal_axes
 
 _CLEAR_GAP = 3.0  # The least ratio of the weakest factor's signal to that of the next one.
 _CLEAR_SHARE = 0.15  # The least share of its column's conditional variance in any uniqueness.
@@ -55,7 +55,7 @@ class FactorTask(Candidate):
         start = self.model.accept(given, "start")[0]
         if start.keys() != self._part.spaces.keys():
             uniqueness = start["uniqueness"][0] if "uniqueness" in start else self._residuals
-            start = self._start(uniqueness, rng)[0] | start
+            start = self._with_loadings(uniqueness, rng)[0] | start
         return [self._part.hold(start, self._fixed)]
 
     def starts(self, rng: Random) -> Iterator[AllParams]:
@@ -120,6 +120,16 @@ class FactorTask(Candidate):
         return spread
 
     def _start(self, uniqueness: Array, rng: Random, scatter: float = 0.0) -> AllParams:
+        """On a few columns the M-step needs no loadings, and so makes a start by itself."""
+        part, spread = self._part, self._spread
+        if self._fixed or part.textbook or part.isotropic or len(uniqueness) > FEW:
+            return self._with_loadings(uniqueness, rng, scatter)
+        uniqueness = np.maximum(uniqueness, part.floor)
+        return [
+            part.pack(spread.mean, *newton_steps(spread.root, uniqueness, part.floor, self.size))
+        ]
+
+    def _with_loadings(self, uniqueness: Array, rng: Random, scatter: float = 0.0) -> AllParams:
         part, spread = self._part, self._spread
         guess = rng.standard_normal((len(part.spread), self.size)) * part.spread[:, None]
         params = part.hold(part.pack(spread.mean, guess, uniqueness), self._fixed)
