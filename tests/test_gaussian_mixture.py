@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import emstep
 from emstep import DataError, GaussianMixture
+from emstep.families.normal.structures import estimate
 from emstep.models.mixture.model import MixtureModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -271,3 +272,15 @@ def test_only_a_full_start_keeps_a_stray_row_in_the_fit():
     assert model.set_aside_.tolist() == [7]
     np.testing.assert_allclose(model.means_, clean.means_, rtol=1e-3)
     assert not len(GaussianMixture(2, start=clean.params_, max_iter=0).fit(data).set_aside_)
+
+
+@pytest.mark.parametrize("code", ["VEE", "EVE", "VVE", "EEV", "VEV", "EVV"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_structure_keeps_its_digits_in_columns_of_very_different_units(code, seed):
+    """Equal covariances have every one of these structures, so they are their own best fit."""
+    rng = np.random.default_rng(seed)
+    correlation = np.corrcoef(rng.normal(size=(5, 9)))
+    sizes = np.outer(*[10.0 ** rng.uniform(-20, 20, 5)] * 2)
+    stack, counts = np.array([correlation * sizes] * 2), np.array([30.0, 70.0])
+    best = estimate(code, stack * counts[:, None, None], counts, stack)
+    np.testing.assert_allclose(best / sizes, [correlation] * 2, atol=1e-9)

@@ -18,6 +18,7 @@ from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import Moments, as_matrices, diagonal, each
 from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space, checked
+from emstep.kernels.covariances import normal_q
 from emstep.kernels.draws import colour, standard_normals
 
 MAX_CORRELATED = 2000
@@ -174,7 +175,7 @@ class Gaussian(Family):
 
     def constrained_m_step(self, stats: Moments, params: Params, fixed: Params) -> Params:
         mean, scatter, previous = stats.mean, stats.scatter, params["covariance"]
-        if not stats.count.min() > 0:
+        if np.count_nonzero(stats.count) < len(mean):
             mean = np.where(stats.count[:, None] > 0, mean, params["mean"])
         if "mean" in fixed:
             mean = held.best_mean(mean, previous, fixed["mean"])
@@ -186,10 +187,9 @@ class Gaussian(Family):
     def q(self, params: Params, stats: Moments) -> float:
         if not (normals := self._normals(params)):
             return -np.inf
-        gap, precision = stats.mean - params["mean"], normals.precision
-        pull = gap * precision if precision.ndim == 2 else np.vecdot(precision, gap[:, None])
-        spread = np.vdot(precision, stats.scatter) + stats.count @ np.vecdot(pull, gap)
-        return float(stats.rows @ normals.log_peak - spread / 2)
+        gap = stats.mean - params["mean"]
+        stacks = normals.precision.reshape(len(gap), -1), stats.scatter.reshape(len(gap), -1)
+        return normal_q(*stacks, gap, normals.log_peak, stats.count, stats.rows)
 
     def gradient(self, params: Params, stats: Moments) -> Params:
         covariance = params["covariance"]

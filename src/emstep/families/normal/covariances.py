@@ -1,6 +1,7 @@
 """The M-step for a stack of covariances: a structure, a floor and any fixed entries."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -31,9 +32,7 @@ class Covariances:
         scatter, counts = _filled(scatter, counts, previous)
         regular = self._regular(scatter, counts, noise)
         best = structures.estimate(self.code, regular, counts, previous)
-        # Axes that are solved for lose digits when the columns' units differ widely.
-        is_exact = regular is scatter and self.code not in ("EEV", "VEV", "EVE", "VVE")
-        if fixed is None and is_exact and self._is_clear(best, noise, counts):
+        if fixed is None and regular is scatter and self._is_clear(best, noise, counts):
             return best
         floor = np.maximum(self._floor(scatter, counts, noise), self.min_variance)
         if not is_above(best, floor):
@@ -47,9 +46,9 @@ class Covariances:
         return best if gains.sum() >= 0 else previous
 
     def project(self, stack: Array, anchor: Array, fixed: Array | None) -> Array | None:
-        counts, noise = np.ones(len(stack)), np.zeros(stack.shape[:2])
+        counts, noise = _exact(*stack.shape[:2])
         if not (self.code in ("VVV", "VVI") and self._is_clear(stack, noise, counts)):
-            if not factorise(stack):
+            if not is_above(stack, noise):
                 return None
             stack = structures.estimate(self.code, stack, counts, anchor)
             if not self._is_clear(stack, noise, counts):
@@ -80,8 +79,12 @@ class Covariances:
     def _is_clear(self, stack: Array, noise: Array, counts: Array) -> bool:
         """A quick test that is true only above every floor."""
         k, d = noise.shape
-        floor = self.floor.for_components(k) + self.min_variance
-        return is_clear(stack.reshape(k, d, -1), floor, noise, counts, _CONDITION)
+        return is_clear(stack.reshape(k, d, -1), self._least[k > 1], noise, counts, _CONDITION)
+
+    @cached_property
+    def _least(self) -> list[Array]:
+        """The least variances of one component, and of several."""
+        return [self.floor.for_components(k) + self.min_variance for k in (1, 2)]
 
     def _floor(self, scatter: Array, counts: Array, noise: Array) -> Array:
         """Return the data's floor, or the rounding error of a variance if that is more: (k, d)."""
@@ -117,6 +120,12 @@ class Covariances:
         return np.array(list(map(held.better_covariance, best, previous, fixed)))
 
 
+@lru_cache(64)
+def _exact(k: int, d: int) -> tuple[Array, Array]:
+    """Return the counts and the noise with which covariances stand for their own scatter."""
+    return np.ones(k), np.zeros((k, d))
+
+
 def _fit(covariance: Array, scatter: Array, counts: Array) -> Array:
     """Return each component's term of Q."""
     factors = factorise(covariance)
@@ -129,7 +138,7 @@ def _fit(covariance: Array, scatter: Array, counts: Array) -> Array:
 
 def _filled(scatter: Array, counts: Array, previous: Array) -> tuple[Array, Array]:
     """Give a component with no rows a trace of its previous covariance, so that it keeps it."""
-    if counts.min() > _EMPTY:
+    if min(counts.tolist()) > _EMPTY:
         return scatter, counts
     empty = counts <= _EMPTY
     return np.where(each(empty, scatter), _EMPTY * previous, scatter), np.maximum(counts, _EMPTY)
