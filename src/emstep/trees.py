@@ -8,12 +8,15 @@ import copy
 import dataclasses
 import operator
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from emstep.arrays import Array
+
+_FLOAT = np.dtype(np.float64)
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -54,45 +57,47 @@ def add(left: Any, right: Any) -> Any:
 
 def flatten(tree: Any, like: Any) -> Array:
     """Lay the leaves of `tree` end to end, where and in the order in which `like` holds floats."""
-    leaves: list[Any] = [()]
+    leaves: list[Any] = []
     _collect(like, tree, leaves)
-    return np.concatenate(leaves, axis=None, dtype=np.float64)
-
-
-def _collect(like: Any, tree: Any, leaves: list[Any]) -> None:
-    # Small fits flatten on every step, so the common containers are walked without rebuilding.
-    if type(like) is dict or type(like) is list:
-        for key in like if type(like) is dict else range(len(like)):
-            if type(like[key]) is np.ndarray and like[key].dtype.kind == "f":
-                leaves.append(tree[key])
-            else:
-                _collect(like[key], tree[key], leaves)
-        return
-
-    def keep(model: Any, leaf: Any) -> None:
-        if _is_float(model):
-            is_matched = is_labelled(leaf) and is_labelled(model)
-            leaves.append(leaf.reindex_like(model) if is_matched else leaf)
-
-    tree_map(keep, like, tree)
+    return np.concatenate(leaves or [()], None, dtype=np.float64)
 
 
 def unflatten(vector: Array, like: Any) -> Any:
-    """Undo `flatten`. Leaves that are not floats come from `like`."""
-    end = 0
+    """Undo `flatten`, into views of the vector. Leaves that are not floats come from `like`."""
+    return _fill(like, vector, [0])
 
-    def cut(leaf: Any) -> Any:
-        nonlocal end
-        if not _is_float(leaf):
-            return leaf
-        if isinstance(leaf, (float, np.floating)):
-            end += 1
-            return vector[end - 1]
-        end += leaf.size
-        values = vector[end - leaf.size : end].reshape(leaf.shape)
-        return type(leaf)(values, *leaf.axes) if is_labelled(leaf) else values
 
-    return tree_map(cut, like)
+# A small fit makes these two walks on every step, so they know the commonest nodes themselves.
+
+
+def _collect(like: Any, tree: Any, leaves: list[Any]) -> None:
+    if (kind := type(like)) is dict or kind is list:
+        for key in like if kind is dict else range(len(like)):
+            _collect(like[key], tree[key], leaves)
+    elif kind is np.ndarray and like.dtype is _FLOAT:
+        leaves.append(tree)
+    elif _is_float(like):
+        leaves.append(tree.reindex_like(like) if is_labelled(tree) and is_labelled(like) else tree)
+    elif _has_branches(like):
+        tree_map(partial(_collect, leaves=leaves), like, tree)
+
+
+def _fill(like: Any, vector: Array, used: list[int]) -> Any:
+    if (kind := type(like)) is dict or kind is list:
+        tree = like.copy()
+        for key in like if kind is dict else range(len(like)):
+            tree[key] = _fill(like[key], vector, used)
+        return tree
+    if (kind is np.ndarray and like.dtype is _FLOAT) or _is_float(like):
+        first, is_number = used[0], isinstance(like, (float, np.floating))
+        used[0] += 1 if is_number else like.size
+        values = vector[first] if is_number else vector[first : used[0]].reshape(like.shape)
+        return kind(values, *like.axes) if is_labelled(like) else values
+    return tree_map(partial(_fill, vector=vector, used=used), like) if _has_branches(like) else like
+
+
+def _has_branches(tree: Any) -> bool:
+    return isinstance(tree, (dict, tuple, list)) or bool(attributes_of(tree))
 
 
 def _is_float(leaf: Any) -> bool:

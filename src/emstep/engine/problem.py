@@ -81,14 +81,16 @@ class Problem:
         prepared = self._prepare(params)
         if prepared is None:
             return Point(params, None, math.nan, math.nan)
-        e_step = self.model.e_step  # The function may travel to a cluster, and `self` must not.
-        compute = partial(self.executor.total, lambda chunk: e_step(prepared, chunk))
-        journal = self.meter.journal if self.share == 1 else None
-        value, stats = journal.result(self.model, params, compute) if journal else compute()
+        meter, e_step = self.meter, partial(self.model.e_step, prepared)
+        if meter.journal and self.share == 1:
+            compute = partial(self.executor.total, e_step)
+            value, stats = meter.journal.result(self.model, params, compute)
+        else:
+            value, stats = self.executor.total(e_step)
         value = float(value)
-        self.meter.passes += self.share
-        if self.meter.listener:
-            self.meter.listener(self.meter.passes, value / self.share)
+        meter.passes += self.share
+        if meter.listener:
+            meter.listener(meter.passes, value / self.share)
         return Point(params, stats, value, value + float(self.log_prior(params)))
 
     def m_step(self, point: Point) -> Any:
@@ -97,18 +99,18 @@ class Problem:
             stats, params = tree_map(copy.copy, (stats, params))
         return self.model.m_step(stats, params)
 
+    @np.errstate(all="ignore")
     def attempt(self, params: Any, anchor: Any, *, settle: bool = False) -> Point | None:
         """Evaluate parameters that no M-step made, and so may lie outside the model's space.
 
         With `settle`, a model that cannot project them takes a step from there, back into it.
         """
         try:
-            with np.errstate(all="ignore"):
-                if self.can_project:
-                    params = self.model.project(params, anchor)
-                point = None if params is None else self.evaluate(params)
-                if point and settle and not self.can_project and math.isfinite(point.objective):
-                    point = self.evaluate(self.m_step(point))
+            if self.can_project:
+                params = self.model.project(params, anchor)
+            point = None if params is None else self.evaluate(params)
+            if point and settle and not self.can_project and math.isfinite(point.objective):
+                point = self.evaluate(self.m_step(point))
         except (ArithmeticError, ValueError):  # Such as math.log(-1), or NumPy's LinAlgError.
             return None
         return point if point and math.isfinite(point.objective) else None
@@ -119,9 +121,8 @@ class Problem:
 
     def delta_h(self, old: Any, new: Any) -> float:
         self.meter.passes += self.share
-        old, new = self._prepare(old), self._prepare(new)
-        delta_h = self.model.delta_h
-        return float(self.executor.total(lambda chunk: delta_h(old, new, chunk)))
+        delta_h = partial(self.model.delta_h, self._prepare(old), self._prepare(new))
+        return float(self.executor.total(delta_h))
 
     def flaw(self, point: Point) -> str | None:
         return self.model.flaw(point.params, point.stats) if hasattr(self.model, "flaw") else None

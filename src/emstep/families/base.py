@@ -152,6 +152,10 @@ class Family(Part):
         Return means, weighted by `resp`, as an array, and likeliest values as a DataFrame.
         """
 
+    def work(self, rows: Array, prepared: Any) -> Any:
+        """Return `evaluate`'s work alone. A start has no use for the densities."""
+        return self.evaluate(rows, prepared)[1]
+
     def summarize(self, sums: Any, prepared: Any) -> Any:
         """Turn the total of `statistics` over some tiles into what `m_step` takes. It must add."""
         return sums
@@ -201,6 +205,9 @@ class ExponentialFamily(Family):
     def evaluate(self, rows: Array, prepared: Array) -> tuple[Array, Array]:
         features = self.features(rows)
         return prepared @ features, features
+
+    def work(self, rows: Array, prepared: Array) -> Array:
+        return self.features(rows)
 
     def statistics(self, work: Array, resp: Array) -> Array:
         return np.asarray(resp @ work.T)

@@ -6,15 +6,19 @@ from emstep.arrays import Array
 from emstep.families.base import Family
 from emstep.families.part import Params, Part
 from emstep.families.spaces import Domain, Space, ratio, safe_log
+from emstep.kernels.shares import share_out
 
 
 class _Shares(Part):
     """One array named `key` that sums to 1 along its last axis. Its statistics are counts."""
 
     key = "p"
+    least = 0.0  # What an M-step leaves to an entry that was possible.
 
     def m_step(self, stats: Array, params: Params) -> Params:
-        return {self.key: ratio(stats, stats.sum(-1, keepdims=True), params[self.key])}
+        before, shares = params[self.key], np.empty(stats.shape)
+        share_out(stats.ravel(), before.ravel(), stats.shape[-1], self.least, shares.ravel())
+        return {self.key: shares}
 
     def q(self, params: Params, stats: Array) -> float:
         return float(np.vdot(stats, safe_log(params[self.key])))

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from emstep.arrays import Array
+from emstep.kernels.shares import keep_inside, share_out
 
 _TINY = 1e-300
 
@@ -48,7 +50,8 @@ class Space:
     def count(self, k: int, fixed: Array | None) -> int:
         """Return the number of free parameters in k components."""
         free = self.free(k, fixed)
-        return int(free.sum() - (free.any(-1).sum() if self.domain is Domain.SIMPLEX else 0))
+        sums = np.count_nonzero(free.any(-1)) if self.domain is Domain.SIMPLEX else 0
+        return int(np.count_nonzero(free) - sums)
 
     def hold(self, value: Array, fixed: Array) -> Array:
         """Put the fixed entries into `value`. In a simplex the others share what is left."""
@@ -61,15 +64,19 @@ class Space:
 
     def repair(self, value: Array, anchor: Array) -> Array:
         """Take the entries of `value` that left the domain from `anchor` instead."""
-        if self.domain in (Domain.REAL, Domain.COVARIANCE):
+        if (most := self._most) is None:
             return value
-        inside = value > 0
-        if self.domain is Domain.PROBABILITY:
-            inside &= value < 1
-        value = np.where(inside, value, anchor)
+        flat = (inside := np.empty(value.shape)).ravel()
+        keep_inside(value.ravel(), anchor.ravel(), most, flat)
         if self.domain is Domain.SIMPLEX:
-            value /= value.sum(-1, keepdims=True)
-        return value
+            share_out(flat, flat, value.shape[-1], 0.0, flat)
+        return inside
+
+    @cached_property
+    def _most(self) -> float | None:
+        """The upper end of a domain that begins at 0."""
+        ends = {Domain.REAL: None, Domain.COVARIANCE: None, Domain.PROBABILITY: 1.0}
+        return ends.get(self.domain, np.inf)
 
     def scales(self, value: Array) -> Array:
         """Return the standard deviation that one row leaves in each entry, roughly."""
@@ -92,11 +99,12 @@ class Space:
             variances = np.diagonal(value, axis1=1, axis2=2)
             if (variances <= 0).any():
                 return False
-            roots = np.sqrt(np.nan_to_num(variances, nan=1.0))
+            roots = np.sqrt(np.where(np.isnan(variances), 1.0, variances))
             correlation = value / roots[:, :, None] / roots[:, None, :]
-            whole = correlation[~np.isnan(value).any((1, 2))]
-            symmetric = np.allclose(correlation, correlation.mT, atol=1e-6, equal_nan=True)
-            return symmetric and bool((np.linalg.eigvalsh(whole) > 0).all())
+            empty = np.isnan(value)
+            is_skew = ((abs(correlation - correlation.mT) > 1e-5) | (empty != empty.mT)).any()
+            complete = correlation[~empty.any((1, 2))]
+            return not is_skew and bool((np.linalg.eigvalsh(complete) > 0).all())
         if self.domain is Domain.PROBABILITY and (given > 1).any():
             return False
         positive = given > 0 if self.domain is Domain.POSITIVE else given >= 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,12 +30,14 @@ class Slot:
     def components(self) -> slice:
         return slice(self.first, self.first + self.k)
 
+    def with_prior(self, stats: Any) -> Any:
+        return stats if self.prior is None else add(stats, self.prior)
+
     def m_step(self, stats: Any, params: Params) -> Params:
         part: Part = self.part
-        stats = stats if self.prior is None else add(stats, self.prior)
         if self.fixed:
-            return part.constrained_m_step(stats, params, self.fixed)
-        return part.m_step(stats, params)
+            return part.constrained_m_step(self.with_prior(stats), params, self.fixed)
+        return part.m_step(self.with_prior(stats), params)
 
 
 class Prepared(list[Any]):
@@ -50,6 +53,7 @@ class Composite:
     def __init__(self, slots: Sequence[Slot]) -> None:
         self.slots = list(slots)
         self.may_overshoot = any(slot.part.may_overshoot for slot in slots)
+        self._numbered = list(enumerate(slots))  # On a few rows even `zip` shows in a step's time.
 
     def chunks(self, rows: Rows) -> list[Rows]:
         """Cut rows, between their units, into the threads' units of work."""
@@ -63,10 +67,10 @@ class Composite:
         if isinstance(params, Prepared):
             return params
         prepared = Prepared()
-        for slot, own in zip(self.slots, params, strict=True):
-            prepared.append(slot.part.prepare(own))
-            if prepared[-1] is None:
+        for at, slot in self._numbered:
+            if (own := slot.part.prepare(params[at])) is None:
                 return None
+            prepared.append(own)
         return prepared
 
     def ready(self, params: AllParams | Prepared) -> Prepared:
@@ -76,44 +80,44 @@ class Composite:
         return prepared
 
     def m_step(self, stats: Sequence[Any], params: AllParams) -> AllParams:
-        return list(map(Slot.m_step, self.slots, stats, params))
+        return [slot.m_step(stats[at], params[at]) for at, slot in self._numbered]
 
     def q(self, params: AllParams, stats: Sequence[Any]) -> float:
-        return float(sum(slot.part.q(*own) for slot, *own in self._each(params, stats)))
+        return float(sum([slot.part.q(params[at], stats[at]) for at, slot in self._numbered]))
 
     def log_prior(self, params: AllParams) -> float:
         """Up to a constant."""
         total = 0.0
-        for slot, own in zip(self.slots, params, strict=True):
+        for at, slot in self._numbered:
             if slot.prior is not None:
-                total += slot.part.q(own, slot.prior)
+                total += slot.part.q(params[at], slot.prior)
         return total
 
     def project(self, params: AllParams, anchor: AllParams) -> AllParams | None:
-        near = [slot.part.project(*own, slot.fixed) for slot, *own in self._each(params, anchor)]
+        near = [
+            slot.part.project(params[at], anchor[at], slot.fixed) for at, slot in self._numbered
+        ]
         return None if None in near else near
 
     def scales(self, params: AllParams) -> AllParams:
-        return [slot.part.scales(own) for slot, own in zip(self.slots, params, strict=True)]
+        return [slot.part.scales(params[at]) for at, slot in self._numbered]
 
     def rounding(self, params: AllParams, stats: Sequence[Any]) -> float:
-        return float(sum(slot.part.rounding(*own) for slot, *own in self._each(params, stats)))
+        return float(sum(slot.part.rounding(params[at], stats[at]) for at, slot in self._numbered))
 
     def flaw(self, params: AllParams, stats: Sequence[Any]) -> str | None:
-        for slot, own, seen in self._each(params, stats):
-            if flaw := slot.part.flaw(
-                own, seen if slot.prior is None else add(seen, slot.prior), slot.fixed
-            ):
+        for at, slot in self._numbered:
+            if flaw := slot.part.flaw(params[at], slot.with_prior(stats[at]), slot.fixed):
                 return str(flaw)
         return None
 
-    @property
+    @cached_property
     def n_parameters(self) -> int:
         return sum(slot.part.n_parameters(slot.k, slot.fixed) for slot in self.slots)
 
     def reorder(self, params: AllParams, order: Array) -> AllParams:
         """Renumber the components. Every slot must cover them all."""
-        return [slot.part.reorder(own, order) for slot, own in zip(self.slots, params, strict=True)]
+        return [slot.part.reorder(params[at], order) for at, slot in self._numbered]
 
     def export(self, params: AllParams) -> Params:
         """Return copies of the parameters under their public keys."""
@@ -149,9 +153,6 @@ class Composite:
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{option}[{name!r}] {str(error).rstrip('.')}.") from None
         return accepted
-
-    def _each(self, params: AllParams, other: Sequence[Any]) -> Any:
-        return zip(self.slots, params, other, strict=False)
 
 
 def public_key(part: Part, key: str) -> str:

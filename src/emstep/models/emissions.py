@@ -21,6 +21,7 @@ class Emissions:
 
     def __init__(self, slots: Sequence[Slot], k: int) -> None:
         self.slots, self.k = list(slots), k
+        self._parts = [(at, slot.part, slot.components) for at, slot in enumerate(slots)]
         self.are_alike = all(slot.k == k for slot in slots)
         self.row_cost = k + sum(slot.part.width(slot.k) for slot in slots)
         self.row_effort = 2 + k + sum(slot.part.effort(slot.k) for slot in slots)
@@ -41,19 +42,22 @@ class Emissions:
         """Return the (k, rows) log densities, and each family's work."""
         table: Any = None if self.are_alike else np.zeros((self.k, tile.n_rows))
         works = []
-        for slot, block, own in zip(self.slots, tile.blocks, prepared, strict=False):
-            densities, work = slot.part.evaluate(widened(block), own)
+        for at, part, components in self._parts:
+            densities, work = part.evaluate(widened(tile.blocks[at]), prepared[at])
             works.append(work)
             if table is None:
                 table = densities
             else:
-                table[slot.components] += densities
+                table[components] += densities
         return table, works
+
+    def works(self, tile: Rows, prepared: Sequence[Any]) -> list[Any]:
+        """Return each family's work alone."""
+        return [part.work(widened(tile.blocks[at]), prepared[at]) for at, part, _ in self._parts]
 
     def statistics(self, works: Sequence[Any], resp: Array) -> list[Any]:
         """Return each family's sums, for (k, rows) responsibilities times weights."""
-        pairs = zip(self.slots, works, strict=True)
-        return [slot.part.statistics(work, resp[slot.components]) for slot, work in pairs]
+        return [part.statistics(works[at], resp[own]) for at, part, own in self._parts]
 
     def relaxed(self, params: AllParams, stats: Sequence[Any]) -> AllParams | None:
         """Rid the families of their flaws. The last of `stats` is the components' counts."""
@@ -66,22 +70,20 @@ class Emissions:
         return relaxed if stats[-1].min() >= 1 else None
 
     def summarize(self, sums: Sequence[Any], prepared: Sequence[Any]) -> list[Any]:
-        triples = zip(self.slots, sums, prepared, strict=False)
-        return [slot.part.summarize(total, own) for slot, total, own in triples]
+        return [part.summarize(sums[at], prepared[at]) for at, part, _ in self._parts]
 
     def hidden_divergence(self, old: Sequence[Any], new: Sequence[Any], resp: Array) -> float:
         """Return what the families' own hidden variables take off ΔH, given both passes' work."""
         total = 0.0
-        for slot, *works in zip(self.slots, old, new, strict=True):
-            if np.any(divergences := slot.part.hidden_divergence(*works)):
-                total += float((resp[slot.components] * divergences).sum())
+        for at, part, components in self._parts:
+            if np.any(divergences := part.hidden_divergence(old[at], new[at])):
+                total += float((resp[components] * divergences).sum())
         return total
 
     def pooled(self, rows: Rows) -> AllParams:
         """Return each family's rough parameters for one component over all the rows."""
         weights = rows.to_rows(rows.unit_weights())
-        pairs = zip(self.slots, rows.blocks, strict=True)
-        return [slot.part.initial(widened(block), weights) for slot, block in pairs]
+        return [part.initial(widened(rows.blocks[at]), weights) for at, part, _ in self._parts]
 
     def repeated(self, pooled: AllParams) -> AllParams:
         return [repeat(own, slot.k) for slot, own in zip(self.slots, pooled, strict=True)]
@@ -94,4 +96,4 @@ class Emissions:
 
 
 def repeat(params: Params, k: int) -> Params:
-    return {key: np.repeat(value, k, 0) for key, value in params.items()}
+    return {key: value.repeat(k, 0) for key, value in params.items()}

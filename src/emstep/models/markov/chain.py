@@ -13,21 +13,17 @@ from emstep.kernels.sweep import LOG_LEAST_SCALED, LOGS, NEVER, SCALED
 from emstep.models.markov.sequences import Tile
 from emstep.models.mixture.model import normalised
 
-_LEAST = 1e-50  # It can be scaled.
 NOTHING = np.empty(0)  # In place of a message.
 
 
 class Chances(Proportions):
     """The initial distribution, or with `shape` (k,) the transitions. A zero rules paths out."""
 
-    def prepare(self, params: Params) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(params[self.key], 0))
+    least = 1e-50  # EM could never undo an underflow to zero, and this can still be scaled.
 
-    def m_step(self, stats: Array, params: Params) -> Params:
-        """Keep what was possible possible, since EM could never undo an underflow to zero."""
-        least = _LEAST * (params[self.key] > 0)
-        return {self.key: np.maximum(super().m_step(stats, params)[self.key], least)}
+    @np.errstate(divide="ignore")
+    def prepare(self, params: Params) -> Array:
+        return np.log(np.maximum(params[self.key], 0))
 
     def describe(self, index: tuple[int, ...]) -> str:
         return f"to state {index[0]}" if index else ""

@@ -16,6 +16,7 @@ from emstep.models.rows import Rows
 from emstep.trees import add
 
 _NEWTON_ROUNDS = 4
+_NO_SCORES = np.empty(0)
 
 
 class MixtureModel(Composite):
@@ -73,15 +74,14 @@ class MixtureModel(Composite):
         if self.has_weights:
             factors = (params[-1]["weights"] + 1e-3 / self.k) ** -0.5
             for slot, own in zip(self.emissions.slots, scales, strict=False):
-                own.update(
-                    {key: (size.T * factors[slot.components]).T for key, size in own.items()}
-                )
+                for key, size in own.items():
+                    own[key] = (size.T * factors[slot.components]).T
         return scales
 
     def flaw(self, params: AllParams, stats: Sequence[Any]) -> str | None:
         # Of unlike components, one with no rows is a finding, such as no excess of zeros.
         may_be_empty = self.slots[-1].fixed or not self.emissions.are_alike
-        if not may_be_empty and stats[-1].min() <= 1e-9 * stats[-1].mean():
+        if not may_be_empty and stats[-1].min() <= 1e-9 * stats[-1].sum() / self.k:
             return "a component has no rows"
         return super().flaw(params, stats)
 
@@ -115,11 +115,10 @@ class MixtureModel(Composite):
         """Return log(weight * density) as a whole (k, units) table. It is meant for samples."""
         prepared, whole, first = self.ready(params), np.empty((self.k, rows.n_units)), 0
         for tile in rows.pieces(self.emissions.tile_size):
-            table = self._log_densities(prepared, tile)[0]
+            own = whole[:, first : (first := first + tile.n_units)]
             np.add(
-                table, self._log_weights(prepared)[:, None], whole[:, first : first + tile.n_units]
+                self._log_densities(prepared, tile)[0], self._log_weights(prepared)[:, None], own
             )
-            first += tile.n_units
         return whole
 
     def neutral(self, pooled: AllParams) -> AllParams:
@@ -142,14 +141,14 @@ class MixtureModel(Composite):
             sums, first = None, 0
             for tile in rows.pieces(emissions.tile_size):
                 own = np.ascontiguousarray(resp[:, first : first + tile.n_rows])
-                more = emissions.statistics(emissions.evaluate(tile, prepared)[1], own)
+                more = emissions.statistics(emissions.works(tile, prepared), own)
                 sums, first = more if sums is None else add(sums, more), first + tile.n_rows
             stats = zip(emissions.slots, emissions.summarize(sums or [], prepared), strict=True)
             params = self.m_step([*(slot.part.temper(s) for slot, s in stats), counts], params)
         return params
 
-    def _log_weights(self, prepared: Prepared) -> Array:
-        return np.asarray(prepared[-1]) if self.has_weights else np.zeros(self.k)
+    def _log_weights(self, prepared: Prepared) -> Any:
+        return prepared[-1] if self.has_weights else np.zeros(self.k)
 
     def _log_densities(self, prepared: Prepared, tile: Rows) -> tuple[Array, list[Any]]:
         table, works = self.emissions.evaluate(tile, prepared)
@@ -162,7 +161,7 @@ class MixtureModel(Composite):
 def _normalise(table: Array, log_weights: Array, tile: Rows, counts: Array) -> float:
     """Turn log densities into weighted responsibilities in place. Return the log-likelihood."""
     weights = NO_WEIGHTS if tile.weights is None else tile.weights
-    return softmax(table, log_weights, weights, np.empty(0), counts)
+    return softmax(table, log_weights, weights, _NO_SCORES, counts)
 
 
 def normalised(log_joint: Array) -> tuple[Array, Array]:
