@@ -66,6 +66,14 @@ def test_an_array_is_prepared_once_and_only_sums_come_back(client, monkeypatch):
     assert n_bytes < x.nbytes / 50
 
 
+def test_a_worker_s_partitions_share_a_task_and_add_in_their_order(client):
+    batches = cluster.Partitions.of(client.scatter(list("abcdefghij"), hash=False)).kept()
+    assert batches.total(lambda letter, _: letter) == "abcdefghij"
+    with get_task_stream() as tasks:
+        batches.total(lambda letter, _: letter)
+    assert 1 <= len(tasks.data) <= 3
+
+
 def test_groups_and_sequences_span_partitions(client):
     frame = chains([700, 1500, 2, 798])
     spread = dd.from_pandas(frame, npartitions=5)

@@ -200,7 +200,8 @@ def test_transform_and_impute_are_conditional_means():
         assert whole == pytest.approx(params["mean"] + pull @ covariance[seen])
 
 
-def test_a_long_table_is_transformed_in_runs():
+def test_a_long_table_is_transformed_in_runs(monkeypatch):
+    monkeypatch.setattr("emstep.data.table._RUN_CELLS", 1)
     X = simulate(140_001, 32)
     model = FactorAnalysis(2).fit(X[:500])
     params = model.params_

@@ -39,6 +39,7 @@ FAMILIES = [Gaussian(["x", "y"]), Categorical("kind"), Poisson("count")]
 def _little_memory(monkeypatch):
     monkeypatch.setattr(base, "WHOLE_CELLS", 1000)
     monkeypatch.setattr(base, "BATCH_CELLS", 40_000)
+    monkeypatch.setattr("emstep.data.table._LONG", 100)
     monkeypatch.setattr(text, "WHOLE_BYTES", 1000)
     monkeypatch.setattr(text, "BLOCK_BYTES", 30_000)
 
@@ -216,6 +217,8 @@ def rewrite(change):
         (rewrite(lambda frame: frame.drop(columns="y")), "'y' is missing here"),
         (rewrite(lambda frame: frame.assign(z=1)), "'z' is present here"),
         (rewrite(lambda frame: frame.astype({"x": str})), "'x' has the type string"),
+        (rewrite(lambda frame: frame.assign(x=frame.x.mask(frame.index == 1500, 1e200))), "501"),
+        (rewrite(lambda frame: frame.assign(y=frame.y.mask(frame.index == 1500, -np.inf))), "501"),
         (rewrite(lambda frame: frame.assign(count=-1)), "'count', row 1 "),
     ],
 )
@@ -302,3 +305,12 @@ def test_a_mapped_array_may_be_big_endian(tmp_path):
     np.save(tmp_path / "x.npy", rows)
     model = GaussianMixture().fit(np.load(tmp_path / "x.npy", mmap_mode="r"))
     assert_allclose(model.means_[0], rows.mean(0))
+
+
+@pytest.mark.parametrize("make", [lambda: GaussianMixture(2), lambda: FactorAnalysis(1)])
+def test_a_huge_number_in_a_late_batch_is_named(tmp_path, make):
+    rows = np.random.default_rng(0).normal(size=(150_000, 3))
+    rows[123_456, 1] = 1e200
+    np.save(tmp_path / "x.npy", rows)
+    with pytest.raises(DataError, match=r"Column 1, row 123456 holds 1e\+200"):
+        make().fit(np.load(tmp_path / "x.npy", mmap_mode="r"))

@@ -1,6 +1,7 @@
 """Every kind of table gives the same numbers, and the same complaints."""
 
 import datetime
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -76,6 +77,23 @@ def test_a_long_table_is_predicted_in_runs_as_it_is_in_parts(kind, monkeypatch):
     rows[[50_000, 70_000, n - 1], 1] = np.inf
     with pytest.raises(DataError, match="row 50000 holds inf"):
         model.predict(kind({"a": rows[:, 0], "b": rows[:, 1]}))
+
+
+@pytest.mark.parametrize("covariance", ["full", "diag", "tied"])
+def test_columns_that_lie_apart_are_read_where_they_are(covariance):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(9001, 25)) + 3 * (np.arange(9001) % 3)[:, None]
+    model = GaussianMixture(3, covariance_type=covariance, n_init=1).fit(rows[:900])
+    rows[rng.integers(9001, size=50), rng.integers(25, size=50)] = np.nan
+    columns = {f"x{a}": rows[:, a].copy() for a in range(25)}
+    frame = pl.DataFrame(columns)[3:]
+    block = Table(frame).unjoined(frame.columns)
+    assert np.shares_memory(block.columns[7], frame["x7"].to_numpy())
+    for same in block, pickle.loads(pickle.dumps(block)):
+        np.testing.assert_array_equal(same[10:4000][[5, 2]], rows[[18, 15]])
+        np.testing.assert_array_equal(same[10:4000][7:20], rows[20:33])
+    np.testing.assert_allclose(model.score_samples(frame), model.score_samples(rows[3:]))
+    np.testing.assert_allclose(model.impute(frame).to_numpy(), model.impute(rows[3:]))
 
 
 @pytest.mark.parametrize("kind", [pl.Int64, pl.UInt64, pl.Int128, pl.Decimal(30, 0)])

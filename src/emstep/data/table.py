@@ -7,25 +7,28 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array
+from emstep.data.apart import Apart
 from emstep.data.cells import float_type
 from emstep.data.kinds import as_cells
 from emstep.errors import DataError
 from emstep.executors.threads import Workers
 
-_LARGEST = 1e150  # Squares of larger numbers overflow.
+LARGEST = 1e150  # Squares of larger numbers overflow.
 _NESTED = "which is not a single value"
-_RUN_CELLS = 2**19
+_RUN_CELLS = 2**21
+_LONG = 2**12
 
 
 class Table:
     """Wraps an array, whose columns are named by position, or a pandas, Polars or Arrow table.
 
     Cells equal to one of the `missing` codes count as empty. The user's data is never written to.
+    It `is_vetted` if it is known to hold no number beyond `LARGEST`.
     """
 
-    def __init__(self, data: Any, missing: Any = None) -> None:
+    def __init__(self, data: Any, missing: Any = None, *, is_vetted: bool = False) -> None:
         self._cells = as_cells(data)
-        self._missing = missing
+        self._missing, self._is_vetted = missing, is_vetted
         self._blocks: dict[tuple[Hashable, ...], Array] = {}
         self._factors: dict[Hashable, tuple[Array, list[Any]]] = {}
         self.n_rows, width = self._cells.shape
@@ -84,10 +87,22 @@ class Table:
             block, n_beyond = self._floats(names)
             if n_beyond:
                 self.refuse(np.isinf(block), names, "which is not finite")
-                self.refuse(abs(block) > _LARGEST, names, "which is too large to compute with")
+                self.refuse(abs(block) > LARGEST, names, "which is too large to compute with")
             self._blocks[tuple(names)] = block
         if not gaps:
             self.refuse(np.isnan(block), names, "but this column must have a value in every row")
+        return block
+
+    def unjoined(self, names: Sequence[Hashable]) -> Array | Apart:
+        """Return what `numbers` would, but leave long columns that lie apart where they are."""
+        from emstep.kernels.magnitude import count_beyond
+
+        if self.n_rows < _LONG or tuple(names) in self._blocks or self.view(names) is not None:
+            return self.numbers(names)
+        block = Apart.of([self._plain(name) for name in names])
+        unchecked = block.columns if block and not self._is_vetted else ()
+        if not block or any(count_beyond(own, LARGEST, np.empty(0)) for own in unchecked):
+            return self.numbers(names)
         return block
 
     def view(self, names: Sequence[Hashable]) -> Array | None:
@@ -214,13 +229,13 @@ class Table:
         from emstep.kernels.magnitude import count_beyond  # Reading a file needs no Numba.
 
         if (block := self.view(names)) is not None:
-            runs = [block.ravel("K")] if block.flags.forc else block.T
-            return block, sum(count_beyond(run, _LARGEST, np.empty(0, run.dtype)) for run in runs)
+            runs = () if self._is_vetted else [block.ravel("K")] if block.flags.forc else block.T
+            return block, sum(count_beyond(run, LARGEST, np.empty(0, run.dtype)) for run in runs)
         columns = [self._parse(name) for name in names]
         kind = float_type({column.dtype for column in columns})
         block, count = np.empty((len(names), self.n_rows), kind), 0
         for column, copy in zip(columns, block, strict=True):
-            count += count_beyond(np.asarray(column, kind), _LARGEST, copy)
+            count += count_beyond(np.asarray(column, kind), LARGEST, copy)
         return block.T, count
 
     def _parse(self, name: Hashable) -> Array:

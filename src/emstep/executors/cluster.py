@@ -2,9 +2,11 @@
 
 import importlib
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
+from itertools import chain
 from typing import Any
 
 import dask
@@ -16,6 +18,7 @@ from emstep.executors.threads import Workers
 from emstep.trees import add
 
 _FAN_IN = 64  # Results are added on the workers until no more than this many are left.
+_TOGETHER = 8  # The most partitions in a task, for which they must all be in memory.
 _dask: Any = dask
 
 
@@ -82,15 +85,37 @@ class Partitions(Batches):
         from distributed import LocalCluster
 
         # Futures spare each pass the making and the optimising of a graph.
-        client, run = self.futures[0].client, partial(unless_none, partial(_run, job))
-        sums = client.map(run, self.futures, key=_key(), pure=False)
+        client, run = self.futures[0].client, partial(_run_each, job)
+        groups = [[self.futures[at] for at in group] for group in self._groups]
+        sums = client.map(run, groups, key=_key(), pure=False)
         while len(sums) > _FAN_IN:
-            groups = [sums[first : first + _FAN_IN] for first in range(0, len(sums), _FAN_IN)]
-            sums = client.map(_sum, groups, key=_key(), pure=False)
+            some = [sums[first : first + _FAN_IN] for first in range(0, len(sums), _FAN_IN)]
+            sums = client.map(_sum_groups, some, key=_key(), pure=False)
         # A client waits 10 ms after each message, so releasing futures must not precede a pass.
         self._spent[:] = sums
         is_local = isinstance(client.cluster, LocalCluster)  # Other workers may be out of reach.
-        return _sum(client.gather(sums, direct=is_local or None))
+        results = client.gather(sums, direct=is_local or None)
+        placed = dict(zip(chain(*self._groups), chain(*results), strict=False))
+        return _sum([placed[at] for at in sorted(placed)])
+
+    @cached_property
+    def _groups(self) -> list[list[int]]:
+        """The partitions of each task. A task takes milliseconds, so a worker's few share some."""
+        from distributed import wait
+
+        if len(self.futures) > _FAN_IN:  # They are added where they lie, and so must keep in order.
+            return [[at] for at in range(len(self.futures))]
+        wait(self.futures)  # type: ignore[no-untyped-call]
+        client, by_holder = self.futures[0].client, defaultdict(list)
+        holders, threads = client.who_has(self.futures), client.nthreads()
+        for at, future in enumerate(self.futures):
+            by_holder[min(holders.get(future.key, ()), default=None)].append(at)
+        groups = []
+        for holder, own in by_holder.items():
+            count = threads.get(holder, len(own))
+            count *= -(-len(own) // (count * _TOGETHER))
+            groups += [own[first::count] for first in range(min(count, len(own)))]
+        return groups
 
 
 def _client() -> Any:
@@ -118,6 +143,14 @@ def _run(job: Job, batch: Any) -> Any:
     reuse_memory_on_dask()
     with Workers(1) as workers, np.errstate(all="ignore"):  # Dask has the threads.
         return job(batch, workers)
+
+
+def _run_each(job: Job, batches: Sequence[Any]) -> list[Any]:
+    return [unless_none(partial(_run, job), batch) for batch in batches]
+
+
+def _sum_groups(groups: Sequence[list[Any]]) -> list[Any]:
+    return [_sum(list(chain(*groups)))]
 
 
 def _sum(results: Sequence[Any]) -> Any:

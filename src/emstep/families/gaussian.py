@@ -70,7 +70,7 @@ class Gaussian(Family):
                 f"{len(self.columns):,} columns pass the limit of {MAX_CORRELATED:,} with "
                 "correlations. Use diagonal covariances, or factor analysis."
             )
-        floor = Floor.of(block := self.read(table), correlated=self.code[2] != "I")
+        floor = Floor.of(block := table.numbers(self.columns), correlated=self.code[2] != "I")
         for a in floor.too_fine:
             reason = "and the column's values are too small to compute with. Change its unit"
             table.refuse(abs(block[:, a]) > 0, [self.columns[a]], reason)
@@ -127,6 +127,9 @@ class Gaussian(Family):
             *(Entry("covariance", (a, a), "variance", self.describe((a,))) for a in columns),
             *(Entry("covariance", pair, "covariance", self.describe(pair)) for pair in pairs),
         ]
+
+    def read(self, table: Table) -> Any:
+        return table.unjoined(self.columns)
 
     def width(self, k: int) -> int:
         return 1 + len(self.columns)
@@ -311,7 +314,7 @@ class Gaussian(Family):
         return rows
 
     def impute(self, params: Params, rows: Array, resp: Array, table: Table) -> Array:
-        normals, filled = self._normals(params), rows.copy()
+        normals, filled = self._normals(params), np.array(rows)
         if normals and (gaps := normals.evaluate(rows)[1].gaps):
             filled[gaps.empty] = (gaps.means() * resp[:, np.nonzero(gaps.empty)[0]]).sum(0)
         return filled

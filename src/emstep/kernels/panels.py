@@ -26,14 +26,22 @@ _SPAN = 96  # Columns of a panel that stay in the first-level cache for all comp
 
 
 @inner
-def pack(rows: Array, origin: Array, panels: Array, p: int) -> bool:
-    """Fill a panel with its rows less the origin. Say if any cell was empty: those become 0."""
+def _shift(shifts: Any, a: int) -> int:
+    return 0 if shifts is None else shifts[a] if len(shifts) else 0
+
+
+@inner
+def pack(rows: Array, origin: Array, panels: Array, p: int, shifts: Any = None) -> bool:
+    """Fill a panel with its rows less the origin. Say if any cell was empty: those become 0.
+
+    With `shifts`, each column lies so many rows further on than `rows` says.
+    """
     n, d = rows.shape
     first, size, base = p * WIDE, min(WIDE, n - p * WIDE), (p * (1 + d) + 1) * WIDE
     store(panels, base - WIDE, all_wide(1.0))
     if size == WIDE and rows.strides[0] == 8:
         for a in range(d):
-            store(panels, base + a * WIDE, load_wide(rows, (first, a)))
+            store(panels, base + a * WIDE, load_wide(rows, (first + _shift(shifts, a), a)))
     elif size == WIDE and rows.strides[1] == 8 and d >= 4:
         for i in range(0, WIDE, NARROW):
             for a in range(0, d, 4):
@@ -45,7 +53,7 @@ def pack(rows: Array, origin: Array, panels: Array, p: int) -> bool:
         for a in range(d):
             store(panels, base + a * WIDE, all_wide(origin[a]))
             for i in range(size):
-                panels[p, 1 + a, i] = rows[np.uint64(first + i), a]
+                panels[p, 1 + a, i] = rows[np.uint64(first + _shift(shifts, a) + i), a]
     check = all_wide(0.0)
     for a in range(d):
         centred = load_wide(panels, base + a * WIDE) - all_wide(origin[a])
@@ -59,12 +67,12 @@ def pack(rows: Array, origin: Array, panels: Array, p: int) -> bool:
 
 
 @inner
-def fetch(rows: Array, first: int, low: int, high: int) -> None:
+def fetch(rows: Array, first: int, low: int, high: int, shifts: Any = None) -> None:
     """Ask for the share from `low` to `high`, out of d, of the panel that begins at row `first`."""
     down, across = rows.strides
-    by_columns = down < across
+    by_columns = down == 8
     for a in range(low, high):
-        at = first * down + a * (across if by_columns else WIDE * 8)
+        at = (first + _shift(shifts, a)) * down + a * (across if by_columns else WIDE * 8)
         for line in range(0, WIDE * 8, 64):
             prefetch(rows, at + line)
 
@@ -102,9 +110,9 @@ def _correlated(panels: Array, base: int, maps: Array, j: int) -> Any:
     return squares
 
 
-@leaf(ROWS, VECTOR, types.float64[:, :, ::1], VECTOR)
+@leaf(ROWS, types.intp[::1], VECTOR, types.float64[:, :, ::1], VECTOR)
 def log_densities(
-    rows: Array, origin: Array, maps: Array, log_peak: Array
+    rows: Array, shifts: Array, origin: Array, maps: Array, log_peak: Array
 ) -> tuple[Array, Array, bool]:
     """Return the (k, n) table of log_peak - |z|^2 / 2, where z is `maps` times (1, row - origin),
     then the panels, and whether any cell was empty. Those count as lying at the origin.
@@ -115,15 +123,15 @@ def log_densities(
     panels, table = aligned((-(-n // WIDE), 1 + d, WIDE)), aligned((k, n))
     held, span = np.empty((k, WIDE)), _SPAN if width == 2 else d
     has_gaps, n_spans = False, -(-d // span)
-    share, ahead = -(-d // k), WIDE * (1 + 16 // d)
+    share, ahead = -(-d // k), WIDE * (2 + 16 // d)
     for p in range(len(panels)):
-        has_gaps |= pack(rows, origin, panels, p)
+        has_gaps |= pack(rows, origin, panels, p, shifts)
         base, is_whole = (p * (1 + d) + 1) * WIDE, (p + 1) * WIDE <= n
         for turn in range(n_spans):
             low = turn * span
             for j in range(k):
                 if not low:  # Later rows arrive from memory while these are worked on.
-                    fetch(rows, p * WIDE + ahead, j * share, min(j * share + share, d))
+                    fetch(rows, p * WIDE + ahead, j * share, min(j * share + share, d), shifts)
                 if width == 2:
                     squares = _independent(panels, base, maps, j, low, min(low + span, d))
                 else:

@@ -27,7 +27,7 @@ class Emissions:
         self.row_effort = 2 + k + sum(slot.part.effort(slot.k) for slot in slots)
         self.cached_rows = max(_TILE_CELLS // self.row_cost, 256)
         lasting = int(_TILE_EFFORT / self.row_effort)
-        self.tile_size = max(self.cached_rows, min(lasting, 3 * (_TILE_CELLS // self.row_cost)))
+        self.tile_size = max(self.cached_rows, min(lasting, 2 * (_TILE_CELLS // self.row_cost)))
 
     def chunks(self, rows: Rows) -> list[Rows]:
         """Cut rows into the threads' units of work, whatever the number of threads."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array, Random
+from emstep.data.apart import Apart
 from emstep.kernels.hashing import mix_into
 
 _PROBE = 2048
@@ -129,7 +130,12 @@ class Rows:
 
 def _rows_of(block: Array, rows: Array | slice) -> Array:
     """Keep the block's order in memory, which its family chose."""
-    if isinstance(rows, slice) or rows.dtype == bool or not block.flags.forc:
+    if (
+        isinstance(rows, slice)
+        or rows.dtype == bool
+        or isinstance(block, Apart)
+        or not block.flags.forc
+    ):
         return block[rows]
     return block.take(rows, 0) if block.flags.c_contiguous else block.T.take(rows, 1).T
 

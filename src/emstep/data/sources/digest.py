@@ -13,7 +13,7 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.cells import FrameCells
 from emstep.data.sources.base import Batch
-from emstep.data.table import Table
+from emstep.data.table import LARGEST, Table
 
 _CELLS = 2**21
 _EXTREMES = 64  # On each side: enough to tell strays from a heavy tail.
@@ -30,6 +30,7 @@ class Digest:
         self._missing, self._ignored = missing, ignored
         self._samples: list[Batch] = []
         self._notable: list[Batch] = []
+        self.has_huge_numbers = False
         self._origins: dict[int, str] = {}  # By each batch's first position.
 
     def of(self, batch: Batch, counted: Array | None) -> tuple[Batch, Batch]:
@@ -45,6 +46,8 @@ class Digest:
         self._samples.append(sample)
         self._origins[sample.first] = " or ".join(sample.origins)
         self._notable.append(notable)
+        floats = notable.frame.select_dtypes("floating").to_numpy(np.float64, na_value=np.nan)
+        self.has_huge_numbers |= bool((abs(floats) > LARGEST).any())
         if sum(map(len, self._notable[1:])) > max(len(self._notable[0]), 20_000):
             self._notable = [self._notable_in(Batch.joined(self._notable))]
 

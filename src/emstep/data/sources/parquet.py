@@ -94,12 +94,11 @@ class Parquet(FileSource):
         written = [self._written[name] for name in names]
         keys = [name for name in written if name in self._keys.column_names]
         stored = [name for name in written if name not in keys]
+        is_shared = not self.is_large or pa.cpu_count() > 2  # Two cores are busy with the pass.
         for number, path in enumerate(self._files):
             with _opened(path) as file:
                 row = 0
-                for cells in file.iter_batches(
-                    self._step, columns=stored, use_threads=not self.is_large
-                ):
+                for cells in file.iter_batches(self._step, columns=stored, use_threads=is_shared):
                     cells.validate(full=True)
                     columns = [
                         pa.repeat(self._keys[own][number], len(cells))

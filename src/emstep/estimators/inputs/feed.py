@@ -157,7 +157,8 @@ def _in_batches(model: Any, batching: Batching) -> Feed:
     scale = 1.0
     if batching.has_survey_weight:
         scale, tally = tally.n_units / tally.n, Tally(float(tally.n_units), tally.n_units)
-    read = partial(read, label_names=piece.units.label_names, scale=scale)
+    is_vetted = not digest.has_huge_numbers
+    read = partial(read, label_names=piece.units.label_names, scale=scale, is_vetted=is_vetted)
     return Feed(table, piece, source.n_rows, tally, batching, read, shares=shares)
 
 
@@ -169,8 +170,10 @@ def _piece(
     ignored: tuple[str, ...] = (),
     label_names: Any = None,
     scale: float = 1.0,
+    is_vetted: bool = False,
 ) -> Piece | None:
-    if (own := arguments.counting(batch, table := Table(batch.cells, missing))) is None:
+    table = Table(batch.cells, missing, is_vetted=is_vetted)
+    if (own := arguments.counting(batch, table)) is None:
         return None
     own = {name: value for name, value in own.items() if name not in ignored}
     piece = Piece.read(table, own, is_sequential, label_names)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from emstep.arrays import Array
+from emstep.data.apart import Apart
 from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps, groups_of
 from emstep.families.normal.moments import Moments, diagonal, each
 from emstep.families.spaces import ratio
@@ -16,6 +17,7 @@ from emstep.kernels.products import sum_products
 # Sums about an origin lose this factor of their precision; a component farther away, in squared
 # standard deviations, gets an origin nearer to it.
 _REACH = 1e5
+_NO_SHIFTS = np.empty(0, np.intp)
 
 
 @dataclass(slots=True)
@@ -56,7 +58,7 @@ class Normals:
         table = self._in_order(tables)
         if has_gaps:
             kind = CorrelatedGaps if self.precision.ndim == 3 else IndependentGaps
-            work.gaps = kind(rows, self.mean, self.precision, self.origins, table)
+            work.gaps = kind(np.asarray(rows), self.mean, self.precision, self.origins, table)
         return table, work
 
     def sums(self, work: Work, weights: Array, shares: Array | None = None) -> Array:
@@ -83,7 +85,7 @@ class Normals:
         return Moments(sums[:, 0], mean, scatter, noise)
 
     def _densities(self, rows: Array, own: Any) -> tuple[Array, Array, bool]:
-        return panels.log_densities(rows, self.origins[own][0], self._maps[own], self.log_peak[own])
+        return _log_densities(rows, self.origins[own][0], self._maps[own], self.log_peak[own])
 
     def _sums(self, packed: Array, weights: Array, shares: Array) -> Array:
         pairs, count = self._pairs
@@ -93,6 +95,12 @@ class Normals:
         if len(parts) == 1:
             return parts[0]
         return np.concatenate(parts)[np.argsort(np.concatenate(self._groups))]
+
+
+def _log_densities(rows: Array | Apart, *law: Array) -> tuple[Array, Array, bool]:
+    if isinstance(rows, Apart):
+        return panels.log_densities(rows.first_repeated(), rows.shifts, *law)
+    return panels.log_densities(rows, _NO_SHIFTS, *law)
 
 
 def factorise(covariance: Array) -> tuple[Array, Array, Array] | None:
@@ -119,7 +127,7 @@ class TiedNormals(Normals):
         origin, offsets = self.origins[own][0], (self.mean - self.origins)[own]
         at_origin = self._maps[:1].copy()
         at_origin[:, :, 0] = 0
-        base, packed, has_gaps = panels.log_densities(rows, origin, at_origin, self.log_peak[:1])
+        base, packed, has_gaps = _log_densities(rows, origin, at_origin, self.log_peak[:1])
         slopes = offsets @ self.precision[0]
         terms = np.column_stack([-0.5 * np.vecdot(slopes, offsets), slopes]) @ packed
         return (
