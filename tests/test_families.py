@@ -676,3 +676,15 @@ def test_categories_match_regardless_of_case_and_spaces_unless_in_doubt():
     assert np.exp(scores) == pytest.approx(np.array([3, 2, 1, 2]) / 8)
     with pytest.raises(DataError, match="row 0 holds 'Ab'"):
         model.predict(pd.DataFrame({"x": ["Ab"]}))
+
+
+@pytest.mark.parametrize("family", [emstep.NegativeBinomial, emstep.StudentT])
+def test_a_bootstrap_that_reaches_the_poisson_or_normal_limit_reads_as_a_boundary(family):
+    rng = np.random.default_rng(int(family is emstep.NegativeBinomial))
+    x = rng.poisson(5, 300) if family is emstep.NegativeBinomial else rng.standard_t(20, 300)
+    model = Mixture(1, family()).fit(x)
+    table = model.estimates(method="bootstrap", n_boot=40)
+    mean, last = table.iloc[1], table.iloc[-1]
+    assert last["lower"] < last["estimate"] < 200
+    assert (last["note"], np.isnan(last["std_error"])) == ("boundary", True)
+    assert mean["std_error"] == pytest.approx(x.std() / np.sqrt(300), rel=0.3)

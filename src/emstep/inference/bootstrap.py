@@ -11,14 +11,17 @@ import scipy
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Point, Problem
 from emstep.engine.run import Settings
+from emstep.errors import DataError, warn
 from emstep.families.base import Family
 from emstep.inference.abreast import Abreast
+from emstep.inference.information import BOUNDARY
 from emstep.inference.sample import Portion, Sample, converged, problem_of
 from emstep.inference.survey import Survey
 from emstep.models.composite import AllParams, Composite
 from emstep.models.rows import Rows
 from emstep.trees import flatten
 
+_INFINITE = 1000  # Times an estimate plus its observed error.
 _LIGHT = 5000  # Nanoseconds of arithmetic in a pass.
 _ABREAST, _SHARED_STEPS = 64, 60
 
@@ -37,6 +40,23 @@ def refits(
         values.append(report(matched(problem, point, params)))
         are_sound.append(not problem.flaw(point))
     return np.array(values), np.array(are_sound)
+
+
+def errors_of(drawn: Array, are_sound: Array, sizes: Array, notes: Array) -> tuple[Array, Array]:
+    """Return the standard errors and the notes, given the `sizes` of the fit's values and errors.
+
+    Degenerate refits lie in the tails, so they must count, but their values may be infinite. A
+    sound one may also end at infinity, as a `size` does at the Poisson limit. That is a boundary.
+    """
+    sound, count = drawn[are_sound], len(drawn)
+    lost = f"{count - len(sound)} of {count} refits were degenerate."
+    if len(sound) < 2:
+        raise DataError(f"{lost} Use method='observed'.")
+    if len(sound) < count:
+        warn(f"{lost} In the errors they count as no more extreme than the others.")
+    errors = drawn.clip(sound.min(0), sound.max(0)).std(0, ddof=1)
+    is_infinite = abs(sound).max(0) > _INFINITE * sizes
+    return np.where(is_infinite, np.nan, errors), np.where(is_infinite, BOUNDARY, notes)
 
 
 def _redrawn(rows: Rows, clusters: Array | None, survey: Survey | None, rng: Random) -> Array:

@@ -30,7 +30,7 @@ def climb(root: Array, floor: Array, uniqueness: Array, loadings: Array) -> None
     for _ in range(_STEPS):
         if is_sweep:
             for a, f in np.ndindex(d, q):
-                loadings[a, f] = axes[a, f] * np.sqrt(max(1 - 1 / sizes[f], 0.0))
+                loadings[a, f] = axes[a, f] * np.sqrt(1 - 1 / sizes[f] if sizes[f] > 1 else 0.0)
             hope = sweep_uniquenesses(root, uniqueness, loadings, floor, way)
         else:
             slope, curvature = _derivatives(axes, sizes, q)

@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from emstep.arrays import Array, Random
+from emstep.arrays import Random
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Status
 from emstep.errors import AscentError, DataError, FitWarning, warn
 from emstep.estimators.common.evidence import SURVEY_ARGUMENTS, Evidence, Reader
 from emstep.executors.threads import Workers
-from emstep.inference.bootstrap import refits
+from emstep.inference.bootstrap import errors_of, refits
 from emstep.inference.design_effect import design_effect
 from emstep.inference.differences import unit_scores
 from emstep.inference.identifiability import Identifiability
@@ -212,7 +212,7 @@ class Uncertainty:
     ) -> dict[str, Any]:
         listing, information = self._information(evidence, workers)
         values, errors = listing.values(params := self._outcome.params), information.errors
-        survey = limits = None
+        notes, survey, limits = information.notes, None, None
         if method == "sandwich":
             sample = evidence.sample(workers, by_design=True)
             scores = partial(unit_scores, sample.model, information.summit.ahead)
@@ -221,7 +221,7 @@ class Uncertainty:
             sample = evidence.sample(workers, by_design=True, whole=True)
             drawn, are_sound = refits(sample, params, listing.values, n_boot, self._rng())
             drawn[:, np.isnan(errors)] = np.nan
-            errors = _bootstrap_errors(drawn, are_sound)
+            errors, notes = errors_of(drawn, are_sound, abs(values) + errors, notes)
             limits = np.quantile(drawn, [0.5 - level / 2, 0.5 + level / 2], 0)
         if aside := getattr(self, "_aside", None):
             # The weights are shares of what the strays leave, which is a binomial estimate itself.
@@ -239,19 +239,8 @@ class Uncertainty:
             "std_error": errors,
             "lower": limits[0],
             "upper": limits[1],
-            "note": information.notes.tolist(),
+            "note": notes.tolist(),
         }
-
-
-def _bootstrap_errors(drawn: Array, are_sound: Array) -> Array:
-    """Degenerate refits lie in the tails, so they must count, but their values may be infinite."""
-    sound, count = drawn[are_sound], len(drawn)
-    lost = f"{count - len(sound)} of {count} refits were degenerate."
-    if len(sound) < 2:
-        raise DataError(f"{lost} Use method='observed'.")
-    if len(sound) < count:
-        warn(f"{lost} In the errors they count as no more extreme than the others.")
-    return np.asarray(drawn.clip(sound.min(0), sound.max(0)).std(0, ddof=1))
 
 
 def require_level(level: float) -> None:

@@ -1,6 +1,7 @@
 """Factor analysis: each column is linear in a few standard normal factors, plus noise."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +22,8 @@ class FactorModel(Composite):
     So complete rows have the same statistics at any parameters, and a chunk may be their `Spread`.
     """
 
-    def chunks(self, rows: Rows) -> list[Rows]:
-        return chunks_of(rows)
+    def chunks(self, rows: Rows) -> list[Any]:
+        return [own if has_gaps(own) else Spread.of(own) for own in chunks_of(rows)]
 
     def law(self, params: AllParams | Prepared) -> Law:
         law: Law = self.ready(params)[0]
@@ -54,6 +55,10 @@ class FactorModel(Composite):
             before, after = (law.normals.evaluate(widened(tile.blocks[0]))[1].gaps for law in laws)
             divergence += before.divergence(after)[0] @ tile.unit_weights()  # type: ignore[union-attr, arg-type]
         return -float(divergence)
+
+    def log_densities(self, params: AllParams, rows: Rows) -> Array:
+        self.law(params).scores(rows.blocks[0], scores := np.empty(rows.n_rows), lambda: None)
+        return scores
 
     def sample(self, params: AllParams, n: int, rng: Random) -> tuple[Array, Array]:
         """Return n random rows, and their factors."""
