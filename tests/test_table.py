@@ -134,3 +134,11 @@ def test_booleans_that_a_file_holds_as_words_are_numbers():
     assert np.array_equal(Table(words).numbers(["flag"]), [[1], [0], [np.nan]], equal_nan=True)
     with pytest.raises(DataError, match="'x', row 1 holds 'true'"):
         Table(words).numbers(["x"])
+
+
+@pytest.mark.parametrize("names", [[1.0, np.nan], pd.MultiIndex.from_product([["a"], [1, np.nan]])])
+def test_a_column_may_be_named_nan(names):
+    rows = np.random.default_rng(0).normal(size=(200, 2)) + 4 * (np.arange(200) % 2)[:, None]
+    model = pickle.loads(pickle.dumps(GaussianMixture(2).fit(pd.DataFrame(rows, columns=names))))
+    swapped = pd.DataFrame(rows, columns=names).iloc[:, ::-1]
+    assert model.score(swapped) == pytest.approx(model.log_likelihood_ / 200)

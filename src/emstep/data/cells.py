@@ -54,17 +54,17 @@ class Cells(ABC):
 
 
 class ArrayCells(Cells):
-    """Columns are named by position, and rows by their position from `first` on."""
+    """Columns are named by position, and so are rows unless they are given an `index`."""
 
     is_named = False
 
-    def __init__(self, array: Array, first: int = 0) -> None:
-        self._array, self._rows = array, range(first, first + len(array))
+    def __init__(self, array: Array, index: Any = None) -> None:
+        self._array, self._index = array, range(len(array)) if index is None else index
         self.columns, self.shape = range(array.shape[1]), array.shape
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self._array, pd.RangeIndex.from_range(self._rows), copy=False)
+        return pd.DataFrame(self._array, self._index, copy=False)
 
     def plain(self, position: int) -> Array | None:
         return self._array[:, position] if _is_plain(self._array.dtype) else None
@@ -76,11 +76,10 @@ class ArrayCells(Cells):
         return np.asarray(chosen, float_type({kind}))
 
     def series(self, position: int) -> "pd.Series[Any]":
-        index = pd.RangeIndex.from_range(self._rows)
-        return pd.Series(self._array[:, position], index, copy=False)
+        return pd.Series(self._array[:, position], self._index, copy=False)
 
     def cut(self, rows: slice) -> Cells:
-        return ArrayCells(self._array[rows], self._rows[rows].start)
+        return ArrayCells(self._array[rows], self._index[rows])
 
 
 class FrameCells(Cells):

@@ -15,7 +15,8 @@ def as_cells(data: Any, first: int = 0) -> Cells:
     """The rows of an array are numbered from `first` on."""
     if isinstance(data, Cells) or isinstance(data := _opened(data), Cells):
         return data
-    return ArrayCells(data, first) if isinstance(data, np.ndarray) else FrameCells(data)
+    is_array = isinstance(data, np.ndarray)
+    return ArrayCells(data, range(first, first + len(data))) if is_array else FrameCells(data)
 
 
 def _opened(data: Any) -> Any:

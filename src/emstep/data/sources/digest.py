@@ -46,7 +46,9 @@ class Digest:
         self._samples.append(sample)
         self._origins[sample.first] = " or ".join(sample.origins)
         self._notable.append(notable)
-        floats = notable.frame.select_dtypes("floating").to_numpy(np.float64, na_value=np.nan)
+        floats = notable.frame.select_dtypes("number", "timedelta").to_numpy(
+            np.float64, na_value=np.nan
+        )
         self.has_huge_numbers |= bool((abs(floats) > LARGEST).any())
         if sum(map(len, self._notable[1:])) > max(len(self._notable[0]), 20_000):
             self._notable = [self._notable_in(Batch.joined(self._notable))]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emstep.arrays import Array, Random
+from emstep.data.cells import ArrayCells
 from emstep.data.sources import Batch, open_source
 from emstep.data.sources.base import blamed
 from emstep.data.sources.digest import Digest
@@ -152,7 +153,8 @@ def _in_batches(model: Any, batching: Batching) -> Feed:
     if not tallies:
         raise DataError("Every weight is zero.")
     tally, (rows, shares) = reduce(add, tallies), digest.rows()
-    table = Table(rows.frame if source.is_named else rows.frame.to_numpy(), missing)
+    frame = rows.frame
+    table = Table(frame if source.is_named else ArrayCells(frame.to_numpy(), frame.index), missing)
     piece = Piece.read(table, arguments.columns | rows.arrays, is_sequential)
     scale = 1.0
     if batching.has_survey_weight:
