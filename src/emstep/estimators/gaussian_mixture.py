@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from typing import Any, Self
@@ -100,7 +100,7 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **arguments: Any) -> Self:
         """Fit the mixture. It takes the arguments of [`Mixture.fit`][emstep.Mixture.fit]."""
-        return self._fit(X, self._start(), sample_weight=sample_weight, **arguments)
+        return self._fit(X, {"sample_weight": sample_weight, **arguments})
 
     @property
     def weights_(self) -> Array:
@@ -215,9 +215,7 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
             self.start or {}
         )
 
-    def _plan(
-        self, table: Table, units: Units, reserved: list[Hashable]
-    ) -> tuple[MixtureDesign, list[int]]:
+    def _plan(self, units: Units) -> tuple[MixtureDesign, list[int]]:
         family = Gaussian(None, self.covariance_type, min_variance=self.reg_covar or 0.0)
         return MixtureDesign([[family]], False), sizes_from(self.n_components, "n_components")
 

@@ -1,13 +1,12 @@
 """Fitting a hidden Markov model: from a table and options to the engine's tasks, and back."""
 
-from collections.abc import Callable, Hashable, Sized
+from collections.abc import Callable, Sized
 from typing import Any, Self
 
 import numpy as np
 import scipy
 
 from emstep.arrays import Array
-from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.errors import DataError
 from emstep.estimators.columns import layout
@@ -45,16 +44,11 @@ class MarkovFit(FamilyFit):
             lengths: In its place, the numbers of rows in consecutive sequences.
         """
         refuse_lengths(X, y)
-        return self._fit(X, self.start, sequence=sequence, lengths=lengths)
+        return self._fit(X, {"sequence": sequence, "lengths": lengths})
 
-    def _plan(
-        self, table: Table, units: Units, reserved: list[Hashable]
-    ) -> tuple[MixtureDesign, list[int]]:
-        sizes = sizes_from(self.n_states, "n_states")
-        if self.families is None:
-            families = self._infer_families(table, reserved, units.weights)
-            return MixtureDesign([families], False), sizes
-        return MixtureDesign([layout.as_families(self.families)], False), sizes
+    def _plan(self, units: Units) -> tuple[MixtureDesign, list[int]]:
+        families = [] if self.families is None else layout.as_families(self.families)
+        return MixtureDesign([families], False), sizes_from(self.n_states, "n_states")
 
     def _admit(self, feed: Feed, sizes: list[int], is_guided: bool) -> list[int]:
         n, self.n_sequences_ = feed.tally
@@ -98,7 +92,7 @@ class MarkovFit(FamilyFit):
                 f"State {state} is {seen}: no step follows it, so the data say nothing about its "
                 "row of the transition matrix. That row is valid, but it is no estimate."
             )
-        return self._check_for_saddle(task, outcome, self._rng())
+        return self._check_for_saddle(task, outcome)
 
 
 def refuse_lengths(X: Any, y: Any) -> None:

@@ -1,10 +1,9 @@
 """`Mixture`."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from emstep.data.table import Table
 from emstep.engine.run import Settings
 from emstep.estimators.columns import layout
 from emstep.estimators.columns.design import MixtureDesign
@@ -122,26 +121,16 @@ class Mixture(ClassStatistics, OnlineMixture):
             labels: A row's component where it is known, and empty (or -1) elsewhere.
             group: Rows with the same value share one component.
         """
-        return self._fit(
-            X,
-            self.start,
-            sample_weight=sample_weight,
-            survey_weight=survey_weight,
-            cluster=cluster,
-            strata=strata,
-            labels=labels,
-            group=group,
-        )
+        weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+        survey = {"cluster": cluster, "strata": strata}
+        return self._fit(X, weights | survey | {"labels": labels, "group": group})
 
-    def _plan(
-        self, table: Table, units: Units, reserved: list[Hashable]
-    ) -> tuple[MixtureDesign, list[int]]:
+    def _plan(self, units: Units) -> tuple[MixtureDesign, list[int]]:
         membership = None
         if self.membership is not None:
             from emstep.families.membership import Membership
 
             membership = Membership(self.membership)
-            reserved = [*reserved, *membership.inputs]
         if self.components is not None:
             lists = [layout.as_families(families) for families in self.components]
             if self.families is not None or self.n_components not in (None, len(lists)):
@@ -149,8 +138,5 @@ class Mixture(ClassStatistics, OnlineMixture):
             return MixtureDesign(lists, True, membership), sizes_from(len(lists), "len(components)")
         labelled = 1 if units.labels is None else max(int(units.labels.max()) + 1, 1)
         size = labelled if self.n_components is None else self.n_components
-        sizes = sizes_from(size, "n_components")
-        if self.families is not None:
-            return MixtureDesign([layout.as_families(self.families)], False, membership), sizes
-        families = self._infer_families(table, reserved, units.weights)
-        return MixtureDesign([families], False, membership), sizes
+        families = [] if self.families is None else layout.as_families(self.families)
+        return MixtureDesign([families], False, membership), sizes_from(size, "n_components")

@@ -43,9 +43,11 @@ class MixtureDesign:
         reserved = [*reserved, *self.inputs]
         lists = [layout.with_columns(families, table, reserved) for families in self.lists]
         design = replace(self, lists=lists)
+        if not self.is_unlike:
+            return design
         design._check_comparable()
         tying = [type(family) for family in design.families if family.ties_components]
-        for kind in (kind for kind in tying if self.is_unlike and tying.count(kind) > 1):
+        for kind in (kind for kind in tying if tying.count(kind) > 1):
             raise ValueError(
                 f"Each of the components has a {kind.__name__} of its own, so they cannot share "
                 "parameters. Use n_components, or a form that shares none, such as 'full'."

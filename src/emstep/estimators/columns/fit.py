@@ -1,6 +1,6 @@
 """Fitting a model over families: from data and options to the engine's tasks, and back."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -39,12 +39,9 @@ class FamilyFit(Estimator):
 
     _mixing_keys: ClassVar[tuple[str, ...]] = ("weights",)
     _noun: ClassVar[str] = "components"
-    _is_online = False  # True while `partial_fit` fits its first batch.
 
-    def _plan(
-        self, table: Table, units: Units, reserved: list[Hashable]
-    ) -> tuple[MixtureDesign, list[int]]:
-        """Return the families that the options ask for, and the numbers of components."""
+    def _plan(self, units: Units) -> tuple[MixtureDesign, list[int]]:
+        """Return the families that the options name, if any, and the numbers of components."""
         raise NotImplementedError
 
     def _admit(self, feed: Feed, sizes: list[int], is_guided: bool) -> list[int]:
@@ -62,20 +59,28 @@ class FamilyFit(Estimator):
     def _used(self) -> list[Hashable]:
         return self._design.columns + self._design.inputs
 
-    def _fit(self, X: Any, start: Any, **arguments: Any) -> Self:
+    def _start(self) -> Any:
+        return self.start
+
+    def _fit(self, X: Any, arguments: dict[str, Any], is_online: bool = False) -> Self:
         with Workers(self.n_jobs) as workers:
-            self._fit_with(workers, X, start, arguments)
+            self._fit_with(workers, X, arguments, is_online)
         for slot in self._model.emissions.slots:
             for note in slot.part.notes() if slot.part.n_parameters(slot.k, slot.fixed) else ():
                 self._warn(note)
         return self
 
-    def _fit_with(self, workers: Workers, X: Any, start: Any, arguments: dict[str, Any]) -> None:
-        feed = Feed.open(self, X, arguments)
+    def _fit_with(
+        self, workers: Workers, X: Any, arguments: dict[str, Any], is_online: bool
+    ) -> None:
+        start, feed = self._start(), Feed.open(self, X, arguments)
         self._begin(feed.table, X, **arguments)
         self.n_rows_, reserved = feed.n_rows, named_columns(*arguments.values())
         table, units, n = feed.digest.table, feed.digest.units, feed.tally.n
-        design, sizes = self._plan(table, feed.frequencies, reserved)
+        design, sizes = self._plan(units)
+        if not design.families:
+            names = unclaimed(table, [], reserved + design.inputs)
+            design = replace(design, lists=[self._infer_families(feed, names, is_online)])
         design = design.with_columns(table, reserved)
         sizes = self._admit(feed, sizes, is_guided := bool(start or self.fixed))
         if len(sizes) > 1 and is_guided:
@@ -99,12 +104,10 @@ class FamilyFit(Estimator):
         starts = self._completed(tasks[0], start, rng) if start else []
         self._solve(tasks, n, rng, starts=starts, criterion=self.criterion, extra=extra)
 
-    def _infer_families(
-        self, table: Table, reserved: Sequence[Hashable], weights: Array | None = None
-    ) -> list[Family]:
-        names, is_needed = unclaimed(table, [], reserved), self.prior is not None or self._is_online
+    def _infer_families(self, feed: Feed, names: list[Hashable], is_online: bool) -> list[Family]:
+        weights, is_needed = feed.frequencies.weights, self.prior is not None or is_online
         families, left_out = infer_families(
-            table, names, weights, self.n_rows_, needs_statistics=is_needed
+            feed.digest.table, names, weights, self.n_rows_, needs_statistics=is_needed
         )
         self.notes_.append("The families were chosen from the columns' types.")
         for sentence in left_out:
@@ -201,21 +204,23 @@ class FamilyFit(Estimator):
         order = np.argsort(-sizes, kind="stable")
         return replace(outcome, params=task.model.reorder(outcome.params, order)), order
 
-    def _check_for_saddle(self, task: Any, outcome: Outcome, rng: Random) -> Outcome:
+    def _check_for_saddle(self, task: Any, outcome: Outcome) -> Outcome:
         """EM never parts equal components, so a user's start may end where there is no maximum."""
         if outcome.status is not Status.CONVERGED or not (pair := task.twins(outcome.params)):
             return outcome
         equal = f"components {pair[0]} and {pair[1]} are equal"
         if outcome.n_runs > 1:
             self._warn(f"The {equal}: no sound fit was found that needs all {task.size}.")
-        elif (gain := task.gain_from_parting(outcome.params, pair, rng)) > max(self.tol, 1e-3):
+            return outcome
+        if (gain := task.gain_from_parting(outcome.params, pair, self._rng())) > max(
+            self.tol, 1e-3
+        ):
             flaw = (
                 f"{equal}, as the start left them. This is no maximum: parting them gains "
                 f"{gain:.4g} in log-likelihood"
             )
             return replace(outcome, status=Status.DEGENERATE, flaw=flaw)
-        else:
-            self._warn(f"The {equal}, as the start left them. Parting them gains nothing.")
+        self._warn(f"The {equal}, as the start left them. Parting them gains nothing.")
         return outcome
 
     def _describe(self, task: MixtureTask) -> dict[str, Any]:

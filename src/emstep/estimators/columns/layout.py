@@ -73,10 +73,11 @@ def constrain(
     slots: Sequence[Slot], fixed: Any, prior: Any, pooled: Callable[[], AllParams]
 ) -> list[Slot]:
     """Put the options `fixed` and `prior` into slots. `pooled` gives priors their centres."""
-    held = Composite(slots).accept(fixed, "fixed")
-    slots = [replace(slot, fixed=own) for slot, own in zip(slots, held, strict=True)]
+    if fixed is not None:
+        held = Composite(slots).accept(fixed, "fixed")
+        slots = [replace(slot, fixed=own) for slot, own in zip(slots, held, strict=True)]
     if prior is None:
-        return slots
+        return list(slots)
     names = [slot.part.name or next(iter(slot.part.spaces)) for slot in slots]
     priors = prior if isinstance(prior, Mapping) else {n: prior for n in names if n != "membership"}
     if unknown := [name for name in priors if name not in names]:

@@ -67,7 +67,7 @@ class MixtureFit(FamilyFit):
         outcome, order = self._in_order(task, outcome, shares)
         self._weights: Array = shares[order] * (1 - self._aside.strays.share if self._aside else 1)
         self.families_ = [slot.part for slot in task.model.slots[:-1]]
-        return self._check_for_saddle(task, outcome, self._rng())
+        return self._check_for_saddle(task, outcome)
 
     def _why_impossible(self, task: MixtureTask) -> str:
         X, arguments = self._training or (None, {})

@@ -28,11 +28,7 @@ class OnlineMixture(MixtureUse):
         """
         is_first = not self.__sklearn_is_fitted__()
         if is_first:
-            self._is_online = True
-            try:
-                self.fit(X, **arguments)
-            finally:
-                del self._is_online
+            self._fit(X, arguments, is_online=True)
         with Workers(self.n_jobs) as workers:
             running = vars(self).get("_running_") or self._statistics_so_far(workers)
             self._running_: RunningStatistics = running
