@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.families.normal.moments import as_matrices
+from emstep.families.normal.structures import assemble, principal
 from emstep.kernels.quadratic import is_clear
 
 _SAMPLE = 2048
@@ -83,16 +83,11 @@ def lift(stack: Array, floor: Array) -> tuple[Array, Array]:
     """
     if stack.ndim == 2:
         return np.maximum(stack, floor), (stack <= floor).sum(1)
-    # Solve floor v = share (stack + floor) v, since shares lie in [0, 1] whatever the variances.
-    floors = as_matrices(floor)
-    roots = np.sqrt(abs(stack.diagonal(axis1=1, axis2=2)) + floor)
+    # In units of the floor, and with the floor added, since a flat matrix has no root.
+    roots = np.sqrt(floor)
     units = roots[:, :, None] * roots[:, None, :]
-    sizes, axes = np.linalg.eigh((stack + floors) / units)
-    root = axes * np.sqrt(np.maximum(sizes, 1e-15))[:, None, :]
-    inverse = (axes / np.sqrt(np.maximum(sizes, 1e-15))[:, None, :]).mT
-    shares, turn = np.linalg.eigh(inverse @ (floors / units) @ inverse.mT)
-    extra = root @ turn * np.sqrt(np.maximum(2 * shares - 1, 0))[:, None, :]
-    return stack + extra @ extra.mT * units, (shares >= 0.5).sum(1)
+    axes, sizes = principal(stack / units + np.eye(stack.shape[1]))
+    return stack + assemble(axes, np.maximum(2 - sizes, 0)) * units, (sizes <= 2).sum(1)
 
 
 def _describe(rows: Array) -> Array:

@@ -19,6 +19,7 @@ CODES = (
 )
 NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII", "E": "EEE", "V": "VVV"}
 _KNOWN = {name: (NAMES.get(name, name),) for name in (*NAMES, *CODES)} | {"auto": CODES[::-1]}
+_WIDE = 16
 _LETTERS = {"I": leaves.IDENTITY, "E": leaves.EQUAL, "V": leaves.VARIABLE}
 
 
@@ -61,8 +62,8 @@ def estimate(code: str, scatter: Array, counts: Array, previous: Array) -> Array
         return _proportional(scatter, counts, volumes)
     if code[2] == "I":
         return _variances(code, scatter, counts, volumes)
-    axes, spreads = _principal(scatter)
-    return _assemble(axes, _variances(code, spreads, counts, volumes))
+    axes, spreads = principal(scatter)
+    return assemble(axes, _variances(code, spreads, counts, volumes))
 
 
 def _roots(stack: Array) -> tuple[Array, Array]:
@@ -70,13 +71,16 @@ def _roots(stack: Array) -> tuple[Array, Array]:
     return roots, volumes
 
 
-def _principal(stack: Array) -> tuple[Array, Array]:
-    """Return each matrix's axes, as rows, and its spreads along them."""
-    leaves.principal_axes(axes := _roots(stack)[0], spreads := np.empty(stack.shape[:2]))
+def principal(stack: Array) -> tuple[Array, Array]:
+    """Return each matrix's axes, as rows, and its spreads along them, largest first."""
+    axes, spreads = _roots(stack)[0], np.empty(stack.shape[:2])
+    if stack.shape[1] > _WIDE:  # LAPACK is then quicker, but leaves the small spreads to mend.
+        axes = np.linalg.eigh(-(axes @ axes.mT))[1].mT @ axes
+    leaves.principal_axes(axes, spreads)
     return axes, spreads
 
 
-def _assemble(axes: Array, variances: Array) -> Array:
+def assemble(axes: Array, variances: Array) -> Array:
     roots = axes * np.sqrt(variances)[:, :, None]
     return np.asarray(roots.mT @ roots)
 
@@ -100,9 +104,9 @@ def _common_axes(code: str, scatter: Array, counts: Array, previous: Array) -> A
     # The previous covariances share their axes with any blend of them that has no tied variances.
     k, d, _ = scatter.shape
     blend = np.sqrt(np.arange(2.0, k + 2)) / previous.trace(0, 1, 2)
-    axes = _principal(blend.dot(previous.reshape(k, -1)).reshape(1, d, d))[0][0].T.copy()
+    axes = principal(blend.dot(previous.reshape(k, -1)).reshape(1, d, d))[0][0].T.copy()
     turned, volumes = axes.T @ scatter @ axes, np.empty(k)
     spreads = turned.diagonal(0, 1, 2)  # A view: it follows each turn.
-    for _ in range(leaves.ROUNDS if d < 16 else 1):
+    for _ in range(leaves.ROUNDS if d < _WIDE else 1):
         turn_axes(turned, 1 / _variances(code, spreads, counts, volumes), axes)
-    return _assemble(axes.T, _variances(code, spreads, counts, volumes))
+    return assemble(axes.T, _variances(code, spreads, counts, volumes))

@@ -133,7 +133,8 @@ class MixtureModel(Composite):
         if rows.labels is not None:
             resp = np.where(rows.labels < 0, resp, np.arange(self.k)[:, None] == rows.labels)
         resp = rows.to_rows(resp if rows.weights is None else resp * rows.weights)
-        params, emissions = self.project(neutral, neutral), self.emissions
+        emissions, is_held = self.emissions, any(slot.fixed for slot in self.slots)
+        params = self.project(neutral, neutral) if is_held else neutral
         counts = rows.to_units(resp).sum(1) + 1e-3 * rows.total / rows.n_units
         for _ in range(_NEWTON_ROUNDS if self.may_overshoot else 1):
             if params is None or (prepared := self.prepare(params)) is None:
