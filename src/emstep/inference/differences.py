@@ -1,7 +1,8 @@
 """What a probe's moves do to the E-step and to each unit's likelihood, on some rows.
 
-A move of one component's parameters leaves alone the units that the component does not reach. So
-a mixture of many components costs far less than a whole pass for each parameter.
+A move of one component's parameters leaves alone the units that the component does not reach, and
+one of a rater's the items that they did not rate. So a model with many of either costs far less
+than a whole pass for each parameter.
 """
 
 from collections import defaultdict
@@ -10,12 +11,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from emstep.arrays import Array
 from emstep.executors.threads import Workers
 from emstep.inference.local.probe import Probe
 from emstep.inference.sample import problem_of
 from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.raters.model import RaterModel
 from emstep.models.rows import Rows
 from emstep.trees import flatten
 
@@ -27,21 +30,35 @@ _PIECE = 8192
 def slope_changes(model: Any, probe: Probe, rows: Rows, workers: Workers) -> Array:
     """Return (p, p): how the E-step changes the gradient of Q along each coordinate."""
     changes = np.zeros((len(probe), len(probe)))
-    if not isinstance(model, MixtureModel):
-        problem = problem_of(model, rows, workers)
-        return (
-            changes if probe.is_idle(problem) else probe.slope_changes(problem, range(len(probe)))
-        )
-    for piece in rows.pieces(_MOST_MARKS // model.k):
-        marks = _reach(model, probe.params, piece, workers)
-        is_sure = marks.sum(0) == 1
-        is_many = is_sure.mean() > 0.25
-        if is_many and probe.is_idle(problem_of(model, _some(piece, is_sure), workers)):
-            marks[:, is_sure] = False
-        for coordinates, is_reached in _by_reach(model, probe, marks):
-            problem = problem_of(model, _some(piece, is_reached), workers)
-            changes[coordinates] += probe.slope_changes(problem, coordinates)
+    for coordinates, some in _moved_rows(model, probe, rows, workers):
+        changes[coordinates] += probe.slope_changes(problem_of(model, some, workers), coordinates)
     return changes
+
+
+def _moved_rows(
+    model: Any, probe: Probe, rows: Rows, workers: Workers
+) -> Iterator[tuple[list[int], Rows]]:
+    """Yield groups of coordinates, each with rows whose posteriors it may move."""
+    if isinstance(model, MixtureModel):
+        for piece in rows.pieces(_MOST_MARKS // model.k):
+            marks = _reach(model, probe.params, piece, workers)
+            is_sure = marks.sum(0) == 1
+            is_many = is_sure.mean() > 0.25
+            if is_many and probe.is_idle(problem_of(model, _some(piece, is_sure), workers)):
+                marks[:, is_sure] = False
+            for coordinates, is_reached in _by_reach(model, probe, marks):
+                yield coordinates, _some(piece, is_reached)
+    elif isinstance(model, RaterModel):
+        raters, items = (rows.blocks[0][:, 0] - 1) // model.k, rows.to_rows(np.arange(rows.n_units))
+        rated = pd.Series(items).groupby(raters).unique()
+        owners = np.indices(probe.params[0]["confusion"].shape)[1]
+        for moved, coordinates in _by_owner(probe, np.append(owners, [-1] * model.k)).items():
+            if -1 in moved or len(moved) > 1:
+                yield coordinates, rows
+            elif min(moved) in rated:
+                yield coordinates, rows.take(rated[min(moved)])
+    elif not probe.is_idle(problem_of(model, rows, workers)):
+        yield [*range(len(probe))], rows
 
 
 def unit_scores(model: Any, probe: Probe, rows: Rows, workers: Workers) -> Iterator[Array]:
@@ -91,11 +108,8 @@ def _reach(model: MixtureModel, params: Any, rows: Rows, workers: Workers) -> Ar
 
 def _by_reach(model: MixtureModel, probe: Probe, marks: Array) -> Iterator[tuple[list[int], Array]]:
     """Yield the coordinates that move the same components, with the units that those reach."""
-    owners, groups = _owners(model, probe.params), defaultdict(list)
-    for coordinate, entries in enumerate(probe.moves.places):
-        groups[frozenset(owners[entries].tolist())].append(coordinate)
     is_anyones, widespread = np.asarray(marks.any(0)), []
-    for components, coordinates in groups.items():
+    for components, coordinates in _by_owner(probe, _owners(model, probe.params)).items():
         is_reached = is_anyones if -1 in components else np.asarray(marks[[*components]].any(0))
         if is_reached.sum() > 0.7 * is_anyones.sum():  # Too few to leave out to be worth a copy.
             widespread += coordinates
@@ -103,6 +117,14 @@ def _by_reach(model: MixtureModel, probe: Probe, marks: Array) -> Iterator[tuple
             yield coordinates, is_reached
     if widespread:
         yield widespread, is_anyones
+
+
+def _by_owner(probe: Probe, owners: Array) -> dict[frozenset[int], list[int]]:
+    """Group the coordinates by the owners of the flat entries that they move."""
+    groups = defaultdict(list)
+    for coordinate, entries in enumerate(probe.moves.places):
+        groups[frozenset(owners[entries].tolist())].append(coordinate)
+    return groups
 
 
 def _owners(model: MixtureModel, params: Any) -> Array:
