@@ -289,7 +289,7 @@ def test_rows_that_are_written_out_read_back(table, spelling):
     table = with_decimals(table)
     contents = read(spelling.saved(table), read_file)
     for as_written in True, False:
-        lines = writing.delimited([contents.cells(as_written)], ";", contents.decimal)
+        lines = writing.delimited(contents.cells(as_written), ";", contents.decimal)
         pd.testing.assert_frame_equal(
             read(b"".join(lines)).reset_index(drop=True), contents.frame.reset_index(drop=True)
         )

@@ -127,7 +127,7 @@ def test_blocks_equal_the_whole(tmp_path, monkeypatch, seed):
     as_text = dict.fromkeys(whole.frame.select_dtypes("category"), "str")
     pd.testing.assert_frame_equal(source.gather(), whole.frame.astype(as_text), check_exact=True)
     assert (source.notes, source.decimal) == (whole.frame.attrs["notes"], whole.decimal)
-    assert pa.concat_tables(source.cells(False)).equals(whole.cells(False))
+    assert pa.concat_tables(source.cells(False)).equals(next(whole.cells(False)))
 
 
 def command(capfd, line):

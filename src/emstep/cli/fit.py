@@ -1,21 +1,19 @@
 """`emstep fit`."""
 
 import json
-import sys
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from emstep.cli import parsing, reading
-from emstep.cli.messages import held_warnings, tell
-from emstep.cli.options import Fit
+from emstep.cli.messages import tell
+from emstep.cli.options import Fit, Text
 from emstep.cli.plan import Plan
 from emstep.data.files import ReadOptions
 from emstep.data.output import check_output
-from emstep.report.description import describe
-from emstep.report.document import Summary
-
-_MOST_ROWS = 150
+from emstep.errors import FitWarning
+from emstep.report.description import SUMMARY_ROWS, describe
 
 
 def fit(given: Fit) -> None:
@@ -26,26 +24,21 @@ def fit(given: Fit) -> None:
     file = reading.Input(given.data, options, plan.roles, plan.families)
     file.require(options, *plan.named)
     model = plan.estimator(*file.digest(), file.n_rows, _codes(options, file, plan))
-    is_whole = file.source and plan.kind in ("raters", "factors")
+    is_whole = file.is_streamed and plan.kind in ("raters", "factors")
     data = file.data.only(plan.named).gather() if is_whole else file.data
-    with held_warnings() as warned:
+    # Warnings wait, so that a command that fails prints its error and nothing else.
+    with warnings.catch_warnings(record=True, action="always", category=FitWarning) as caught:
         try:
             model.verbose = 1
             model.fit(data, **plan.arguments)
         except KeyboardInterrupt:
             if model.__sklearn_is_fitted__():
-                _conclude(model, plan, warned)
-                _show(model, plan, file, warned)
-            unwritten = (
-                ["The model and report were not written."] if given.save or given.report else []
-            )
-            tell("Interrupted.", *unwritten)
+                _conclude(model, plan, file, caught, None, None)
+            tell("Interrupted.")
+            if given.save or given.report:
+                tell("The model and report were not written.")
             raise
-        _conclude(model, plan, warned)
-        try:
-            _write(model, given)  # First, since a reader may close the pipe.
-        finally:
-            _show(model, plan, file, warned)
+        _conclude(model, plan, file, caught, given.save, given.report)
 
 
 def _check_outputs(given: Fit) -> None:
@@ -68,39 +61,34 @@ def _codes(options: ReadOptions, file: reading.Input, plan: Plan) -> Any:
     return {name: codes for name in names if (codes := options.for_column(name).missing)} or None
 
 
-def _conclude(model: Any, plan: Plan, warned: list[str]) -> None:
-    model.verbose = 0
+def _conclude(
+    model: Any, plan: Plan, file: reading.Input, caught: list[Any], save: Text, report: Text
+) -> None:
+    """Write the files first, since a reader may close the pipe, but print even if that fails."""
+    given, model.verbose = plan.given, 0
     model.notes_[:0] = plan.left_out
-    warned[:0] = plan.left_out
-
-
-def _write(model: Any, given: Fit) -> None:
-    if given.save:
-        model._identifiability_if_cheap()  # The standard errors are saved too.
-        model.save(given.save)
-    if given.report:
-        model.report(given.report, title=None if given.data == "-" else Path(given.data).name)
-
-
-def _show(model: Any, plan: Plan, file: reading.Input, warned: list[str]) -> None:
-    given = plan.given
-    text = _as_json(model, plan, file) if given.json else _as_text(model, given.trace, warned)
-    tell(*file.account(plan.named), *(f"Warning: {sentence}" for sentence in warned))
-    print(text)
-    sys.stdout.flush()
+    try:
+        if save or not given.json:
+            model._identifiability_if_cheap()  # The standard errors are saved too.
+        if save:
+            model.save(save)
+        if report:
+            model.report(report, title=None if given.data == "-" else Path(given.data).name)
+    finally:
+        warned = [*plan.left_out, *(str(warning.message) for warning in caught)]
+        text = _as_json(model, plan, file) if given.json else _as_text(model, given.trace, warned)
+        tell(*file.account(plan.named), *(f"Warning: {sentence}" for sentence in warned))
+        print(text, flush=True)
 
 
 def _as_text(model: Any, trace: bool, warned: list[str]) -> str:
     """Leave out of the summary the notes that standard error shows."""
-    whole, told = describe(model._shown(), _MOST_ROWS), set(warned)
-    sections = [
-        replace(own, items=[i for i in own.items if not (isinstance(i, str) and i in told)])
-        for own in whole.sections
-    ]
-    summary = Summary.of(replace(whole, sections=[own for own in sections if own.items]))
-    if not trace:
-        return str(summary)
-    return f"{summary}\n\n{model.trace_.to_string(na_rep='', float_format='{:.9g}'.format)}"
+    whole = describe(model._shown(with_errors=False), SUMMARY_ROWS)
+    kept = (replace(s, items=[i for i in s.items if i not in warned]) for s in whole.sections)
+    text = str(replace(whole, sections=[section for section in kept if section.items]))
+    if trace:
+        text += "\n\n" + model.trace_.to_string(na_rep="", float_format="{:.9g}".format)
+    return text
 
 
 def _as_json(model: Any, plan: Plan, file: reading.Input) -> str:

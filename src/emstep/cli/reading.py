@@ -1,11 +1,10 @@
 """Reading a command's data, and saying what was read."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from emstep.arrays import Array
 from emstep.cli.options import Reading
@@ -41,7 +40,7 @@ def read_options(given: Reading) -> ReadOptions:
 
 
 class Input:
-    """A file in memory as `contents`, or else a `source` of batches."""
+    """A file as `data`: a DataFrame, or if it `is_streamed` a source of batches."""
 
     def __init__(
         self, path: str, options: ReadOptions, roles: Mapping[str, Any], families: Sequence[Any]
@@ -50,23 +49,12 @@ class Input:
         keys = [name for role, name in roles.items() if role in _IDENTIFIERS]
         codes = {**dict.fromkeys(uncoded(roles, families), ()), **options.missing_in}
         options = replace(options, identifiers=keys, missing_in=codes)
-        self.source, self.contents = large_source(path, options), None
-        if source := self.source:
-            self.names, self.n_rows, self.notes = source.names, source.n_rows, list(source.notes)
-            self.separator, self.decimal = source.separator, source.decimal
-        else:
-            self.contents = read_file(path, options)
-            frame = self.contents.frame
-            self.names, self.n_rows, self.notes = list(frame), len(frame), frame.attrs["notes"]
-            self.separator, self.decimal = self.contents.separator, self.contents.decimal
-
-    @property
-    def data(self) -> Any:
-        return self.contents.frame if self.contents else self.source
-
-    def cells(self, as_text: bool) -> Iterator[pa.Table]:
-        """Give the rows as they were written, in parts."""
-        return iter([self.contents.cells(as_text)]) if self.contents else self.data.cells(as_text)
+        file: Any = (source := large_source(path, options)) or read_file(path, options)
+        self.cells, self.separator, self.decimal = file.cells, file.separator, file.decimal
+        self.is_streamed, self.data = bool(source), file if source else file.frame
+        self.names = list(source.names if source else self.data)
+        self.n_rows = source.n_rows if source else len(self.data)
+        self.notes = list(source.notes if source else self.data.attrs["notes"])
 
     def require(self, options: ReadOptions, *more: Hashable) -> None:
         """Refuse an option that names a column which is not there."""
@@ -76,10 +64,10 @@ class Input:
 
     def digest(self) -> tuple[pd.DataFrame, Array | None]:
         """Return all rows if they are in memory, and else those of a `Digest` with their shares."""
-        if not self.source:
+        if not self.is_streamed:
             return pd.DataFrame(self.data), None
         digest = Digest(self.n_rows, len(self.names), None, [])
-        for batch in self.source.read():
+        for batch in self.data.read():
             digest.add(*digest.of(batch, None))
         rows, shares = digest.rows()
         return rows.frame, shares
@@ -88,8 +76,8 @@ class Input:
         """Return what the reader did, and the rows and columns used."""
         taken, rows = set(used), words.count(self.n_rows, "row")
         inside, outside = ([n for n in self.names if (n in taken) is own] for own in (True, False))
-        if self.contents:
-            index = self.contents.frame.index
+        if not self.is_streamed:
+            index = self.data.index
             rows += f" ({index.name}s {index[0]} to {index[-1]})"
         line = f"Using {rows} and {words.count(len(inside), 'column')}: {words.listed(inside, 30)}."
         return [*self.notes, line + f" Not used: {words.listed(outside)}." * bool(outside)]

@@ -27,9 +27,9 @@ class Rows:
 
     def parts(self, as_text: bool, **arguments: Any) -> Iterator[tuple[pa.Table, pd.DataFrame]]:
         """Give the rows as written and as the model takes them, in whole groups or sequences."""
-        source, written = self.file.source, self.file.cells(as_text)
+        data, written = self.file.data, self.file.cells(as_text)
         held = next(written)
-        for frame in frames_of(source, **arguments) if source else [self.file.data]:
+        for frame in frames_of(data, **arguments) if self.file.is_streamed else [data]:
             tables = [held]
             while sum(map(len, tables)) < len(frame):
                 tables.append(next(written))
@@ -38,7 +38,7 @@ class Rows:
             held = held[len(frame) :]
 
     def whole(self) -> pd.DataFrame:
-        frame: pd.DataFrame = self.file.data.gather() if self.file.source else self.file.data
+        frame: pd.DataFrame = self.file.data.gather() if self.file.is_streamed else self.file.data
         return frame.set_axis(self.names, axis=1)
 
 

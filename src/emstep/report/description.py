@@ -11,6 +11,7 @@ from emstep.report.fit import Data, Fit
 from emstep.report.tables import estimates_section
 from emstep.report.words import clipped, count, listed, percent
 
+SUMMARY_ROWS, REPORT_ROWS = 150, 600
 _MOST_OPTIMA = 4
 _MOST_FAMILIES = 12
 _MOST_NOTES = 20

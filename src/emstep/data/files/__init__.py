@@ -6,8 +6,8 @@ import pandas as pd
 import pyarrow as pa
 
 from emstep.data.files.contents import Contents
-from emstep.data.files.delimited import read_delimited
-from emstep.data.files.frame import build_contents
+from emstep.data.files.delimited import read_blocks
+from emstep.data.files.frame import Reading
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.source import PARQUET, is_parquet, read_bytes
 from emstep.data.files.typed import read_labelled, read_parquet
@@ -54,5 +54,8 @@ def _read(source: str | Path, options: ReadOptions, notes: list[str]) -> Content
     if content.startswith(_WORKBOOK):
         from emstep.data.files.workbook import read_workbook
 
-        return build_contents(read_workbook(content, options, notes), options, notes)
-    return build_contents(read_delimited(content, options, notes), options, notes)
+        grid = read_workbook(content, options, notes)
+    else:
+        grid = next(read_blocks([content], options, notes))
+    reading = Reading([grid], options, notes)
+    return Contents(next(reading.frames()), reading.cells, reading.separator, reading.decimal)

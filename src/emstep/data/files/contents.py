@@ -1,6 +1,6 @@
 """A file's table, both as it is understood and as it was written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,9 @@ import pyarrow as pa
 @dataclass(frozen=True)
 class Contents:
     frame: pd.DataFrame
-    cells: Callable[[bool], pa.Table]
-    """The same rows with no code emptied and no spelling changed. Given True, numbers that the
-    file holds as text stay text."""
+    cells: Callable[[bool], Iterator[pa.Table]]
+    """The same rows with no code emptied and no spelling changed, in parts. Given True, numbers
+    that the file holds as text stay text."""
     separator: str | None = None
     decimal: str = "."
 

@@ -26,10 +26,6 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _NOT_A_TABLE = re.compile(rb'\s*(%PDF|<!doctype|<html|<\?xml|\[?\s*\{\s*")', re.IGNORECASE)
 
 
-def read_delimited(content: bytes, options: ReadOptions, notes: list[str]) -> Grid:
-    return next(read_blocks([content], options, notes))
-
-
 def read_blocks(blocks: Iterable[bytes], options: ReadOptions, notes: list[str]) -> Iterator[Grid]:
     """Split a file that comes as blocks of whole rows. The first one holds its head."""
     above, model, were_utf8 = 0, list[str](), set[bool]()

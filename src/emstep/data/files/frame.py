@@ -15,23 +15,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from emstep.data.files.columns import Columns
-from emstep.data.files.contents import Contents, as_arrow
+from emstep.data.files.contents import as_arrow
 from emstep.data.files.grid import Grid
 from emstep.data.files.numbers import parse
 from emstep.data.files.options import ReadOptions
 from emstep.errors import DataError
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-
-
-def build_contents(grid: Grid, options: ReadOptions, notes: list[str]) -> Contents:
-    reading = Reading([grid], options, notes)
-    return Contents(
-        next(reading.frames()),
-        lambda as_text: next(reading.cells(as_text)),
-        grid.separator,
-        reading.decimal,
-    )
 
 
 class Reading:

@@ -70,13 +70,9 @@ def to_numbers(column: pa.ChunkedArray, codes: Sequence[str]) -> Numbers:
     stored = column.type.to_pandas_dtype() if pa.types.is_floating(column.type) else np.float64
     with np.errstate(over="ignore"):
         coded = np.array([code for code in codes if _PLAIN.fullmatch(code)], stored)
-    if column.null_count or column.type != pa.int64():
+    if column.type != pa.int64():
         column = column.cast(pa.float64(), safe=False)
-    if column.null_count:
-        column = column.fill_null(np.nan)
-    # Arrow's own conversion is read-only. Joining the chunks makes a new buffer to write in.
-    whole = pa.concat_arrays(column.chunks)
-    values: Numbers = np.frombuffer(whole.buffers()[1], column.type.to_pandas_dtype(), len(whole))
+    values: Numbers = np.require(column.to_numpy(), requirements="W")
     if coded.size and (is_coded := np.isin(values, coded)).any():
         return np.where(is_coded, np.nan, values)
     return values

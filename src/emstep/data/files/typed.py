@@ -2,6 +2,7 @@
 
 import io
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ def read_parquet(
     if unnamed := [name for name in table.column_names if name.startswith(UNNAMED_INDEX)]:
         notes.append("Left out the unnamed index that pandas saved.")
         table = table.drop_columns(unnamed)
-    return Contents(_frame(table, {}, options, notes), lambda _: table)
+    return Contents(_frame(table, {}, options, notes), lambda _: iter([table]))
 
 
 def read_labelled(content: bytes, kind: str, options: ReadOptions, notes: list[str]) -> Contents:
@@ -56,11 +57,11 @@ def read_labelled(content: bytes, kind: str, options: ReadOptions, notes: list[s
         _check_size(about.number_rows or 0, about.number_columns)
         frame, about = read(io.BytesIO(content), encoding=options.encoding)
         table = pa.Table.from_pandas(frame, preserve_index=False)
-    labels = about.variable_value_labels
-    return Contents(
-        _frame(table, labels, options, notes),
-        lambda _: as_arrow(_frame(table, labels, ReadOptions(columns=()), [])),
+    frame_of, as_written = (
+        partial(_frame, table, about.variable_value_labels),
+        ReadOptions(columns=()),
     )
+    return Contents(frame_of(options, notes), lambda _: iter([as_arrow(frame_of(as_written, []))]))
 
 
 def _check_size(rows: int, columns: int) -> None:

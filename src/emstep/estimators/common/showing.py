@@ -13,14 +13,13 @@ import pandas as pd
 from emstep.data.output import write_atomically
 from emstep.data.table import Table, names_a_column
 from emstep.errors import DataError, warn
-from emstep.report.description import describe
+from emstep.report.description import REPORT_ROWS, SUMMARY_ROWS, describe
 from emstep.report.document import Summary
 from emstep.report.fit import Data, Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SUMMARY_ROWS, _REPORT_ROWS = 150, 600
 _MOST_CELLS_TO_LOAD = 50_000_000
 
 
@@ -29,7 +28,7 @@ class Showing:
 
     def summary(self: Any) -> Summary:
         """Describe the fit in words and aligned tables, as text that a notebook shows as HTML."""
-        return Summary.of(describe(self._shown(), _SUMMARY_ROWS))
+        return Summary.of(describe(self._shown(), SUMMARY_ROWS))
 
     def plot(
         self: Any,
@@ -85,7 +84,7 @@ class Showing:
             own._training = evidence.X, evidence.arguments
         rows = own._own_rows() if own is self else own._same_rows(*own._training)
         fit = own._shown()
-        html = page(describe(fit, _REPORT_ROWS, rows), gallery(fit, rows), title)
+        html = page(describe(fit, REPORT_ROWS, rows), gallery(fit, rows), title)
         write_atomically(path, html.encode(), never=inputs)
 
     @property
