@@ -24,15 +24,14 @@ def forward(
     table: Array,
     bounds: Array,
     weights: Array,
-    before: Array,
-    after: Array,
-    guess: Array,
+    given: tuple[Array, ...],
     log_initial: Array,
     matrix: Array,
     algebra: int,
     loom: Loom,
 ) -> None:
-    """Fill the loom from (k, n) log densities, which are overwritten. A message may be empty."""
+    """Fill the loom from (k, n) log densities, which are overwritten. See `Trellis` on `given`."""
+    before, after, guess = given
     for s in range(len(before) > 0, len(weights)):
         for j in range(len(table)):
             table[j, bounds[s]] += log_initial[j]

@@ -1,6 +1,7 @@
 """A Markov chain's parameters, and what they say of the states along one tile of steps."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Chain:
         return Chain(np.zeros(self.k), self.log_transition.T, self.algebra)
 
     def loom(self, n_steps: int) -> weaving.Loom:
-        """Lend the same memory each time, since fresh pages cost more than the arithmetic."""
+        """Lend the same memory each time, since it is still in the cache."""
         shape = weaving.loom_shape(self.k, n_steps)
         if (size := math.prod(shape)) > len(self._room):
             self._room = aligned((size + size // 16,))
@@ -63,19 +64,23 @@ class Chain:
 class Trellis:
     """The states along a tile, given the steps up to each one.
 
-    `table` holds the (k, steps) log densities, and is overwritten. `before` and `after` are the
-    messages of the neighbouring tiles, where a sequence reaches into them. `guess` is an earlier
-    trellis's `entries`. Each may be `NOTHING`. A trellis is valid only until its chain's next one.
+    `table` holds the (k, steps) log densities, and is overwritten. `works` is the families' work.
+    `given` has the messages of the tiles before and after, where a sequence reaches into them, and
+    an earlier trellis's `entries`. Each may be `NOTHING`. A trellis lasts until its chain's next.
     """
 
+    resp: Array
+    moves: Array
+    path: Array
+
     def __init__(
-        self, chain: Chain, tile: Tile, table: Array, before: Array, after: Array, guess: Array
+        self, chain: Chain, tile: Tile, table: Array, works: list[Any], *given: Array
     ) -> None:
-        self._chain, self._tile, self._table = chain, tile, table
+        self._chain, self.tile, self._table, self.works = chain, tile, table, works
         self._loom, self._is_scaled = chain.loom(table.shape[1]), chain.algebra == SCALED
-        self.openings = tile.bounds[int(len(before) > 0) : -1]
+        self.openings = tile.bounds[int(len(given[0]) > 0) : -1]
         law = chain.log_initial, chain.onward, chain.algebra
-        markov.forward(table, tile.bounds, tile.weights, before, after, guess, *law, self._loom)
+        markov.forward(table, tile.bounds, tile.weights, given, *law, self._loom)
 
     def message(self) -> Array:
         """Return the message for the next tile."""
@@ -97,7 +102,7 @@ class Trellis:
         return np.where(scores > NEVER / 2, scores, -np.inf)
 
     def log_likelihood(self) -> float:
-        return float(np.add.reduceat(self.scores(), self._tile.bounds[:-1]) @ self._tile.weights)
+        return float(np.add.reduceat(self.scores(), self.tile.bounds[:-1]) @ self.tile.weights)
 
     def impossible(self) -> Array:
         """Mark the steps that no path of states reaches."""
@@ -112,22 +117,20 @@ class Trellis:
         """Return the (k, steps) probabilities of the states, given the steps so far."""
         return self.posteriors() if self._is_scaled else normalised(self.posteriors())[0]
 
-    def smooth(self) -> tuple[Array, Array, Array]:
-        """Look at the later steps too. It may be called only once.
+    def smooth(self) -> Array:
+        """Look at the later steps too, once only, and return the message for the tile before.
 
-        Returns:
-            The (k, steps) probabilities of the states and the expected (k, k) transitions, both
-            times the sequences' weights, and the message for the tile before.
+        It sets `resp`, the (k, steps) probabilities of the states, and `moves`, the expected (k, k)
+        transitions. Both are times the sequences' weights.
         """
         smooth = markov.smooth_scaled if self._is_scaled else markov.smooth_logs
-        moves = smooth(self._loom, self._chain.backward, self._table)
-        return self._table, moves, self._message(self._loom.later, 0)
+        self.resp, self.moves = self._table, smooth(self._loom, self._chain.backward, self._table)
+        return self._message(self._loom.later, 0)
 
-    def best_path(self, following: int) -> Array:
-        """Return the likeliest states, given the one after the tile."""
-        loom, path = self._loom, np.empty(len(self._loom.tops), np.intp)
-        paths.trace_back(loom.earlier, loom.links, self._chain.backward, following, path)
-        return path
+    def decode(self, following: int) -> None:
+        """Set `path` to the likeliest states, given the one after the tile."""
+        loom, self.path = self._loom, np.empty(len(self._loom.tops), np.intp)
+        paths.trace_back(loom.earlier, loom.links, self._chain.backward, following, self.path)
 
     def _message(self, woven: Array, step: int) -> Array:
         lane, row = divmod(step + 1, woven.shape[1] - 2)

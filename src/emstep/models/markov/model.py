@@ -9,8 +9,8 @@ from emstep.arrays import Array
 from emstep.kernels.sweep import LOG_LEAST_SCALED, LOGS
 from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.emissions import Emissions
-from emstep.models.markov.chain import Chain, Chances
-from emstep.models.markov.passes import Pass, Smoothed, Span
+from emstep.models.markov.chain import Chain, Chances, Trellis
+from emstep.models.markov.passes import Pass, Span
 from emstep.models.markov.sequences import stretches
 from emstep.models.mixture.model import normalised
 from emstep.models.rows import Rows
@@ -80,9 +80,9 @@ class MarkovModel(Composite):
 
         def expected(prepared: Prepared) -> tuple[tuple[float, list[Any]], Array]:
             total: list[Any] = []
-            for _, trellis, works, resp, moves in self.smooth(prepared, spans):
-                sums = self.emissions.statistics(works, resp)
-                more = [trellis.log_likelihood(), sums, resp[:, trellis.openings].sum(1), moves]
+            for own in self.smooth(prepared, spans):
+                sums = self.emissions.statistics(own.works, own.resp)
+                more = [own.log_likelihood(), sums, own.resp[:, own.openings].sum(1), own.moves]
                 total = add(total, more) if total else more
             log_likelihood, sums, openings, moves = total
             counts = [openings * (not self.midway), moves, openings + moves.sum(0)]
@@ -101,7 +101,7 @@ class MarkovModel(Composite):
             later, tiles = np.zeros((self.k, 1)), whole.tiles
             sweeps = passes[0].smooth(whole), passes[1].rewind(whole)
             for own, other in zip(*sweeps, strict=True):
-                tile, logs = own.tile, (own.trellis.posteriors(), other.trellis.posteriors())
+                tile, logs = own.tile, (own.posteriors(), other.posteriors())
                 ends = tile.bounds[1 : None if tile is tiles[-1] else -1] - 1
                 following, later = np.hstack([own.resp[:, 1:], later]), own.resp[:, :1]
                 following[:, ends] = 0
@@ -122,7 +122,7 @@ class MarkovModel(Composite):
     def relaxed(self, params: AllParams, stats: Sequence[Any]) -> AllParams | None:
         return self.emissions.relaxed(params, stats)
 
-    def smooth(self, params: AllParams | Prepared, rows: Job) -> Iterator[Smoothed]:
+    def smooth(self, params: AllParams | Prepared, rows: Job) -> Iterator[Trellis]:
         """Give the states given whole sequences, tile by tile, in no set order."""
         one = self.begin_pass(params)
         return (own for span in self._spans(rows) for own in one.smooth(span))

@@ -29,62 +29,40 @@ class Span(NamedTuple):
         return Span(tiles, range(len(tiles)))
 
 
-class Filtered(NamedTuple):
-    tile: Tile
-    trellis: Trellis
-    works: list[Any]  # The families'.
-
-
-class Smoothed(NamedTuple):
-    """`resp`, (k, steps), and the expected `moves`, (k, k), are times the sequences' weights."""
-
-    tile: Tile
-    trellis: Trellis
-    works: list[Any]
-    resp: Array
-    moves: Array
-
-
-class Decoded(NamedTuple):
-    tile: Tile
-    trellis: Trellis
-    path: Array
-
-
 class Pass:
     def __init__(self, emissions: Emissions, prepared: Prepared, chain: Chain) -> None:
         self._emissions, self._prepared, self.chain = emissions, prepared, chain
         self._entries: dict[int, Array] = {}  # Of the tiles that were filtered for their messages.
 
-    def filter(self, span: Span) -> Iterator[Filtered]:
+    def filter(self, span: Span) -> Iterator[Trellis]:
         tiles, first = span.tiles, span.own.start
         before = self._messages(tiles, range(first, first + 1))[first]
         for at in span.own:
             yield (own := self._filtered(tiles[at], before))
-            before = own.trellis.message()
+            before = own.message()
 
-    def rewind(self, span: Span) -> Iterator[Filtered]:
+    def rewind(self, span: Span) -> Iterator[Trellis]:
         """Filter the tiles, last first."""
         before = self._messages(*span)
         return (self._filtered(span.tiles[at], before[at]) for at in reversed(span.own))
 
-    def smooth(self, span: Span) -> Iterator[Smoothed]:
+    def smooth(self, span: Span) -> Iterator[Trellis]:
         before, after = self._messages(*span), self._message_from(span.tiles[span.own.stop :])
         for at in reversed(span.own):
             own = self._filtered(span.tiles[at], before[at], after)
-            resp, moves, after = own.trellis.smooth()
-            yield Smoothed(*own, resp, moves)
+            after = own.smooth()
+            yield own
 
-    def decode(self, span: Span, following: int) -> Iterator[Decoded]:
+    def decode(self, span: Span, following: int) -> Iterator[Trellis]:
         """Trace back from the state `following` the span. The chain's algebra must be BEST."""
-        for tile, trellis, _ in self.rewind(span):
-            yield Decoded(tile, trellis, path := trellis.best_path(following))
-            following = path[0]
+        for own in self.rewind(span):
+            own.decode(following)
+            yield own
+            following = own.path[0]
 
-    def _filtered(self, tile: Tile, before: Array, after: Array = NOTHING) -> Filtered:
-        table, works = self._evaluate(tile.rows)
+    def _filtered(self, tile: Tile, before: Array, after: Array = NOTHING) -> Trellis:
         guess = self._entries.pop(tile.first, NOTHING)
-        return Filtered(tile, Trellis(self.chain, tile, table, before, after, guess), works)
+        return Trellis(self.chain, tile, *self._evaluate(tile.rows), before, after, guess)
 
     def _messages(self, tiles: list[Tile], wanted: range) -> dict[int, Array]:
         """Return the messages that the `wanted` tiles get from those before them."""
@@ -94,7 +72,7 @@ class Pass:
         for at in range(min(messages), wanted.stop - 1):
             message = self._from_tail(tiles[at]) if forgets else NOTHING
             if not len(message):
-                trellis, forgets = self._filtered(tiles[at], messages[at]).trellis, False
+                trellis, forgets = self._filtered(tiles[at], messages[at]), False
                 message, self._entries[tiles[at].first] = trellis.message(), trellis.entries()
             messages[at + 1] = message
         return messages

@@ -53,7 +53,7 @@ class StepMixture(MixtureModel):
         table = self.log_densities(params) + _RUNNER_UP
         for own in self.markov.smooth(params, replace(self.sequences, weights=None)):
             with np.errstate(divide="ignore"):
-                joint = np.log(own.resp) + own.trellis.scores()
+                joint = np.log(own.resp) + own.scores()
             table[:, own.tile.steps] = np.maximum(joint, table[:, own.tile.steps])
         return table
 

@@ -1,7 +1,6 @@
 """What a hidden Markov model says of every step of some sequences, worked out by all threads."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import scipy
@@ -11,8 +10,9 @@ from emstep.executors.threads import Workers
 from emstep.kernels.paths import OPEN, count_moves
 from emstep.kernels.sweep import BEST
 from emstep.models.composite import AllParams, Prepared
+from emstep.models.markov.chain import Trellis
 from emstep.models.markov.model import MarkovModel, past_zeros
-from emstep.models.markov.passes import Decoded, Pass, Smoothed, Span
+from emstep.models.markov.passes import Pass, Span
 from emstep.models.markov.sequences import bounds_of
 from emstep.models.rows import Rows
 
@@ -27,12 +27,12 @@ class States:
 
     def scores(self) -> Array:
         """Return each step's log density, given the earlier steps of its sequence."""
-        return self._fill(self._exact, Pass.filter, lambda own: own.trellis.scores())
+        return self._fill(self._exact, Pass.filter, Trellis.scores)
 
     def filtered(self) -> Array:
         """Return the chances of the states, given the steps so far."""
         k = self._model.k
-        return self._fill(self._exact, Pass.filter, lambda own: own.trellis.filtered().T, k)
+        return self._fill(self._exact, Pass.filter, lambda own: own.filtered().T, k)
 
     def smoothed(self) -> Array:
         """Return the chances of the states, given whole sequences."""
@@ -49,7 +49,7 @@ class States:
     def _smoothed(self, prepared: Prepared) -> tuple[Array, Array]:
         moves = {}
 
-        def pick(own: Smoothed) -> Array:
+        def pick(own: Trellis) -> Array:
             moves[own.tile.first] = own.moves
             # Less than this may be all that a raised zero left of an impossible state.
             return own.resp.T if prepared is self._exact else (own.resp * (own.resp > 1e-30)).T
@@ -63,7 +63,7 @@ class States:
         """
         shared = []
 
-        def trace(one: Pass, span: Span) -> Iterator[Decoded]:
+        def trace(one: Pass, span: Span) -> Iterator[Trellis]:
             if span.own.stop < len(span.tiles):
                 shared.append((span.tiles[span.own.stop].first, span, one))
             return one.decode(span, OPEN)
@@ -82,8 +82,8 @@ class States:
     def _fill(
         self,
         prepared: Prepared,
-        method: Callable[[Pass, Span], Iterator[Any]],
-        pick: Callable[[Any], Array],
+        method: Callable[[Pass, Span], Iterator[Trellis]],
+        pick: Callable[[Trellis], Array],
         *shape: int,
         algebra: int | None = None,
     ) -> Array:
@@ -93,16 +93,16 @@ class States:
             one = self._model.begin_pass(prepared, algebra)
             for own in (own for span in spans for own in method(one, span)):
                 steps = own.tile.steps
-                out[steps], self.impossible[steps] = pick(own), own.trellis.impossible()
+                out[steps], self.impossible[steps] = pick(own), own.impossible()
 
         self._workers.map(work, self._model.shares(self._rows))
         return out
 
 
-def _retrace(tiles: Iterator[Decoded], path: Array) -> bool:
+def _retrace(tiles: Iterator[Trellis], path: Array) -> bool:
     """Correct the path, last tile first, and say whether it met its earlier self."""
-    for tile, _, states in tiles:
-        has_met, path[tile.steps] = states[0] == path[tile.first], states
+    for own in tiles:
+        has_met, path[own.tile.steps] = own.path[0] == path[own.tile.first], own.path
         if has_met:
             return True
     return False
