@@ -314,3 +314,9 @@ def test_a_huge_number_in_a_late_batch_is_named(tmp_path, make):
     np.save(tmp_path / "x.npy", rows)
     with pytest.raises(DataError, match=r"Column 1, row 123456 holds 1e\+200"):
         make().fit(np.load(tmp_path / "x.npy", mmap_mode="r"))
+
+
+def test_groups_stay_whole_where_a_column_of_categories_cuts_the_batches(tmp_path):
+    frame = mixed(30_000).astype({"kind": "category"}).assign(site=np.arange(30_000) // 7)
+    frame.to_parquet(tmp_path / "x.parquet", row_group_size=11_000)
+    both(lambda: Mixture(3, FAMILIES), frame, tmp_path / "x.parquet", group="site")

@@ -29,7 +29,7 @@ class Batches(ABC):
 
     @abstractmethod
     def regrouped(self, plan: Plan, join: Callable[[list[Any]], Any]) -> "Batches":
-        """Return `join` of the slices in each entry of a plan that keeps their order."""
+        """Return `join` of the slices in each entry of a plan that keeps all rows, in order."""
 
     @abstractmethod
     def each(self, job: Job) -> Iterator[Any]:
@@ -56,14 +56,16 @@ class Streamed(Batches):
 
     def regrouped(self, plan: Plan, join: Callable[[list[Any]], Any]) -> "Streamed":
         def read() -> Iterator[Any]:
-            batches = map(self.step, self.read())
-            at, batch = 0, next(batches)
+            # Only the sizes are used, since a file's batches may end elsewhere for other columns.
+            batches, batch, at = map(self.step, self.read()), (), 0
             for slices in plan:
-                parts = []
-                for number, rows in slices:
-                    while at < number:
-                        at, batch = at + 1, next(batches)
-                    parts.append(batch[rows])
+                parts, wanted = [], sum(rows.stop - rows.start for _, rows in slices)
+                while wanted:
+                    if at == len(batch):
+                        batch, at = next(batches), 0
+                    count = min(wanted, len(batch) - at)
+                    parts.append(batch[at : at + count])
+                    at, wanted = at + count, wanted - count
                 yield join(parts)
 
         return Streamed(read, self.n_jobs)

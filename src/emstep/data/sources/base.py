@@ -64,7 +64,7 @@ def blamed(*origins: Any) -> Iterator[None]:
 
 
 class Source(ABC):
-    """A table that can be read any number of times, in batches that are always cut alike."""
+    """A table that can be read any number of times, in batches that are cut alike each time."""
 
     names: list[Hashable]
     n_rows: int
@@ -94,7 +94,7 @@ class Source(ABC):
         return max(BATCH_CELLS // max(len(self.names), 4), 1)
 
     def only(self, names: Sequence[Hashable]) -> Self:
-        """Return the source with these columns alone. Its batches keep their bounds."""
+        """Return the source with these columns alone. Its batches may end at other rows."""
         for name in (name for name in names if name not in self.names):
             shown = ", ".join(map(repr, self.names[:30]))
             raise DataError(f"There is no column {name!r}. The columns are {shown}.")
