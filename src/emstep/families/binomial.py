@@ -18,6 +18,7 @@ from emstep.families.cells import (
 )
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
+from emstep.kernels.shares import take_chances
 
 
 class Binomial(ExponentialFamily):
@@ -81,9 +82,8 @@ class Binomial(ExponentialFamily):
 
 
 def best_chance(successes: Array, failures: Array, otherwise: Array) -> Array:
-    p = ratio(successes, successes + failures, otherwise)
-    # A few failures must not round away: p = 1 would make their rows impossible.
-    return np.minimum(p, 1 - 2**-53, out=p, where=failures > 0)
+    take_chances(successes, failures, otherwise, p := np.empty(successes.shape))
+    return p
 
 
 def slope_in_chance(successes: Array, failures: Array, p: Array) -> Array:

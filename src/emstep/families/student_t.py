@@ -61,6 +61,7 @@ class StudentT(Gaussian):
     """
 
     may_overshoot = True
+    work = Family.work  # Its weights come from the densities.
 
     def __init__(
         self, columns: Columns = None, shared_df: bool = False, *, name: str | None = None

@@ -5,10 +5,10 @@ from numba import types
 
 from emstep.arrays import Array
 from emstep.kernels.compiler import MATRIX, ROWS, VECTOR, inner, leaf
+from emstep.kernels.quadratic import LEAST, cholesky
 
 IDENTITY, EQUAL, VARIABLE = range(3)
 ROUNDS = 4  # Each raises Q and starts from the last M-step's answer, so a few suffice.
-_LEAST = 1e-290
 _SWEEPS = 40  # Jacobi's method needs about ten.
 _VALUES = types.Array(types.float64, 1, "A", readonly=True)
 
@@ -46,15 +46,15 @@ def fit_variances(
         for a in range(d if shape == EQUAL else 0):
             out[0, a] = 0.0
             for j in range(k):
-                out[0, a] += max(abs(spreads[j, a]), _LEAST) / volumes[j]
+                out[0, a] += max(abs(spreads[j, a]), LEAST) / volumes[j]
         total = n = 0.0
         for j in range(k):
             logs = load = 0.0
             for a in range(d if shape == VARIABLE else 0):
-                logs += np.log(max(abs(spreads[j, a]), _LEAST))
+                logs += np.log(max(abs(spreads[j, a]), LEAST))
             size = np.exp(logs / d)
             for a in range(d):
-                own = max(abs(spreads[j, a]), _LEAST)
+                own = max(abs(spreads[j, a]), LEAST)
                 out[j, a] = own / size if shape == VARIABLE else out[0, a] if shape == EQUAL else 1
                 load += own / out[j, a] / d
             volumes[j], total, n = load / counts[j], total + load, n + counts[j]
@@ -63,31 +63,15 @@ def fit_variances(
             out[j, a] *= volumes[j] if volume == VARIABLE else total / n
 
 
-@leaf()
+@leaf(reorder=True)
 def take_roots(stack: Array, volumes: Array) -> None:
-    """Overwrite each matrix by the upper triangle U with U'U equal to it, and fill in its volume.
-
-    One that is singular to rounding error counts as just above that.
-    """
+    """Overwrite each matrix by the upper triangle U with U'U equal to it, and note its volume."""
     k, d, _ = stack.shape
     for j in range(k):
-        logs = 0.0
+        volumes[j] = np.exp(cholesky(stack[j], True) / d)
         for a in range(d):
-            row, least = stack[j, a], 1e-15 * abs(stack[j, a, a]) + _LEAST
             for b in range(a):
-                row[b] = 0.0
-                _add(row[a:], -stack[j, b, a], stack[j, b, a:])
-            pivot = np.sqrt(max(row[a], least))
-            for b in range(a + 1, d):
-                row[b] = row[b] / pivot if row[a] > least else 0.0
-            row[a], logs = pivot, logs + np.log(pivot)
-        volumes[j] = np.exp(2 * logs / d)
-
-
-@inner
-def _add(target: Array, factor: float, source: Array) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]
+                stack[j, a, b] = 0.0
 
 
 @leaf(reorder=True)

@@ -1,7 +1,7 @@
-"""Leaves over probabilities. They take flat arrays, so that one version serves every shape."""
+"""Leaves over probabilities. With flat arrays, one compiled version serves every shape."""
 
 from emstep.arrays import Array
-from emstep.kernels.compiler import leaf
+from emstep.kernels.compiler import MATRIX, ROWS, leaf
 
 
 @leaf()
@@ -24,3 +24,12 @@ def keep_inside(values: Array, anchor: Array, most: float, out: Array) -> None:
     """Take the values between 0 and `most`, and the anchor's in place of the others."""
     for i in range(len(out)):
         out[i] = values[i] if 0.0 < values[i] < most else anchor[i]
+
+
+@leaf(ROWS, ROWS, ROWS, MATRIX)
+def take_chances(successes: Array, failures: Array, before: Array, out: Array) -> None:
+    """A few failures must not round away: a chance of 1 would make their rows impossible."""
+    for j in range(out.shape[0]):
+        for a in range(out.shape[1]):
+            total, most = successes[j, a] + failures[j, a], 1 - 2.0**-53 * (failures[j, a] > 0.0)
+            out[j, a] = min(successes[j, a] / total if total > 0.0 else before[j, a], most)

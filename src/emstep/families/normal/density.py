@@ -1,5 +1,6 @@
 """Normal log densities and moments of a tile of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
@@ -8,8 +9,8 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.data.apart import Apart
-from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps, groups_of
-from emstep.families.normal.moments import Moments, diagonal, each
+from emstep.families.normal.gaps import CorrelatedGaps, IndependentGaps
+from emstep.families.normal.moments import Moments, each, groups_of
 from emstep.families.spaces import ratio
 from emstep.kernels import panels, quadratic
 from emstep.kernels.products import sum_products
@@ -24,42 +25,62 @@ _NO_SHIFTS = np.empty(0, np.intp)
 class Work:
     """What a tile's densities leave for its moments."""
 
-    panels: list[Array]  # For each group of components with one origin.
+    panels: Any  # Or, where origins differ, a list with each group's.
     gaps: CorrelatedGaps | IndependentGaps | None
 
 
+@dataclass(slots=True)
 class Normals:
     """k normal distributions, made ready for a pass. Build them with `Normals.of`."""
 
-    def __init__(self, mean: Array, precision: Array, log_peak: Array, whitener: Array) -> None:
-        self.mean, self.precision, self.log_peak = mean, precision, log_peak
-        self.whitener = whitener
-        k, d = mean.shape
-        self.origins = np.empty((k, d))
-        self._groups: list[Any] = [slice(None)]
-        if not quadratic.choose_origins(mean, diagonal(precision).copy(), _REACH, self.origins):
-            self._groups = groups_of(self.origins)
-        self._maps = quadratic.whitening_maps(whitener.reshape(k, d, -1), mean, self.origins)
-        self._pairs = _pairs(d, is_diagonal=precision.ndim == 2)
+    mean: Array
+    log_peak: Array
+    whitener: Array
+    origins: Array
+    maps: Array
+    groups: Sequence[tuple[Array, Self]] = ()  # Where origins differ, the components of each.
+    _precision: Array | None = None
 
     @classmethod
     def of(cls, mean: Array, covariance: Array) -> Self | None:
         """Return None if a covariance is not positive definite."""
-        factors = factorise(covariance)
-        return factors and cls(np.ascontiguousarray(mean), *factors)
+        if not (factors := _whitened(covariance)):
+            return None
+        mean, whitener = np.ascontiguousarray(mean), factors[1].reshape(*mean.shape, -1)
+        placed = np.empty(mean.shape), np.zeros((*mean.shape, 1 + whitener.shape[2]))
+        arrays: Any = mean, *factors, *placed
+        normals = cls(*arrays)
+        if not quadratic.place(mean, whitener, _REACH, *placed):
+            groups = groups_of(normals.origins)
+            normals.groups = [(own, cls(*[one.take(own, 0) for one in arrays])) for own in groups]
+        return normals
+
+    @property
+    def precision(self) -> Array:
+        """A pass does without it, so it is made on demand."""
+        if self._precision is None:
+            self._precision = _precision(self.whitener)
+        return self._precision
 
     def evaluate(self, rows: Array) -> tuple[Array, Work]:
         """Return the (k, n) log densities of the cells that are not empty."""
-        work, tables = Work([], None), []
-        for own in self._groups:
-            table, packed, has_gaps = self._densities(rows, own)
-            work.panels.append(packed)
-            tables.append(table)
-        table = self._in_order(tables)
+        if self.groups:
+            table, work = np.empty((len(self.mean), len(rows))), Work([], None)
+            for own, normals in self.groups:
+                table[own], packed, has_gaps = normals._densities(rows)
+                work.panels.append(packed)
+        else:
+            table, packed, has_gaps = self._densities(rows)
+            work = Work(packed, None)
         if has_gaps:
             kind = CorrelatedGaps if self.precision.ndim == 3 else IndependentGaps
             work.gaps = kind(np.asarray(rows), self.mean, self.precision, self.origins, table)
         return table, work
+
+    def work(self, rows: Array) -> Work:
+        """Return `evaluate`'s work, without the densities if that can be done."""
+        _, packed, has_gaps = _log_densities(rows, self.origins[0], self.maps[:0], self.log_peak)
+        return self.evaluate(rows)[1] if has_gaps or self.groups else Work(packed, None)
 
     def sums(self, work: Work, weights: Array, shares: Array | None = None) -> Array:
         """Return the expected sums of 1, x and the products of x, for (k, n) weights.
@@ -69,32 +90,32 @@ class Normals:
         """
         weights = np.ascontiguousarray(weights)
         shares = weights if shares is None else np.ascontiguousarray(shares)
-        groups = zip(work.panels, self._groups, strict=True)
-        parts = [self._sums(packed, weights[own], shares[own]) for packed, own in groups]
-        sums = self._in_order(parts)
+        if self.groups:
+            sums = np.empty((len(weights), self._pairs()[1]))
+            for (own, normals), packed in zip(self.groups, work.panels, strict=True):
+                sums[own] = normals._sums(packed, weights[own], shares[own])
+        else:
+            sums = self._sums(work.panels, weights, shares)
         if work.gaps:
             work.gaps.add_sums(sums, weights, shares)
         return sums
 
     def moments(self, sums: Array) -> Moments:
         k, d = self.mean.shape
-        mean, scatter, noise = np.empty((k, d)), np.empty(self.precision.shape), np.empty((k, d))
-        quadratic.centre_moments(
-            np.ascontiguousarray(sums), self.origins, mean, scatter.reshape(k, d, -1), noise
-        )
-        return Moments(sums[:, 0], mean, scatter, noise)
+        mean, scatter, noise = np.empty((k, d)), np.empty(self.whitener.shape), np.empty((k, d))
+        raw = np.ascontiguousarray(sums.T)
+        quadratic.centre_moments(raw, self.origins, mean, scatter.reshape(k, d, -1), noise)
+        return Moments(raw[0], mean, scatter, noise)
 
-    def _densities(self, rows: Array, own: Any) -> tuple[Array, Array, bool]:
-        return _log_densities(rows, self.origins[own][0], self._maps[own], self.log_peak[own])
+    def _densities(self, rows: Array) -> tuple[Array, Array, bool]:
+        return _log_densities(rows, self.origins[0], self.maps, self.log_peak)
 
     def _sums(self, packed: Array, weights: Array, shares: Array) -> Array:
-        pairs, count = self._pairs
+        pairs, count = self._pairs()
         return sum_products(packed, weights, shares, pairs)[:count].T
 
-    def _in_order(self, parts: list[Array]) -> Array:
-        if len(parts) == 1:
-            return parts[0]
-        return np.concatenate(parts)[np.argsort(np.concatenate(self._groups))]
+    def _pairs(self) -> tuple[Array, int]:
+        return _pairs(self.mean.shape[1], self.whitener.ndim == 2)
 
 
 def _log_densities(rows: Array | Apart, *law: Array) -> tuple[Array, Array, bool]:
@@ -105,40 +126,43 @@ def _log_densities(rows: Array | Apart, *law: Array) -> tuple[Array, Array, bool
 
 def factorise(covariance: Array) -> tuple[Array, Array, Array] | None:
     """Return the precisions, the log densities at the means, and the whiteners, or None."""
-    if covariance.ndim == 2:
-        if not covariance.min() > 0:
-            return None
-        precision = 1 / covariance
-        log_peak = -0.5 * (np.log(covariance) + quadratic.LOG_2PI).sum(1)
-        return precision, log_peak, np.sqrt(precision)
-    whitener, precision = np.zeros(covariance.shape), np.zeros(covariance.shape)
-    log_peak = np.empty(len(covariance))
-    valid = quadratic.factorise(np.ascontiguousarray(covariance), whitener, precision, log_peak)
-    return (precision, log_peak, whitener) if valid else None
+    factors = _whitened(covariance)
+    return factors and (_precision(factors[1]), *factors)
 
 
+def _whitened(covariance: Array) -> tuple[Array, Array] | None:
+    stack = np.ascontiguousarray(covariance).reshape(*covariance.shape[:2], -1)
+    log_peak, whitener = np.empty(len(stack)), np.zeros(covariance.shape)
+    is_valid = quadratic.factorise(stack, whitener.reshape(stack.shape), log_peak)
+    return (log_peak, whitener) if is_valid else None
+
+
+def _precision(whitener: Array) -> Array:
+    return np.asarray(whitener * whitener if whitener.ndim == 2 else whitener.mT @ whitener)
+
+
+@dataclass
 class TiedNormals(Normals):
     """Normals with one covariance, whose d² terms are made once for a row and not k times.
 
     Its moments share out the pooled scatter, which is all that a tied model uses.
     """
 
-    def _densities(self, rows: Array, own: Any) -> tuple[Array, Array, bool]:
-        origin, offsets = self.origins[own][0], (self.mean - self.origins)[own]
-        at_origin = self._maps[:1].copy()
+    def __post_init__(self) -> None:
+        self._precision = _precision(self.whitener[:1]).repeat(len(self.mean), 0)
+
+    def _densities(self, rows: Array) -> tuple[Array, Array, bool]:
+        origin, offsets, at_origin = self.origins[0], self.mean - self.origins, self.maps[:1].copy()
         at_origin[:, :, 0] = 0
         base, packed, has_gaps = _log_densities(rows, origin, at_origin, self.log_peak[:1])
         slopes = offsets @ self.precision[0]
         terms = np.column_stack([-0.5 * np.vecdot(slopes, offsets), slopes]) @ packed
-        return (
-            terms.swapaxes(0, 1).reshape(len(slopes), -1)[:, : len(rows)] + base,
-            packed,
-            has_gaps,
-        )
+        table = terms.swapaxes(0, 1).reshape(len(slopes), -1)[:, : len(rows)]
+        return table + base, packed, has_gaps
 
     def _sums(self, packed: Array, weights: Array, shares: Array) -> Array:
         """The first component gets the products of all."""
-        (pairs, count), height = self._pairs, packed.shape[1]
+        (pairs, count), height = self._pairs(), packed.shape[1]
         rows = packed.swapaxes(0, 1).reshape(height, -1)[:, : weights.shape[1]]
         sums, scaled = np.zeros((len(weights), count)), rows * np.sqrt(weights.sum(0))
         sums[:, :height] = weights @ rows.T

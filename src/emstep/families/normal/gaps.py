@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from emstep.arrays import Array
+from emstep.families.normal.moments import groups_of
 from emstep.kernels import gaps
 from emstep.kernels.lanes import NARROW
 from emstep.kernels.quadratic import LOG_2PI
@@ -80,14 +81,6 @@ class CorrelatedGaps:
         for bundle in self._bundles:
             values[bundle.members] = getattr(bundle, field).T[: len(bundle.members)]
         return values
-
-
-def groups_of(origins: Array) -> list[Array]:
-    """List the components that share each origin."""
-    if (origins == origins[0]).all():
-        return [np.arange(len(origins))]
-    group = np.unique(origins, axis=0, return_inverse=True)[1].ravel()
-    return [np.flatnonzero(group == g) for g in range(group.max() + 1)]
 
 
 def _lanes(values: Array, members: Array) -> Array:

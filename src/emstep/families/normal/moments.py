@@ -71,3 +71,11 @@ def as_matrices(stack: Array) -> Array:
 def each(values: Array, stack: Array) -> Array:
     """Shape one value for each component so that it broadcasts against a stack."""
     return values[:, None] if stack.ndim == 2 else values[:, None, None]
+
+
+def groups_of(origins: Array) -> list[Array]:
+    """List the components whose sums share each origin."""
+    groups: dict[bytes, list[int]] = {}
+    for j, origin in enumerate(origins):
+        groups.setdefault(origin.tobytes(), []).append(j)
+    return list(map(np.array, groups.values()))

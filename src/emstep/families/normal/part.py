@@ -35,20 +35,18 @@ class NormalPart(Family):
             if known_mean is mean and known_covariance is covariance:
                 return normals
         k, d = mean.shape
-        kind = (
-            TiedNormals
-            if self._rule.code == "EEE" and k * d * d > _TIED_FROM and k > 2
-            else Normals
-        )
-        if kind is TiedNormals and (covariance != covariance[0]).any():
-            kind = Normals  # A start need not be tied.
-        normals = kind.of(mean, covariance)
+        may_share = k * d * d > _TIED_FROM and k > 2 and self._rule.code == "EEE"
+        is_tied = may_share and (covariance == covariance[0]).all()  # A start need not be.
+        normals = (TiedNormals if is_tied else Normals).of(mean, covariance)
         self._recent = (mean, covariance, normals), *self._recent[:1]
         return normals
 
     def evaluate(self, rows: Array, prepared: Normals) -> tuple[Array, tuple[Normals, Work]]:
         table, work = prepared.evaluate(rows)
         return table, (prepared, work)
+
+    def work(self, rows: Array, prepared: Normals) -> Any:
+        return prepared, prepared.work(rows)
 
     def statistics(self, work: tuple[Normals, Work], resp: Array) -> Array:
         return work[0].sums(work[1], resp)
