@@ -42,6 +42,23 @@ def rows(table, parameter):
     return table[table["parameter"] == parameter]
 
 
+def test_raters_who_each_see_some_items():
+    rng = np.random.default_rng(0)
+    item, rater = np.arange(900) // 3, rng.integers(4, size=900)  # Some rate an item twice.
+    label = (item % 3 == 0) ^ (rng.random(900) < 0.2)
+    ratings = pd.DataFrame({"item": item, "rater": rater, "label": label * 1})
+    table = emstep.DawidSkene("item", "rater", "label", prior=0, tol=1e-9).fit(ratings).estimates()
+    free = pd.concat([rows(table, "weights")[:1], rows(table, "confusion")[1::2]])
+
+    def log_likelihood(values):
+        yes = values[1:].reshape(2, 4)[:, rater]
+        each = np.where(label, yes, 1 - yes).reshape(2, -1, 3).prod(2)
+        return np.log([values[0], 1 - values[0]] @ each).sum()
+
+    expected = errors_from(log_likelihood, free["estimate"].to_numpy())
+    np.testing.assert_allclose(free["std_error"], expected, rtol=1e-4)
+
+
 def test_columns_and_rows():
     table = Mixture(2, Gaussian()).fit(FAITHFUL).estimates()
     names = ["component", "parameter", "column", "estimate", "std_error", "lower", "upper", "note"]

@@ -24,12 +24,14 @@ _REORDERING = {"contract", "reassoc", "nsz"}
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's own cache sets up the whole compiler first, which takes longer than all loads."""
+    """Numba's own cache sets up the whole compiler, and parses each leaf's LLVM code. A leaf runs
+    without either, and they take five times as long as the rest of its load."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        _link_allocator()
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            if saved := self._cache_file.load(self._index_key(signature, context.codegen())):
+                return _loaded(context, *saved)
+        return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         super().save_overload(signature, _Saved(*result))
@@ -39,6 +41,17 @@ class _Saved(CompileResult):  # type: ignore[misc]
     def _find_referenced_environments(self) -> list[Any]:
         """They serve Python objects, which no leaf has, and a load would import their modules."""
         return []
+
+
+def _loaded(context: Any, library: Any, description: Any, *rest: Any) -> Any:
+    _link_allocator()
+    *head, (machine_code, llvm_code) = library
+    entry = binding.parse_assembly(f'@"{description.llvm_cpython_wrapper_name}" = global i8 0')
+    light = *head, (machine_code, entry.as_bitcode())
+    result = CompileResult._rebuild(context, light, description, *rest)
+    # Only a leaf that calls this one, and is not yet compiled, reads the LLVM code.
+    result.library._get_module_for_linking = partial(binding.parse_bitcode, llvm_code)
+    return result
 
 
 @cache
