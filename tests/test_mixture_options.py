@@ -350,3 +350,13 @@ def test_mean_weights_under_an_intercept_have_the_errors_of_plain_weights():
     )
     assert len(logit) == 2
     np.testing.assert_allclose(logit, plain, rtol=1e-3)
+
+
+def test_a_group_of_no_weight_is_left_out_of_a_score():
+    groups = np.arange(300) // 5
+    x = np.random.default_rng(0).normal(size=300) + 4 * (groups % 2)
+    weights, kept = groups % 3, groups % 3 > 0
+    model = Mixture(2).fit(x, group=groups, sample_weight=weights)
+    assert model.bic(x, group=groups, sample_weight=weights) == pytest.approx(model.bic_)
+    without = model.score(x[kept], group=groups[kept], sample_weight=weights[kept])
+    assert model.score(x, group=groups, sample_weight=weights) == pytest.approx(without)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from emstep.arrays import Array
 from emstep.data.table import Table, names_a_column
@@ -72,6 +73,8 @@ class Units:
             for name, values in vars(self).items()
             if isinstance(values, np.ndarray)
         }
+        if self.groups is not None:  # No number may be left without rows.
+            arrays["groups"] = pd.factorize(arrays["groups"])[0]
         return replace(self, **arrays)
 
     def rows(self, blocks: list[Array]) -> Rows:
