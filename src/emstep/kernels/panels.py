@@ -123,15 +123,15 @@ def log_densities(
     panels, table = aligned((-(-n // WIDE), 1 + d, WIDE)), aligned((k, n))
     held, span = np.empty((k, WIDE)), _SPAN if width == 2 else d
     has_gaps, n_spans = False, -(-d // span)
-    share, ahead = -(-d // k), WIDE * (2 + 16 // d)
+    share, ahead = -(-d // (k * n_spans)), WIDE * (2 + 16 // d)
     for p in range(len(panels)):
         has_gaps |= pack(rows, origin, panels, p, shifts)
         base, is_whole = (p * (1 + d) + 1) * WIDE, (p + 1) * WIDE <= n
         for turn in range(n_spans):
             low = turn * span
             for j in range(k):
-                if not low:  # Later rows arrive from memory while these are worked on.
-                    fetch(rows, p * WIDE + ahead, j * share, min(j * share + share, d), shifts)
+                asked = (turn * k + j) * share  # Later rows arrive while these are worked on.
+                fetch(rows, p * WIDE + ahead, asked, min(asked + share, d), shifts)
                 if width == 2:
                     squares = _independent(panels, base, maps, j, low, min(low + span, d))
                 else:
