@@ -199,6 +199,20 @@ def test_impute_keeps_a_type_that_holds_the_new_values(monkeypatch, capfd, cells
     assert (last["grade"], last["count"], last["day"], last["sex"]) == (3, 1.5, day, "male")
 
 
+def test_parts_of_unlike_widths_are_written_in_the_widest(tmp_path, capfd):
+    (folder := tmp_path / "parts").mkdir()
+    parts = [
+        {"x": np.float32([0.5, 1.5]), "id": np.int8([1, 2]), "note": [None, None]},
+        {"x": [0.1, 2.3], "id": [2**40, 4], "note": ["a", "b"]},
+    ]
+    for number, part in enumerate(parts):
+        pyarrow.parquet.write_table(pa.table(part), folder / f"{number}.parquet")
+    command(capfd, "fit parts -k 1 --family gaussian:x --save model.json")
+    command(capfd, "predict model.json parts -o out.parquet")
+    written = pyarrow.parquet.read_table("out.parquet").to_pydict()
+    assert all(written[name] == [*parts[0][name], *parts[1][name]] for name in parts[0])
+
+
 def test_streamed_booleans_count_as_numbers(monkeypatch, capfd):
     monkeypatch.setattr(base, "WHOLE_CELLS", 1000)
     pd.DataFrame({"won": [True, False, False, False] * N}).to_parquet("data.parquet")

@@ -42,8 +42,9 @@ class Destination:
 
     def _blocks(self, tables: Iterator[pa.Table], like: Input | None) -> Iterator[bytes]:
         if not self.is_text:
-            whole = joined(tables)
-            return iter([(writing.workbook if self.format == "xlsx" else writing.parquet)(whole)])
+            alike = writing.with_common_types(tables) if like and like.is_streamed else tables
+            is_book = self.format == "xlsx"
+            return iter([writing.workbook(joined(alike))]) if is_book else writing.parquet(alike)
         # New numbers are written as the input's are, so that the file reads one way.
         separator = "\t" if self.format == "tsv" else ";" if like and like.separator == ";" else ","
         return writing.delimited(tables, separator, like.decimal if like else ".")

@@ -1,5 +1,6 @@
 """`emstep predict`, `emstep impute` and `emstep sample`."""
 
+from contextlib import suppress
 from functools import partial
 from itertools import starmap
 from typing import Any
@@ -50,46 +51,40 @@ def impute(given: Impute) -> None:
     _require(saved, "impute")
     (rows, arguments), n_filled = _read(saved, given), 0
 
-    modelled = list(dict.fromkeys(saved.modelled))
-
-    def guessed(table: pa.Table, frame: pd.DataFrame) -> tuple[pa.Table, ...]:
-        """Return the rows as written, their filled columns, and the marks of the new cells."""
-        filled, before = saved.model.impute(frame, **arguments), Table(frame, saved.model.missing)
-        marks = [before.column(name).isna() & filled[name].notna() for name in modelled]
-        values = [filled[name] for name in modelled]
-        return table, *(as_arrow({str(a): c for a, c in enumerate(own)}) for own in (values, marks))
-
-    def completed(table: pa.Table, values: pa.Table, marks: pa.Table) -> pa.Table:
+    def completed(table: pa.Table, frame: pd.DataFrame) -> pa.Table:
         nonlocal n_filled
-        for name, own, is_new in zip(modelled, values.columns, marks.columns, strict=True):
-            if n_new := pc.sum(is_new).as_py():
-                at = table.num_columns - len(rows.names) + rows.names.index(name)
-                if out.is_text:
-                    cells = pc.if_else(is_new, as_text(own, rows.file.decimal), as_text(table[at]))
-                else:
-                    cells = _in_own_type(table[at], own, is_new)
-                table, n_filled = (
-                    table.set_column(at, table.field(at).name, cells),
-                    n_filled + n_new,
-                )
+        filled, before = saved.model.impute(frame, **arguments), Table(frame, saved.model.missing)
+        n_leading = table.num_columns - frame.shape[1]  # A column of row numbers.
+        for name in dict.fromkeys(saved.modelled):
+            is_new = pa.array(before.column(name).isna() & filled[name].notna())
+            at, values = n_leading + before.position(name), as_arrow({"": filled[name]})[0]
+            if not out.is_text:
+                values = _in_own_type(table[at], values, is_new)
+            elif is_new.true_count:
+                values = pc.if_else(is_new, as_text(values, rows.file.decimal), as_text(table[at]))
+            else:
+                continue
+            table = table.set_column(at, table.field(at).name, values)
+            n_filled += is_new.true_count
         return table.replace_schema_metadata()
 
-    parts = starmap(guessed, rows.parts(out.is_text, **_units(saved, arguments)))
-    # A column's type is settled on all its rows.
-    whole = parts if out.is_text else [map(joined, zip(*parts, strict=True))]
-    out.write(starmap(completed, whole), rows.notes, rows.file)
+    tables = starmap(completed, rows.parts(out.is_text, **_units(saved, arguments)))
+    out.write(tables, rows.notes, rows.file)
     tell(f"Filled {count(n_filled, 'empty cell')}.")
 
 
-def _in_own_type(cells: pa.ChunkedArray, filled: pa.ChunkedArray, is_new: pa.ChunkedArray) -> Any:
+def _in_own_type(cells: pa.ChunkedArray, filled: pa.ChunkedArray, is_new: pa.Array) -> Any:
     """Put the new values among the cells, unless their type cannot hold them as they are."""
-    kind = getattr(cells.type, "value_type", cells.type)
-    if pa.types.is_decimal(kind) or (kind == pa.string() and filled.type != kind):
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if kind == pa.string() and filled.type != kind:  # A word for no answer made numbers text.
         return filled
-    try:
-        return pc.if_else(is_new, pc.if_else(is_new, filled, None).cast(kind), cells.cast(kind))
-    except pa.ArrowException:
-        return filled
+    if not is_new.true_count:
+        return cells
+    with suppress(pa.ArrowException):
+        new = pc.if_else(is_new, filled, None).cast(kind)
+        if not pa.types.is_decimal(kind):  # That cast rounds without complaint.
+            return pc.if_else(is_new, new, cells.cast(kind))
+    return filled
 
 
 def sample(given: Sample) -> None:

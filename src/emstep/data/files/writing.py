@@ -5,7 +5,9 @@ import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
@@ -67,13 +69,41 @@ def workbook(table: pa.Table) -> bytes:
     return content.getvalue()
 
 
-def parquet(table: pa.Table) -> bytes:
-    import pyarrow.parquet
+def parquet(tables: Iterator[pa.Table]) -> Iterator[bytes]:
+    """Give the parts of one table, which have the same types, as the blocks of a file."""
+    from pyarrow.parquet import ParquetWriter
 
+    first, block = next(tables), io.BytesIO()
     # Measurements seldom repeat, so a dictionary of them would be built only to be thrown away.
-    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-    pyarrow.parquet.write_table(table, content := io.BytesIO(), use_dictionary=repeating)
-    return content.getvalue()
+    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with ParquetWriter(block, first.schema, use_dictionary=repeating) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+            yield block.getvalue()
+            block.truncate(block.seek(0))
+    yield block.getvalue()
+
+
+def with_common_types(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Widen each column to hold it in all parts. They wait on disk until the last is known."""
+    with TemporaryFile() as file:
+        schemas = []
+        for table in tables:
+            schemas.append(table.schema)
+            with pa.ipc.new_stream(file, table.schema) as stream:
+                stream.write_table(table)
+        common = pa.schema(map(_common_field, zip(*schemas, strict=True)))
+        file.seek(0)
+        for _ in schemas:
+            yield pa.ipc.open_stream(file).read_all().cast(common, safe=False)
+
+
+def _common_field(fields: Iterable[pa.Field]) -> pa.Field:
+    schemas = [pa.schema([field]) for field in fields]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")[0]
+    except pa.ArrowTypeError:
+        return schemas[0][0].with_type(pa.string())
 
 
 def _fits_a_number(value: Any) -> bool:
