@@ -18,13 +18,13 @@ _LONGEST = 4.0  # No Newton step multiplies a uniqueness by more than this, plus
 
 
 @leaf()
-def climb(root: Array, floor: Array, uniqueness: Array, loadings: Array) -> None:
-    """Improve `uniqueness` in place for the covariance root @ root.T, and fill in `loadings`.
+def climb(root: Array, start: Array, floor: Array, q: int) -> tuple[Array, Array]:
+    """Return loadings and uniquenesses for root @ root.T, given a `start` for the latter.
 
     Sweeps over one uniqueness at a time come first, and last, since only they can leave the
     `floor`. One that is NaN there stays.
     """
-    d, q = loadings.shape
+    d, uniqueness, loadings = len(root), start.copy(), np.empty((len(root), q))
     loss, axes, sizes = _profile(root, uniqueness, q)
     way, trial, rounding, is_sweep, n_idle = np.empty(d), np.empty(d), 1e-14 * d, True, 0
     for _ in range(_STEPS):
@@ -43,8 +43,7 @@ def climb(root: Array, floor: Array, uniqueness: Array, loadings: Array) -> None
             found = _profile(root, trial, q)
             if found[0] < loss + rounding:
                 gain, (loss, axes, sizes) = loss - found[0], found
-                for a in range(d):
-                    uniqueness[a] = trial[a]
+                uniqueness, trial = trial, uniqueness
                 break
         n_idle = n_idle + 1 if gain < rounding else 0
         if n_idle == 2:
@@ -52,6 +51,7 @@ def climb(root: Array, floor: Array, uniqueness: Array, loadings: Array) -> None
         is_sweep = gain > _FAR or (gain < rounding and not is_sweep)
     for a, f in np.ndindex(d, q):
         loadings[a, f] = axes[a, f] * np.sqrt(uniqueness[a] * max(sizes[f] - 1, 0.0))
+    return loadings, uniqueness
 
 
 @leaf()

@@ -14,11 +14,14 @@ from emstep.estimators.common.evidence import Evidence
 from emstep.estimators.common.uncertainty import require_level
 from emstep.estimators.inputs.units import require_constant
 from emstep.estimators.mixtures.use import MixtureUse
+from emstep.executors.threads import Workers
 from emstep.families.base import Family
 from emstep.inference.classes.classification import Classification
 from emstep.inference.three_step.assignment import Assignment
 from emstep.inference.three_step.means import outcome_by_bch
 from emstep.inference.three_step.relation import ThreeStep, conclude
+
+_WORTH_THREADS = 50_000  # Units. Briefer passes here are mostly Python, for which threads queue.
 
 
 class ThirdStep(MixtureUse):
@@ -62,7 +65,8 @@ class ThirdStep(MixtureUse):
         evidence = self._evidence(data, arguments)
         wanted = [Membership(covariates)] if covariates is not None else outcomes
         table = self._beside(evidence, extra, wanted)
-        with self._workers() as workers:
+        n_jobs = self.n_jobs if table.n_rows > _WORTH_THREADS else 1
+        with Workers(n_jobs) as workers, np.errstate(under="ignore"):
             information = self._information(evidence, workers)[1]
             if not self._identifiability_.identified:
                 raise DataError("The classes are not identified, so neither are their errors.")

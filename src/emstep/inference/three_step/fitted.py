@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy
 
 from emstep.arrays import Array
@@ -55,7 +54,7 @@ class FittedStep:
             if (relation.table["note"] == BOUNDARY).any():
                 raise DataError(USE_ML)
         names = relation.table["column"]
-        relation.table["test"] = names.where(names != "Intercept")
+        relation.table["test"] = [None if name == "Intercept" else name for name in names]
         return relation
 
     def outcome(self, family: Family, table: Table) -> Relation:
@@ -67,8 +66,8 @@ class FittedStep:
         if start is None:
             raise DataError(f"{family!r} cannot be fitted within the classes.")
         relation = self._fit(build, start)
-        kinds = relation.table["parameter"]
-        relation.table.loc[kinds == kinds[0], "test"] = ", ".join(map(str, part.columns))
+        kinds, name = relation.table["parameter"], ", ".join(map(str, part.columns))
+        relation.table["test"] = [name if kind == kinds[0] else None for kind in kinds]
         return relation
 
     def _likelihood(self, part: Family, block: Array) -> Build:
@@ -107,7 +106,7 @@ class FittedStep:
             "seen": information.seen_shares,
         }
         return Relation(
-            pd.DataFrame(table),
+            table,
             self._to_units @ np.vstack([piece @ to_values for piece in scores]),
             self._slopes_by_joint(build, summit) @ to_values,
         )

@@ -3,7 +3,6 @@
 from typing import cast
 
 import numpy as np
-import pandas as pd
 
 from emstep.arrays import Array
 from emstep.data.table import Table
@@ -41,7 +40,7 @@ def outcome_by_bch(step: Assignment, family: Family, table: Table) -> Relation:
         "test": str(family.columns[0]),
     }
     return Relation(
-        pd.DataFrame(columns),
+        columns,
         (bch[:, :, None] * gaps).reshape(len(bch), -1),
         by_rates.reshape(step.k, step.k, -1) / step.joint.sum(1)[:, None, None],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,13 +44,14 @@ class Relation:
     """The estimates of one third step, and how they depend on the data.
 
     Attributes:
-        table: Has `component`, `parameter`, `column`, `estimate` and `note`; `domain`, `origin`
-            and `seen`, for `intervals`; and in `test` the name of the test that a row enters.
+        table: Columns, or one value for all rows: `component`, `parameter`, `column`, `estimate`
+            and `note`; `domain`, `origin` and `seen`, for `intervals`; and in `test` the name of
+            the test that a row enters, or None.
         influence: (units, rows of the table), while the joint table stays as it is.
         sensitivity: (k, k, rows), the derivatives by the entries of the joint table.
     """
 
-    table: pd.DataFrame
+    table: dict[str, Any]
     influence: Array
     sensitivity: Array
 
@@ -62,7 +64,8 @@ def conclude(
     level: float,
 ) -> ThreeStep:
     """`information` is that of step 1, and `sample` holds its units in the order of `step`."""
-    table = pd.concat([own.table for own in relations], ignore_index=True)
+    parts = [np.broadcast_arrays(*own.table.values()) for own in relations]
+    table = dict(zip(relations[0].table, map(np.hstack, zip(*parts, strict=True)), strict=True))
     direct = np.hstack([own.influence for own in relations])
     sensitivity = np.concatenate([own.sensitivity for own in relations], 2)
 
@@ -71,30 +74,29 @@ def conclude(
 
     covariance = spread(sample, influences)
     errors = np.where(table["note"] == "", np.sqrt(abs(covariance.diagonal())), np.nan)
-    values, *ranges = (table[name].to_numpy() for name in ("estimate", "domain", "origin", "seen"))
+    values, *ranges = (table[name] for name in ("estimate", "domain", "origin", "seen"))
     lower, upper = intervals(values, errors, quantile(level, sample.survey), *ranges)
-    tests = [
-        (name, *_wald(own, covariance[own.index][:, own.index], step.k, sample.survey))
-        for name, own in table.groupby("test", sort=False)
-    ]
+    values, tests = np.where(np.isin(table["note"], ["", FIXED]), values, np.nan), []
+    for name in dict.fromkeys(name for name in table["test"].tolist() if name is not None):
+        own = table["test"] == name
+        tests.append((name, *_wald(values[own], covariance[own][:, own], step.k, sample.survey)))
+    table |= {"std_error": errors, "lower": lower, "upper": upper}
     return ThreeStep(
-        table.assign(std_error=errors, lower=lower, upper=upper)[_SHOWN],
+        pd.DataFrame({name: table[name] for name in _SHOWN}),
         pd.DataFrame(tests, columns=["column", "wald", "df", "p_value"]),
     )
 
 
-def _wald(
-    table: pd.DataFrame, covariance: Array, k: int, survey: Survey | None
-) -> tuple[float, int, float]:
-    """Test that the rows of every class equal those of class 0."""
-    contrasts = np.kron(np.eye(k)[1:] - np.eye(k)[0], np.eye(len(table) // k))
-    gaps = contrasts @ table["estimate"].to_numpy()
+def _wald(estimates: Array, covariance: Array, k: int, survey: Survey | None) -> tuple[float, ...]:
+    """Test that the estimates of every class equal those of class 0. With a NaN there is none."""
+    contrasts = np.kron(np.eye(k)[1:] - np.eye(k)[0], np.eye(len(estimates) // k))
+    gaps = contrasts @ estimates
     covariance = contrasts @ covariance @ contrasts.T
     sizes = np.sqrt(abs(covariance.diagonal())) + 1e-300
     values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
     kept = values > 1e-7  # Probabilities that add up to 1 leave a direction out.
     df, wald = int(kept.sum()), float(np.sum((gaps / sizes @ vectors[:, kept]) ** 2 / values[kept]))
-    if not df or not table["note"].isin(["", FIXED]).all():
+    if not df:
         return np.nan, df, np.nan
     if not survey:
         return wald, df, float(scipy.special.chdtrc(df, wald))

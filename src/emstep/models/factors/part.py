@@ -9,6 +9,7 @@ from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
 from emstep.families.part import Entry, Params, Part
 from emstep.families.spaces import Domain, Space
+from emstep.kernels.profile import climb
 from emstep.models.factors import steps
 from emstep.models.factors.data import Spread
 from emstep.models.factors.law import Law
@@ -108,7 +109,7 @@ class Factors(Part):
             uniqueness = steps.better_uniqueness(law, root, floor)
             loadings = steps.better_loadings(root, law.loadings, uniqueness)
         else:
-            loadings, uniqueness = steps.newton_steps(root, uniqueness, floor, self.n_factors)
+            loadings, uniqueness = climb(root, uniqueness, floor, self.n_factors)
         # Acceleration needs the loadings to keep their orientation from step to step.
         loadings = towards(loadings, law.loadings, self.spread)
         return self.hold(self.pack(mean, loadings, uniqueness), fixed)

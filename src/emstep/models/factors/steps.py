@@ -10,7 +10,6 @@ from emstep.arrays import Array
 from emstep.families.normal.held import best_mean
 from emstep.families.part import Params, Part
 from emstep.kernels.factors import sweep_uniquenesses
-from emstep.kernels.profile import climb
 from emstep.models.factors.data import Spread
 from emstep.models.factors.law import Law
 from emstep.trees import flatten, unflatten
@@ -73,13 +72,6 @@ def regression_step(law: Law, root: Array, fixed: Array | None) -> tuple[Array, 
         loadings = best_mean(loadings, np.broadcast_to(inverse, (len(root), *inverse.shape)), fixed)
     residuals = np.hstack([root - loadings @ factors, loadings @ doubt])
     return loadings, np.square(residuals).sum(1)
-
-
-def newton_steps(root: Array, uniqueness: Array, floor: Array, q: int) -> tuple[Array, Array]:
-    """Return better loadings and uniquenesses. One that is on its `floor`, or NaN there, stays."""
-    loadings, uniqueness = np.empty((len(root), q)), uniqueness.copy()
-    climb(np.ascontiguousarray(root), floor, uniqueness, loadings)
-    return loadings, uniqueness
 
 
 def quasi_newton_steps(

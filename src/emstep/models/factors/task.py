@@ -11,6 +11,7 @@ from emstep.engine.problem import Problem
 from emstep.engine.task import Candidate, Stage
 from emstep.executors.threads import InMemory
 from emstep.families.normal.density import factorise
+from emstep.kernels.profile import climb
 from emstep.kernels.quadratic import LOG_2PI
 from emstep.models.composite import AllParams
 from emstep.models.factors.data import Condensed, Spread
@@ -18,7 +19,7 @@ from emstep.models.factors.law import Law
 from emstep.models.factors.model import FactorModel
 from emstep.models.factors.part import FEW, Factors, holds
 from emstep.models.factors.rotation import towards
-from emstep.models.factors.steps import better_loadings, newton_steps, principal_axes
+from emstep.models.factors.steps import better_loadings, principal_axes
 
 _CLEAR_GAP = 3.0  # The least ratio of the weakest factor's signal to that of the next one.
 _CLEAR_SHARE = 0.15  # The least share of its column's conditional variance in any uniqueness.
@@ -125,9 +126,7 @@ class FactorTask(Candidate):
         if self._fixed or part.textbook or part.isotropic or len(uniqueness) > FEW:
             return self._with_loadings(uniqueness, rng, scatter)
         uniqueness = np.maximum(uniqueness, part.floor)
-        return [
-            part.pack(spread.mean, *newton_steps(spread.root, uniqueness, part.floor, self.size))
-        ]
+        return [part.pack(spread.mean, *climb(spread.root, uniqueness, part.floor, self.size))]
 
     def _with_loadings(self, uniqueness: Array, rng: Random, scatter: float = 0.0) -> AllParams:
         part, spread = self._part, self._spread
