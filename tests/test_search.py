@@ -187,8 +187,8 @@ def test_float32_input_is_fitted_in_float64():
 
 
 def test_the_summary_counts_the_runs_and_a_seed_repeats_them():
-    data = draw([60, 50, 40], [0, 2, 5])
-    first, again = (GaussianMixture(4, random_state=7).fit(data) for _ in range(2))
+    data = draw([60, 50, 40, 30], [0, 5, 10, 15])  # Any two neighbours can share a component.
+    first, again = (GaussianMixture(3, random_state=7).fit(data) for _ in range(2))
     assert "runs reached the best value" in first.summary()
     assert "Other optima" in first.summary()
     assert first.summary() == again.summary()

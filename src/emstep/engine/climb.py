@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from emstep.arrays import Random
@@ -11,6 +11,7 @@ from emstep.engine.task import Task
 
 _PATIENCE = 7  # Attempts in a row that must fail to improve on the best.
 _PATIENCE_PER_RIVAL = 5
+_HEAT_RUNS = 6  # This many runs of a heat count as one attempt.
 _ENOUGH_HITS = 6  # Past this many, each further hit on the best shortens the search.
 # The budget is a sum of terms: so many steps, or half as many where a pass takes so many ns.
 _BUDGET = (1500, 4e5), (600, 2e6)
@@ -23,32 +24,40 @@ def climb(
     """Race the `hints` and a few starts. Then alternate moves from the best with fresh starts."""
     if is_settled(task, race) or (sum(map(race.enter, hints)) and is_settled(task, race)):
         return
-    for start in islice(starts, max((1 if is_heavy(task) else 3) - race.n_runs, 0)):
+    for start in islice(starts, max((1 if is_heavy(task) else 2) - race.n_runs, 0)):
         if race.enter(start) and is_settled(task, race):
             return
     work = task.stages[0].work
     budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)
-    moves, failures, spent = None, 0, race.n_steps
-    period = 2 + task.size // 15  # With many components, a fresh start errs somewhere.
+    attempts, failures, spent = _attempts(task, race, starts, effort, rng), 0.0, race.n_steps
     while failures < _patience(task, race, effort):
-        if (failures + 1) % period and race.optima:
-            moves = moves or task.moves(race.best.params, rng)
-            start = next(moves, None)
-        else:
-            start = next(starts, None)
         before = race.best.value if race.optima else -math.inf
+        has_won, worth = next(attempts)
         # A rough run of a losing candidate often ends a little higher, which means nothing.
-        if race.enter(start) and not 0 < race.best.value - before < race.tol / 20:
+        if has_won and not 0 < race.best.value - before < race.tol / 20:
             if is_settled(task, race):
                 return
             if race.best.value - before > margin(task):
                 budget += race.n_steps - spent  # Real progress is never cut short.
-            moves, failures, spent = None, 0, race.n_steps
+            attempts, failures, spent = _attempts(task, race, starts, effort, rng), 0, race.n_steps
         else:
-            failures += 1
+            failures += worth
         has_tried = failures >= _PATIENCE / 2 or (is_heavy(task) and race.n_runs > 2)
         if has_tried and race.n_steps > budget:
             return
+
+
+def _attempts(
+    task: Task, race: Race, starts: Iterator[Any], effort: float, rng: Random
+) -> Iterator[tuple[bool, float]]:
+    """Try to beat the best. Give whether each try did, and how many attempts it counts as."""
+    # A heat picks the highest runs. Without a sound optimum to beat, those are mostly collapsing.
+    for heat in task.heats(race.best, effort, rng) if race.optima and not race.best.flaw else ():
+        yield race.enter_heat(heat), heat.n_runs / _HEAT_RUNS
+    moves = task.moves(race.best.params, rng) if race.optima else starts
+    period = 2 + task.size // 15  # With many components, a fresh start errs somewhere.
+    for turn in count(1):
+        yield race.enter(next(moves if turn % period else starts, None)), 1
 
 
 def is_settled(task: Task, race: Race) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from emstep.engine.problem import Problem
@@ -12,6 +12,7 @@ from emstep.engine.run import Run, Settings
 _BURST = 4  # Steps between looks at a run.
 _LONG = 50 * _BURST
 _HOPE = 12  # A run is dropped when this many bursts at its present pace would not catch up.
+_HEAT_STEPS = 5  # A run in a heat costs about as much as this many steps on its own.
 _ROUNDS = 1e4, 300.0, 10.0  # Tolerances.
 _SAME = 2e-3, 0.04  # Optima count as one within twice the tolerance, but within these bounds.
 
@@ -38,6 +39,16 @@ class Optimum:
     def rank(self) -> tuple[bool, float]:
         """Larger is better: an optimum that owes its height to a flaw comes after all others."""
         return (False, self.value) if self.merit is None else (True, self.merit)
+
+
+@dataclass
+class Heat:
+    """What came of many starts that a model ran at once, each for a few steps."""
+
+    n_runs: int
+    hits: int = 0  # On the best optimum.
+    dropped: list[float] = field(default_factory=list)
+    entrants: list[Any] = field(default_factory=list)  # The starts that may still beat the best.
 
 
 class Race:
@@ -70,7 +81,15 @@ class Race:
         self.running = None
         return bool(self.optima) and self.best.rank > (has_merit, before + self._same)
 
-    def enter_abreast(self, starts: Sequence[Any]) -> None:
+    def enter_heat(self, heat: Heat) -> bool:
+        """Count a heat's runs, and race its entrants. Say whether one beat the best."""
+        self.n_runs += heat.n_runs - len(heat.entrants)
+        self.n_steps += _HEAT_STEPS * heat.n_runs
+        self.best.hits += heat.hits
+        self.dropped += heat.dropped
+        return sum(map(self.enter, heat.entrants)) > 0
+
+    def enter_in_rounds(self, starts: Sequence[Any]) -> None:
         """Race starts of like promise in rounds, so that none ends before the others have begun."""
         tol = self.tol
         rounds = [rough for rough in _ROUNDS if rough > tol and len(starts) > 1] + [tol]

@@ -9,7 +9,7 @@ from typing import Any
 from emstep.arrays import Random
 from emstep.engine.climb import climb, is_heavy, is_settled, margin
 from emstep.engine.outcome import Outcome
-from emstep.engine.race import Race
+from emstep.engine.race import Optimum, Race
 from emstep.engine.run import Run, Settings
 from emstep.engine.task import Task, Trial
 
@@ -35,9 +35,14 @@ class Search:
         self._has_explored = False  # Since the last `finish`.
 
     @property
+    def best(self) -> Optimum | None:
+        """The best optimum of the first stage."""
+        return self._races[0].best if self._races and self._races[0].optima else None
+
+    @property
     def leader(self) -> Any:
-        """The best parameters on the first stage, or None."""
-        return self._races[0].best.params if self._races and self._races[0].optima else None
+        """Its parameters, or None."""
+        return self.best and self.best.params
 
     @property
     def is_sound(self) -> bool:
@@ -102,7 +107,7 @@ class Search:
             last = self._race(index)
             if self._has_explored and is_whole:
                 finalists = self._with_overlooked(last, finalists)
-            last.enter_abreast(finalists)
+            last.enter_in_rounds(finalists)
             if self._has_explored and self.tol < _ROUGH_TOL:
                 self._replace_flawed(last, before)
                 if is_whole or not is_settled(self.task, self._races[0]):

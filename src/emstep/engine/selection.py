@@ -8,6 +8,7 @@ from typing import Any
 from emstep.arrays import Random
 from emstep.engine.climb import is_heavy
 from emstep.engine.outcome import Outcome
+from emstep.engine.race import Optimum
 from emstep.engine.run import Settings
 from emstep.engine.search import Search
 from emstep.engine.standings import PENALTIES, Standings
@@ -36,6 +37,7 @@ class Selection(Standings):
         self.settings, self.rng = settings, rng
         self.searches = [Search(task, settings, rng) for task in tasks]
         self._width = sum(task.size == tasks[0].size for task in tasks)  # The structures.
+        self._handed_on: dict[tuple[int, int], Optimum] = {}  # By heir and change of size.
 
     def run(self, n_init: int | None, design_effect: Callable[[Any, Outcome], float]) -> None:
         """Fit the candidates, which come in order of size. `n_init` is None for a full search.
@@ -147,9 +149,10 @@ class Selection(Standings):
         """Give starts from the best other fit whose size differs by `change`."""
         task = self.tasks[index]
         others = (s for s in self.searches if s.task.size == task.size + change and s.leader)
-        if donors := [search for search in others if search.task is not task]:
-            donor = max(donors, key=self._promise)
+        donor = max((s for s in others if s.task is not task), key=self._promise, default=None)
+        if donor and donor.best and self._handed_on.get((index, change)) is not donor.best:
             yield from task.inherit(donor.task, donor.leader, self.rng)
+            self._handed_on[index, change] = donor.best
 
     def _promise(self, search: Search) -> float:
         """Return the penalised objective that the first stage suggests for the whole data."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from emstep.arrays import Random
 from emstep.engine.problem import Point, Problem
 from emstep.engine.quasi_newton import Gradient
+from emstep.engine.race import Heat, Optimum
 
 
 class Stage(NamedTuple):
@@ -47,6 +48,10 @@ class Task(ABC):
     @abstractmethod
     def moves(self, params: Any, rng: Random) -> Iterator[Any]:
         """Give starts that keep most of an optimum of the first stage, and change a part of it."""
+
+    def heats(self, best: Optimum, effort: float, rng: Random) -> Iterator[Heat]:
+        """Run moves and starts many at a time, if that is cheaper than one by one."""
+        return iter(())
 
     def is_clear(self, params: Any) -> bool:
         """Say whether an optimum of the first stage can have no rival, which ends the search."""

@@ -13,11 +13,11 @@ from emstep.engine.problem import Point, Problem
 from emstep.engine.run import Settings
 from emstep.errors import DataError, warn
 from emstep.families.base import Family
-from emstep.inference.abreast import Abreast
 from emstep.inference.information import BOUNDARY
 from emstep.inference.sample import Portion, Sample, converged, problem_of
 from emstep.inference.survey import Survey
 from emstep.models.composite import AllParams, Composite
+from emstep.models.mixture.abreast import Abreast
 from emstep.models.rows import Rows
 from emstep.trees import flatten
 

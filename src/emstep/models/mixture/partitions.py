@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import scipy
 
 from emstep.arrays import Array, Random
 from emstep.kernels.kmeans import lloyd, seeds, squared_distances
@@ -127,23 +126,39 @@ class Cloud:
 
         Return about what a component on them would gain, and the units.
         """
-        tree = scipy.spatial.KDTree(self.points.T, balanced_tree=False, compact_nodes=False)
-        probes = tree.indices[:: max(self.n // _PROBES, 8)]
-        radii, near = map(np.asarray, tree.query(tree.data[probes], _CLUMP, eps=1))
+        order, reach = self._along_curve, np.arange(-_CLUMP, _CLUMP + 1)
+        probes = np.arange(_CLUMP, self.n - _CLUMP, max(self.n // _PROBES, 8))
+        near = order[probes[:, None] + reach]
+        squares = sum(np.square(axis[near] - axis[order[probes], None]) for axis in self.points)
+        nearest = np.argsort(squares)[:, :_CLUMP]
+        near, squares = (np.take_along_axis(own, nearest, 1) for own in (near, squares))
         masses = self.weights[near].cumsum(1)
-        radii[radii == 0] = np.inf  # Ties are no clump.
-        volumes = len(self.points) * np.log(radii)
+        squares[squares == 0] = np.inf  # Ties are no clump.
+        volumes = len(self.points) * np.log(squares) / 2
         excess = (np.log(masses) - volumes - np.maximum.accumulate(scores[near], 1)).clip(-1e3, 1e3)
-        gains = (masses * (excess - np.median(excess, 0) - 1))[:, 5:]
+        usual = np.median(excess[:, 5])  # The curve misses many of the further neighbours.
+        gains = (masses * (excess - usual - 1))[:, 5:]
         best, size = np.unravel_index(gains.argmax(), gains.shape)
         return gains[best, size], near[best, : size + 6]
+
+    @cached_property
+    def _along_curve(self) -> Array:
+        """The units in the order of a Z curve, which keeps those of a tight clump together."""
+        d = len(self.points)
+        bits, codes = min(62 // d, 16), np.zeros(self.n, np.int64)
+        cells = ((np.arctan(self.points) / np.pi + 0.5) * (2**bits - 1)).astype(np.int64)
+        for bit in range(bits):
+            codes |= 2 ** np.arange(d) @ (cells >> bit & 1) << d * bit
+        return np.argsort(codes)
 
     def take(self, units: Array) -> "Cloud":
         return Cloud(self.points.take(units, 1), self.weights[units])
 
-    def near(self, unit: int, count: int) -> Array:
-        """Return the `count` units nearest to one."""
-        distances = np.square(self.points - self.points[:, unit, None]).sum(0)
+    def near(self, unit: int, count: int, normal: Array | None = None) -> Array:
+        """Return the `count` units nearest to one. Offsets along a `normal` count for more."""
+        offsets = self.points - self.points[:, unit, None]
+        distances = np.einsum("ai,ai->i", offsets, offsets)
+        distances += 0 if normal is None else np.square(normal @ offsets)
         return np.argpartition(distances, min(count, self.n) - 1)[:count]
 
     def _heights(self, resp: Array, rng: Random, rounds: int) -> Array:

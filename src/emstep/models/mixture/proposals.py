@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import count, cycle
+from itertools import chain, count, cycle, islice
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from emstep.models.mixture.trades import MANY, Trades, shortfall
 from emstep.models.rows import Rows
 
 START_KINDS = (
-    *("kmeans", "whitened kmeans", "handfuls", "shells", "k-means++", "handfuls", "whitened cells"),
-    *("random", "whitened kmeans", "handfuls", "random_from_data", "k-means++", "whitened cells"),
+    *("kmeans", "whitened kmeans", "handfuls", "shells", "k-means++", "whitened cells", "random"),
+    *("whitened kmeans", "handfuls", "k-means++", "cells"),
 )
-_MOST_FOR_TREES = 8  # Columns in which a k-d tree finds neighbours quickly.
+_MOVES_PER_START = 4  # In a heat.
+_MOST_FOR_CLUMPS = 8  # Columns in which a space-filling curve keeps neighbours together.
 _WIDE = 100  # Columns in which geometry alone shows clear clusters.
 _GLANCE = 2000  # Units that are enough to see clear clusters in.
 
@@ -33,38 +34,49 @@ class MixtureProposer(Trades):
         return self.model.neutral(self.pooled)
 
     def starts(self, rng: Random) -> Iterator[AllParams | None]:
-        k = self.model.k
         if self.rows.labels is not None:
-            yield self.fitted(np.full((k, self.rows.n_units), 0.1 / self.rows.total))
-        for number, kind in enumerate(cycle(self.kinds)):
-            kind = "handfuls" if kind == "shells" and number >= len(self.kinds) else kind
-            own = self._glance[1] if number == 0 else self
-            yield own.fitted(own._partition(kind, k, rng))
+            yield self.fitted(np.full((self.model.k, self.rows.n_units), 0.1 / self.rows.total))
+        glance = self._glance[1]
+        yield glance.fitted(glance._partition(self.kinds[0], rng))
+        yield from map(self.fitted, self._partitions(1, rng))
 
     def moves(self, params: AllParams, rng: Random) -> Iterator[AllParams | None]:
+        return map(self.fitted, self._rearranged(params, rng))
+
+    def attempts(self, params: AllParams, rng: Random) -> Iterator[Array]:
+        """Give the responsibilities of moves, and of a fresh start after every few."""
+        moves = self._rearranged(params, rng)
+        for partition in self._partitions(2, rng):  # The first two kinds have had a race.
+            yield from islice(moves, _MOVES_PER_START)
+            yield partition
+
+    def _rearranged(self, params: AllParams, rng: Random) -> Iterator[Array]:
         """Take one component away and put one elsewhere, the most promising moves first."""
-        k, table = self.model.k, self.model.log_joint(params, self.rows)
+        k, table, cloud = self.model.k, self.model.log_joint(params, self.rows), self.cloud
         resp, scores = normalised(table)
-        if not self.model.emissions.are_alike:
-            while True:
-                yield self.fitted(resp[rng.permutation(k)] + self.cloud.noise(k, rng))
+        while not self.model.emissions.are_alike:
+            yield resp[rng.permutation(k)] + cloud.noise(k, rng)
         spare = self.by_need(resp)
         crowded, sides = self.by_gain_of_split(resp, scores, rng)
-        pairs = sorted(np.ndindex(min(k, 4), min(k, 4)), key=sum)
-        best = [(int(spare[a]), int(crowded[b])) for a, b in pairs if spare[a] != crowded[b]]
+        ranks = sorted(np.ndindex(min(k, 4), min(k, 4)), key=sum)
+        pairs = [(int(spare[a]), int(crowded[b])) for a, b in ranks if spare[a] != crowded[b]]
+        for turn, (gone, cut) in enumerate(pairs[: k // 2]):
+            yield _split(_without(table, gone), cut, gone, sides[cut])
+            if turn == 0:
+                yield self._to_worst(table, spare[0], scores)
+                if (clumped := self._to_clump(table, spare[0], scores)) is not None:
+                    yield clumped
+                if k > 2 and len(cloud.points) > 1:
+                    yield cloud.within(resp).clusters(k, rng)
         for turn in count():
-            gone, cut = best[turn] if turn < min(len(best), k // 2) else self._any_pair(resp, rng)
-            if turn >= k // 2:
-                sides[cut] = self._any_side(table[cut], resp[cut], rng)
-            yield self.fitted(_split(_without(table, gone), cut, gone, sides[cut]))
-            if turn % 3 == 0:
-                yield self.reseeded(table, spare[turn // 3 % k], rng, worst=turn == 0)
-            if turn == 0 and (start := self.clumped(table, spare[0])):
-                yield start
-            if turn % 12 == 0 and k > 2 and len(self.cloud.points) > 1:
-                yield self.fitted(self.cloud.within(resp).clusters(k, rng))
-            if turn % 3 == 1:
-                yield self.fitted(normalised(table * rng.uniform(0.2, 1))[0] * self._jitter(rng))
+            gone, cut = self._any_pair(resp, rng)
+            side = self._any_side(table[cut], resp[cut], rng)
+            yield _split(_without(table, gone), cut, gone, side)
+            for units in self._handful(resp, rng), self._slab(scores, rng):
+                yield _seeded(table, spare[min(int(rng.exponential()), k - 1)], units)
+            if turn % 2:  # Units near a border are drawn afresh, which EM is too timid to do.
+                shaken = table * rng.uniform(0.1, 0.7) + rng.gumbel(size=table.shape)
+                yield normalised(3 * shaken)[0]
 
     def leaves_no_move(self, params: AllParams, rng: Random) -> bool:
         """Say whether a fit's clusters are clear. A glance may show that, if it misses no rows."""
@@ -110,7 +122,7 @@ class MixtureProposer(Trades):
             crowded, sides = self.by_gain_of_split(resp, scores, rng)
             for cut in crowded[:2]:
                 yield self.fitted(_split(np.vstack([resp, 0 * resp[0]]), cut, -1, sides[cut]))
-            yield self.reseeded(np.vstack([table, table[0]]), len(table), rng, worst=True)
+            yield self.fitted(self._to_worst(np.vstack([table, table[0]]), len(table), scores))
 
     def partings(
         self, params: AllParams, pair: tuple[int, int], rng: Random
@@ -122,33 +134,45 @@ class MixtureProposer(Trades):
             side = self._any_side(table[pair[0]], resp[pair[0]], rng)
             yield self.fitted(_split(resp, *pair, side))
 
-    def reseeded(self, table: Array, gone: int, rng: Random, *, worst: bool) -> AllParams | None:
-        """Move a component to the worst-fitted units, or to those around a random unit."""
-        resp, scores = _without(table, gone), normalised(table)[1]
-        size = 2 * len(self.cloud.points) + 4
-        if worst:
-            # Of the worst units, the one whose neighbours are worst too is no lone outlier.
-            around = [self.cloud.near(unit, size) for unit in np.argsort(scores)[:12:3]]
-            chosen = min(around, key=lambda units: np.median(scores[units]))
-        else:
-            size = int(size * (self.cloud.n / len(table) / size) ** rng.uniform(0, 0.8)) + 1
-            chosen = self.cloud.near(int(rng.integers(self.cloud.n)), size)
-        resp[:, chosen] *= 0.1
-        resp[gone, chosen] = 0.9
-        return self.fitted(resp)
+    def reseeded(self, params: AllParams, *, at_clump: bool) -> AllParams | None:
+        """Move the least needed component to a tight clump, or to the worst-fitted units."""
+        resp, scores = normalised(table := self.model.log_joint(params, self.rows))
+        move = self._to_clump if at_clump else self._to_worst
+        moved = move(table, self.by_need(resp)[0], scores)
+        return None if moved is None else self.fitted(moved)
 
-    def clumped(self, table: Array, gone: int) -> AllParams | None:
+    def _to_clump(self, table: Array, gone: int, scores: Array) -> Array | None:
         """Move a component to a tight cluster inside another, if there seems to be one."""
         cloud, is_continuous = self.cloud, self.is_continuous and self.rows.bounds is None
-        if not is_continuous or cloud.n < _GLANCE or len(cloud.points) > _MOST_FOR_TREES:
+        if not is_continuous or cloud.n < _GLANCE or len(cloud.points) > _MOST_FOR_CLUMPS:
             return None
-        gain, chosen = cloud.clump(normalised(table)[1])
+        gain, chosen = cloud.clump(scores)
         if gain < 1.6 * np.log(cloud.n):
             return None
         resp = _without(table, gone)
         # As if they were many, lest the start be blurred as that of a few rows is.
         resp[gone, chosen] = cloud.n / len(table) / len(chosen)
-        return self.fitted(resp)
+        return resp
+
+    def _to_worst(self, table: Array, gone: int, scores: Array) -> Array:
+        """Of the worst units, the one whose neighbours are worst too is no lone outlier."""
+        size = 2 * len(self.cloud.points) + 4
+        around = [self.cloud.near(unit, size) for unit in np.argsort(scores)[:12:3]]
+        return _seeded(table, gone, min(around, key=lambda units: np.median(scores[units])))
+
+    def _handful(self, resp: Array, rng: Random) -> Array:
+        """Draw a few units of one component. They lie near some plane, and more may lie there."""
+        d, n = self.cloud.points.shape
+        own = resp[resp[:, rng.integers(n)].argmax()]
+        return np.argsort(-own * rng.random(n))[: d + 1 + rng.integers(d + 2)]
+
+    def _slab(self, scores: Array, rng: Random) -> Array:
+        """Draw the units of a ball that is more or less flat, and often where they fit badly."""
+        d, n = self.cloud.points.shape
+        centres = rng.integers(n, size=int(n ** max(rng.uniform(-0.6, 0.9), 0)))
+        size = (d + 2) * max(n / self.model.k / 2 / (d + 2), 2) ** rng.random()
+        normal = rng.normal(0, 30 ** rng.random() / np.sqrt(d), d)
+        return self.cloud.near(centres[scores[centres].argmin()], int(size), normal)
 
     def fitted(self, resp: Array) -> AllParams | None:
         return self.model.from_responsibilities(resp, self.rows, self.neutral)
@@ -165,8 +189,13 @@ class MixtureProposer(Trades):
         units = np.sort(np.random.default_rng(0).choice(rows.n_units, size, replace=False))
         return units, MixtureProposer(model, rows.take(units))
 
-    def _partition(self, kind: str, k: int, rng: Random) -> Array:
-        cloud, whiten = self.cloud, kind.startswith("whitened")
+    def _partitions(self, first: int, rng: Random) -> Iterator[Array]:
+        """Go round the kinds. Shells are always the same, so they come only once."""
+        kinds = chain(self.kinds, cycle(kind for kind in self.kinds if kind != "shells"))
+        return (self._partition(kind, rng) for kind in islice(kinds, first, None))
+
+    def _partition(self, kind: str, rng: Random) -> Array:
+        k, cloud, whiten = self.model.k, self.cloud, kind.startswith("whitened")
         match kind.removeprefix("whitened "):
             case "kmeans":
                 return cloud.clusters(k, rng, whiten=whiten)
@@ -194,15 +223,19 @@ class MixtureProposer(Trades):
         heights = np.maximum(log_joint, -1e9)
         return np.asarray(heights > resp @ heights / (resp.sum() + 1e-300))
 
-    def _jitter(self, rng: Random) -> Array:
-        return rng.uniform(0, 2, (self.model.k, self.cloud.n))
-
 
 def _without(table: Array, gone: int) -> Array:
     """Return the responsibilities with one component's rows given to the others."""
     table = table.copy()
     table[gone] = -np.inf
     return normalised(table)[0]
+
+
+def _seeded(table: Array, gone: int, units: Array) -> Array:
+    resp = _without(table, gone)
+    resp[:, units] *= 0.1
+    resp[gone, units] = 0.9
+    return resp
 
 
 def _split(resp: Array, cut: int, into: int, side: Array) -> Array:

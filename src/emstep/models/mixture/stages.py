@@ -14,7 +14,7 @@ from emstep.engine.task import Candidate, Stage, Trial
 from emstep.executors.batches import Job
 from emstep.executors.threads import Workers
 from emstep.models.composite import AllParams, Slot
-from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.model import MixtureModel
 from emstep.models.mixture.proposals import MixtureProposer
 from emstep.models.rows import Rows
 from emstep.models.samples import Samples, joined, mass_of
@@ -62,11 +62,8 @@ class StagedTask(Candidate):
         scale = (samples.mass - mass_of(worst)) / mass_of(others)
         weights = np.append(worst.unit_weights(), scale * others.unit_weights())
         rows = replace(joined([worst, others]), weights=weights)
-        proposer = self._proposer_for(rows)
-        table = proposer.model.log_joint(params, proposer.rows)
-        spare = proposer.by_need(normalised(table)[0])[0]
-        problem = samples.problem(self._model_for(rows), rows)
-        return Trial(problem, iter([proposer.reseeded(table, spare, rng, worst=True)]))
+        start = self._proposer_for(rows).reseeded(params, at_clump=False)
+        return Trial(samples.problem(self._model_for(rows), rows), iter([start]))
 
     def closer_look(self, point: Point, stage: int, rng: Random) -> Trial | None:
         """On the whole data, moves pay only if a component is too rare for the first stage."""
@@ -80,8 +77,7 @@ class StagedTask(Candidate):
             return Trial(problem, islice(proposer.moves(params, rng), 4))
         if stage > 1 or self.is_clear(params):
             return None
-        table = proposer.model.log_joint(params, proposer.rows)
-        start = proposer.clumped(table, proposer.by_need(normalised(table)[0])[0])
+        start = proposer.reseeded(params, at_clump=True)
         return Trial(problem, iter([start])) if start else None
 
     def _largest(self, samples: list[Rows], cells: int) -> Rows | None:

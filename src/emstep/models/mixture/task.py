@@ -10,13 +10,15 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Meter
-from emstep.engine.race import Race
+from emstep.engine.race import Heat, Optimum, Race
 from emstep.engine.run import Settings
 from emstep.engine.search import Search
 from emstep.executors.threads import Workers
 from emstep.families.gaussian import Gaussian
 from emstep.families.normal.moments import diagonal
 from emstep.models.composite import AllParams
+from emstep.models.mixture.abreast import Abreast
+from emstep.models.mixture.heats import run_heat
 from emstep.models.mixture.lattice import Lattice
 from emstep.models.mixture.model import MixtureModel, normalised
 from emstep.models.mixture.proposals import START_KINDS
@@ -28,6 +30,8 @@ from emstep.models.samples import Samples
 _LINEAR = "VVV", "EEE", "VVI", "EEI", "VII", "EII"  # These covariances form linear spaces.
 _REGIONS = 4  # Of a mixture of many components, searched for one move.
 _COSTLY = 4e5  # Nanoseconds of a pass.
+_LIGHT = 4e4  # Nanoseconds of a pass, past which Python's share is too small for heats to pay.
+_HEAT_WORK, _HEAT_WIDTHS = 6e5, (16, 48)  # Nanoseconds of a pass; runs at no effort and at full.
 _LOCAL = Settings(tol=3.0, max_iter=40)
 _PROBE = 1000  # Units.
 
@@ -56,6 +60,13 @@ class MixtureTask(StagedTask):
                 yield proposer.fitted(resp) if any(gains) else None
         yield from proposer.moves(params, rng)
 
+    def heats(self, best: Optimum, effort: float, rng: Random) -> Iterator[Heat]:
+        (problem, work), rows = self.stages[0], self.proposer.rows
+        attempts = self.proposer.attempts(best.params, rng)
+        while work < _LIGHT and Abreast.suits(problem.model, rows):
+            width = int(min(_HEAT_WORK / work, np.interp(effort, (0, 1), _HEAT_WIDTHS)))
+            yield run_heat(problem, rows, np.stack(list(islice(attempts, width)), 1), best)
+
     def ruggedness(self, params: AllParams) -> float:
         return 2 / _REGIONS if self._regions_left > 0 else 1.0
 
@@ -79,11 +90,12 @@ class MixtureTask(StagedTask):
         search, start = Search(task, _LOCAL, rng), resp[own] / shares[units]
         if not search.enter([task._proposer_for(rows).fitted(start)]):
             return False
-        before = search.leader
+        before = search.best
         search.explore(0)
-        if has_gained := search.leader is not before and search.is_sound:
-            resp[own] = normalised(task.model.log_joint(search.leader, rows))[0] * shares[units]
-        return has_gained
+        if not (best := search.best) or best is before or best.flaw:
+            return False
+        resp[own] = normalised(task.model.log_joint(best.params, rows))[0] * shares[units]
+        return True
 
     def is_clear(self, params: AllParams) -> bool:
         return self.size == 1 or self.proposer.leaves_no_move(params, np.random.default_rng(0))

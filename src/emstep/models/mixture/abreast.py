@@ -1,4 +1,4 @@
-"""Mixtures that differ only in their rows' weights, taken as one model.
+"""Mixtures that differ only in their starts or their rows' weights, taken as one model.
 
 On few rows a step is nearly all Python, and one call to a family can serve every mixture.
 """
@@ -21,7 +21,7 @@ class Abreast(Composite):
     """Row i of `weights`, (b, units), has a mixture, whose component j is number j b + i."""
 
     def __init__(self, model: MixtureModel, weights: Array) -> None:
-        self._weights, self._b, self._k = weights.ravel(), len(weights), model.k
+        self._model, self._weights, self._b, self._k = model, weights, len(weights), model.k
         slots = [Slot(slot.part, self._k * self._b) for slot in model.emissions.slots]
         super().__init__([*slots, Slot(Proportions("weights", (self._k,)), self._b)])
         self._emissions = Emissions(slots, self._k * self._b)
@@ -46,11 +46,33 @@ class Abreast(Composite):
     def chunks(self, rows: Rows) -> list[Rows]:
         return [rows]
 
+    def only(self, kept: list[int], params: AllParams) -> tuple["Abreast", AllParams]:
+        """Return some of the mixtures, and their parameters."""
+        at = (self._b * np.arange(self._k)[:, None] + kept).ravel()
+        families = [{key: own[key][at] for key in own} for own in params[:-1]]
+        weights = {"weights": params[-1]["weights"][kept]}
+        return Abreast(self._model, self._weights[kept]), [*families, weights]
+
     def e_step(self, params: AllParams | Prepared, rows: Rows) -> tuple[float, Sequence[Any]]:
+        """The statistics end with the (b, k) counts, and then each mixture's log-likelihood."""
         prepared, k = self.ready(params), self._k
         table, works = self._emissions.evaluate(rows, prepared)
-        resp = np.add(rows.to_units(table), prepared[-1].T.reshape(-1, 1), order="C")
-        scores = np.empty(len(self._weights))
-        total = softmax(resp.reshape(k, -1), np.zeros(k), self._weights, scores, np.zeros(k))
+        resp = np.ascontiguousarray(rows.to_units(table))
+        resp += prepared[-1].T.reshape(-1, 1)
+        scores, weights = np.empty(self._weights.shape), self._weights.ravel()
+        total = softmax(resp.reshape(k, -1), np.zeros(k), weights, scores.ravel(), np.zeros(k))
+        values = np.vecdot(scores, self._weights)
+        return total, [*self._statistics(resp, rows, works, prepared), values]
+
+    def from_responsibilities(self, resp: Array, rows: Rows, near: AllParams) -> AllParams:
+        """Return starts that fit (k, b, units) shares. `near` is any valid fit of one mixture."""
+        prepared = self.ready(params := self.repeated(near))
+        resp = (resp * self._weights).reshape(self._k * self._b, -1)
+        works = self._emissions.evaluate(rows, prepared)[1]
+        *stats, counts = self._statistics(resp, rows, works, prepared)
+        tempered = [slot.part.temper(own) for slot, own in zip(self.slots, stats, strict=False)]
+        return self.m_step([*tempered, counts + 1e-3 * self._weights.mean()], params)
+
+    def _statistics(self, resp: Array, rows: Rows, works: Any, prepared: Prepared) -> list[Any]:
         sums = self._emissions.statistics(works, rows.to_rows(resp))
-        return total, [*self._emissions.summarize(sums, prepared), resp.sum(1).reshape(k, -1).T]
+        return [*self._emissions.summarize(sums, prepared), resp.sum(1).reshape(self._k, -1).T]
