@@ -1,9 +1,9 @@
 """`GaussianMixture`: scikit-learn's interface on emstep's fit."""
 
-import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import KW_ONLY, dataclass
 from itertools import count
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.data.table import Table
-from emstep.engine.run import Settings, Status
+from emstep.engine.run import Status
 from emstep.errors import DataError
 from emstep.estimators.columns.design import MixtureDesign
 from emstep.estimators.common.options import sizes_from
@@ -25,6 +25,7 @@ from emstep.models.mixture.proposals import START_KINDS
 _INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
 
 
+@dataclass(eq=False, repr=False)
 class GaussianMixture(ClassStatistics, OnlineMixture):
     """A mixture of normal distributions, with the interface of scikit-learn's `GaussianMixture`.
 
@@ -43,60 +44,18 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
         verbose_interval: The passes between the lines that `verbose` prints.
     """
 
-    _samples_arrays = True
+    n_components: int | Iterable[int] = 1
+    _: KW_ONLY
+    covariance_type: str | Sequence[str] = "full"
+    reg_covar: float | None = None
+    init_params: str = "kmeans"
+    weights_init: Any = None
+    means_init: Any = None
+    precisions_init: Any = None
+    warm_start: bool = False
+    verbose_interval: int = 10
 
-    def __init__(
-        self,
-        n_components: int | Iterable[int] = 1,
-        *,
-        covariance_type: str | Sequence[str] = "full",
-        tol: float = Settings.tol,
-        reg_covar: float | None = None,
-        max_iter: int = Settings.max_iter,
-        n_init: int | str = "auto",
-        init_params: str = "kmeans",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
-        random_state: Any = 0,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        criterion: str = "bic",
-        start: Mapping[str, Any] | None = None,
-        fixed: Mapping[str, Any] | None = None,
-        prior: float | Mapping[str, Any] | None = None,
-        missing: Any = None,
-        accelerate: bool = True,
-        set_aside: bool = True,
-        verify: bool = False,
-        n_jobs: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.criterion = criterion
-        self.start = start
-        self.fixed = fixed
-        self.prior = prior
-        self.missing = missing
-        self.accelerate = accelerate
-        self.set_aside = set_aside
-        self.verify = verify
-        self.n_jobs = n_jobs
-        self.checkpoint = checkpoint
+    _samples_arrays = True
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **arguments: Any) -> Self:
         """Fit the mixture. It takes the arguments of [`Mixture.fit`][emstep.Mixture.fit]."""
@@ -211,9 +170,8 @@ class GaussianMixture(ClassStatistics, OnlineMixture):
             "gaussian.mean": self.means_init,
             "gaussian.covariance": covariances,
         }
-        return {key: value for key, value in given.items() if value is not None} | (
-            self.start or {}
-        )
+        given = {key: value for key, value in given.items() if value is not None}
+        return {**given, **(self.start or {})}
 
     def _plan(self, units: Units) -> tuple[MixtureDesign, list[int]]:
         family = Gaussian(None, self.covariance_type, min_variance=self.reg_covar or 0.0)

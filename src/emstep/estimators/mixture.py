@@ -1,10 +1,9 @@
 """`Mixture`."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
-from emstep.engine.run import Settings
 from emstep.estimators.columns import layout
 from emstep.estimators.columns.design import MixtureDesign
 from emstep.estimators.common.options import sizes_from
@@ -14,6 +13,7 @@ from emstep.estimators.mixtures.online import OnlineMixture
 from emstep.families.base import Family
 
 
+@dataclass(eq=False, repr=False)
 class Mixture(ClassStatistics, OnlineMixture):
     """A finite mixture over the columns of a table, fitted to the best optimum found.
 
@@ -54,48 +54,10 @@ class Mixture(ClassStatistics, OnlineMixture):
         notes_ (list): The fit's warnings and remarks, in words.
     """
 
-    def __init__(
-        self,
-        n_components: int | Iterable[int] | None = None,
-        families: Family | Sequence[Family] | None = None,
-        membership: str | None = None,
-        components: Sequence[Family | Sequence[Family]] | None = None,
-        *,
-        criterion: str = "bic",
-        start: Mapping[str, Any] | None = None,
-        fixed: Mapping[str, Any] | None = None,
-        prior: float | Mapping[str, Any] | None = None,
-        missing: Any = None,
-        n_init: int | str = "auto",
-        accelerate: bool = True,
-        tol: float = Settings.tol,
-        max_iter: int = Settings.max_iter,
-        set_aside: bool = True,
-        verify: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.families = families
-        self.membership = membership
-        self.components = components
-        self.criterion = criterion
-        self.start = start
-        self.fixed = fixed
-        self.prior = prior
-        self.missing = missing
-        self.n_init = n_init
-        self.accelerate = accelerate
-        self.tol = tol
-        self.max_iter = max_iter
-        self.set_aside = set_aside
-        self.verify = verify
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.checkpoint = checkpoint
-        self.verbose = verbose
+    n_components: int | Iterable[int] | None = None
+    families: Family | Sequence[Family] | None = None
+    membership: str | None = None
+    components: Sequence[Family | Sequence[Family]] | None = None
 
     def fit(
         self,

@@ -1,7 +1,8 @@
 """Fitting a model over families: from data and options to the engine's tasks, and back."""
 
+import os
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,11 +32,12 @@ from emstep.models.samples import Samples
 _PARTITIONS = 12
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FamilyFit(Estimator):
     """What mixtures and hidden Markov models share, on data in memory and in batches alike."""
 
-    set_aside: bool
-    criterion: str
+    criterion: str = "bic"
+    checkpoint: str | os.PathLike[str] | None = None
 
     _mixing_keys: ClassVar[tuple[str, ...]] = ("weights",)
     _noun: ClassVar[str] = "components"
@@ -225,5 +227,5 @@ class FamilyFit(Estimator):
 
     def _describe(self, task: MixtureTask) -> dict[str, Any]:
         pairs = zip(self._design.families, task.model.slots, strict=False)
-        codes = [slot.part.code for family, slot in pairs if len(family.variants()) > 1]
+        codes = [slot.part.code for family, slot in pairs if slot.part is not family]
         return {f"n_{self._noun}": task.size} | ({"covariance": " ".join(codes)} if codes else {})

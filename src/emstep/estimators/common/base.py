@@ -28,23 +28,10 @@ from emstep.trees import tree_map
 MAX_PARAMETERS = 50_000_000
 
 
-class Estimator(Showing, Uncertainty, Conventions):
+class Estimator(options.Options, Showing, Uncertainty, Conventions):
     """A subclass's `fit` turns the data into tasks for the engine, and calls `_solve`."""
 
-    start: Any
-    fixed: Any
-    prior: Any
-    missing: Any
-    n_init: int | str
-    accelerate: bool
-    tol: float
-    max_iter: int
-    verify: bool
-    random_state: Any
-    n_jobs: int | None
-    verbose: int
     checkpoint: str | os.PathLike[str] | None = None
-
     fit: Callable[..., Any]
     _hidden: ClassVar[str] = "component"  # What a summary calls a value of the hidden variable.
     notes_: list[str]

@@ -1,14 +1,36 @@
-"""Reading the options that all estimators share."""
+"""The options that all estimators share."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from emstep.arrays import Random
+from emstep.engine.run import Settings
 
 MAX_COMPONENTS = 10_000
 MAX_SIZES = 1000
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Options:
+    """As scikit-learn asks, they are kept as given, and checked only by `fit`."""
+
+    start: Mapping[str, Any] | None = None
+    fixed: Mapping[str, Any] | None = None
+    prior: float | Mapping[str, Any] | str | None = None
+    missing: Any = None
+    n_init: int | str = "auto"
+    accelerate: bool = True
+    tol: float = Settings.tol
+    max_iter: int = Settings.max_iter
+    set_aside: bool = True
+    verify: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: int = 0
 
 
 def sizes_from(value: Any, option: str) -> list[int]:
