@@ -10,7 +10,7 @@ import numpy as np
 from common import clusters, header, row
 
 import emstep
-from emstep.engine import quasi_newton, run
+from emstep.engine import run
 from emstep.engine.acceleration import Accelerator
 from emstep.engine.problem import Problem
 from emstep.trees import flatten, unflatten
@@ -52,7 +52,7 @@ def count(data, start, scheme, until_bfgs):
         seen.append(point.log_likelihood)
         return point
 
-    Problem.evaluate, run.Accelerator, quasi_newton._CRAWL = recorded, scheme, until_bfgs
+    Problem.evaluate, run.Accelerator, run._CRAWL = recorded, scheme, until_bfgs
     options = {"accelerate": bool(scheme), "max_iter": 50_000}
     model = emstep.GaussianMixture(len(start["weights"]), start=start, **options).fit(data)
     Problem.evaluate = evaluate
@@ -68,7 +68,7 @@ SCHEMES = {
     "plain EM": (None, np.inf),
     "SQUAREM": (Squarem, np.inf),
     "Anderson": (Accelerator, np.inf),
-    "Anderson, then BFGS: the default": (Accelerator, quasi_newton._CRAWL),
+    "Anderson, then BFGS: the default": (Accelerator, run._CRAWL),
 }
 results = []
 for d, k, seed in product([1, 2, 5], [2, 3, 4], range(6)):

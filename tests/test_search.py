@@ -13,7 +13,6 @@ from sklearn.metrics import adjusted_rand_score
 
 import emstep
 from emstep import FitWarning, Gamma, GaussianMixture, Mixture, Poisson, Regression
-from emstep.engine import quasi_newton
 from emstep.families.normal.structures import CODES, estimate
 from emstep.kernels.bfgs import newton_step
 from emstep.kernels.kmeans import lloyd, seeds
@@ -148,7 +147,7 @@ def test_quasi_newton_jumps_end_where_andersons_do_but_sooner(kind, monkeypatch)
     data = draw([1500, 1200, 900, 600], means, [[1, 1.2], [0.8, 1], [1, 0.8], [1.2, 0.9]])
     near = GaussianMixture(4, covariance_type=kind, means_init=means, max_iter=10).fit(data)
     quick = GaussianMixture(4, covariance_type=kind, start=near.params_).fit(data)
-    monkeypatch.setattr(quasi_newton, "_CRAWL", 10**9)
+    monkeypatch.setattr("emstep.engine.run._CRAWL", 10**9)
     slow = GaussianMixture(4, covariance_type=kind, start=near.params_).fit(data)
     assert quick.n_passes_ < 0.8 * slow.n_passes_
     assert quick.log_likelihood_ == pytest.approx(slow.log_likelihood_, abs=2e-3)

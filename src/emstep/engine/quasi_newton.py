@@ -5,7 +5,6 @@ method overshoots there and must forget its history. BFGS shortens the jump, and
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from statistics import median
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,38 +12,16 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.engine.problem import Point, Problem
-from emstep.engine.run import Run, Settings
-from emstep.engine.stopping import is_at_rest
 from emstep.kernels.bfgs import newton_step
 from emstep.trees import flatten, unflatten
 
 # From parameters and their statistics, the objective's gradient in the shape of the parameters.
 Gradient: TypeAlias = Callable[[Any, Any], Any]
 
-_CRAWL = 24  # Steps. A run that ends sooner is better off with Anderson's cheaper jumps.
 _MEMORY = 100
 _MOST_CELLS = 2**20  # Of the memory's steps times the parameters.
 _TRIES = 5
 _MOST_STRETCH = 30
-
-
-class QuasiNewtonRun(Run):
-    """An accelerated run that goes over to quasi-Newton jumps if it does not end soon."""
-
-    def __init__(
-        self, problem: Problem, start: Any, settings: Settings, gradient: Gradient
-    ) -> None:
-        super().__init__(problem, start, settings)
-        self._gradient = gradient
-
-    @cached_property
-    def _bfgs(self) -> "_BFGS":
-        return _BFGS(self.problem, self._gradient, self.point.params)
-
-    def _jump(self, old: Point, update: Any) -> Point | None:
-        if len(self.steps) < _CRAWL:
-            return super()._jump(old, update)
-        return None if is_at_rest(self.steps[-1]) else self._bfgs.jump(old, update)
 
 
 class _Place(NamedTuple):
@@ -53,7 +30,7 @@ class _Place(NamedTuple):
     em_step: Array
 
 
-class _BFGS:
+class BFGS:
     """Remembers steps and gradients. A jump stands only if the objective does not fall."""
 
     def __init__(self, problem: Problem, gradient: Gradient, start: Any) -> None:

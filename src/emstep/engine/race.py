@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from emstep.engine.problem import Problem
-from emstep.engine.quasi_newton import Gradient, QuasiNewtonRun
+from emstep.engine.quasi_newton import Gradient
 from emstep.engine.run import Run, Settings
 
 _BURST = 4  # Steps between looks at a run.
@@ -62,7 +62,7 @@ class Race:
         self.dropped: list[float] = []  # Where each run that fell behind had got to.
         self.running: Run | None = None
         self.n_runs = self.n_steps = 0
-        self._gradient = gradient if settings.accelerate else None
+        self._gradient = gradient
 
     @property
     def best(self) -> Optimum:
@@ -127,9 +127,7 @@ class Race:
         return min(max(2 * self.tol, _SAME[0]), _SAME[1])
 
     def _run(self, start: Any) -> Run:
-        if self._gradient:
-            return QuasiNewtonRun(self.problem, start, self.settings, self._gradient)
-        return Run(self.problem, start, self.settings)
+        return Run(self.problem, start, self.settings, self._gradient)
 
     def _keeps_up(self, run: Run) -> bool:
         """Advance a run until it ends or falls behind. Say whether it counts as an optimum."""

@@ -9,7 +9,10 @@ from typing import Any
 from emstep.engine.acceleration import Accelerator
 from emstep.engine.ascent import Step, plain_step
 from emstep.engine.problem import Point, Problem
+from emstep.engine.quasi_newton import BFGS, Gradient
 from emstep.engine.stopping import distance_to_limit, is_at_rest
+
+_CRAWL = 24  # Steps. A run that ends sooner is better off with Anderson's cheaper jumps.
 
 
 class Status(StrEnum):
@@ -36,14 +39,19 @@ class Settings:
 
 
 class Run:
-    """EM from one start. It can be paused and taken further, and `point` is always whole."""
+    """EM from one start. It can be paused and taken further, and `point` is always whole.
 
-    def __init__(self, problem: Problem, start: Any, settings: Settings) -> None:
-        self.problem, self.settings = problem, settings
+    With a `gradient`, a run that does not end soon goes over to quasi-Newton jumps.
+    """
+
+    def __init__(
+        self, problem: Problem, start: Any, settings: Settings, gradient: Gradient | None = None
+    ) -> None:
+        self.problem, self.settings, self._gradient = problem, settings, gradient
         self.point = problem.evaluate(start)
         self.steps: list[Step] = []
         self.distance = math.inf  # To the limit, estimated, in total log-likelihood.
-        self._accelerator = Accelerator(problem) if settings.accelerate else None
+        self._accelerator: Accelerator | BFGS | None = None
         self._judged: tuple[Point | None, str | None] = None, None
 
     @property
@@ -78,6 +86,12 @@ class Run:
             self.distance = distance_to_limit(self.steps, self.settings.accelerate)
 
     def _jump(self, old: Point, update: Any) -> Point | None:
-        if self._accelerator and self.steps and not is_at_rest(self.steps[-1]):
-            return self._accelerator.jump(old, self.problem.leap(old.stats, old.params, update))
-        return None
+        problem, steps = self.problem, self.steps
+        if not (self.settings.accelerate and steps):
+            return None
+        if self._gradient and len(steps) == _CRAWL:
+            self._accelerator = BFGS(problem, self._gradient, update)
+        if is_at_rest(steps[-1]):
+            return None
+        self._accelerator = self._accelerator or Accelerator(problem)
+        return self._accelerator.jump(old, problem.leap(old.stats, old.params, update))

@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.arrays import Array
 from emstep.families.normal import held, structures
-from emstep.families.normal.density import factorise
+from emstep.families.normal.density import q_terms
 from emstep.families.normal.floor import Floor, is_above, lift
 from emstep.families.normal.moments import diagonal, each
 from emstep.kernels.quadratic import is_clear
@@ -40,7 +40,7 @@ class Covariances:
         if fixed is not None:
             best = self._hold(best, previous, fixed)
         # The floor moves a little with the rounding error, so the previous value may be better.
-        gains = _fit(best, scatter, counts) - _fit(previous, scatter, counts)
+        gains = q_terms(best, scatter, counts) - q_terms(previous, scatter, counts)
         if self.code in ("VVV", "VVI", "VII"):
             return np.where(each(gains, best) >= 0, best, previous)
         return best if gains.sum() >= 0 else previous
@@ -124,16 +124,6 @@ class Covariances:
 def _exact(k: int, d: int) -> tuple[Array, Array]:
     """Return the counts and the noise with which covariances stand for their own scatter."""
     return np.ones(k), np.zeros((k, d))
-
-
-def _fit(covariance: Array, scatter: Array, counts: Array) -> Array:
-    """Return each component's term of Q."""
-    factors = factorise(covariance)
-    if not factors:
-        return np.full(len(counts), -np.inf)
-    precision, log_peak, _ = factors
-    traces = np.vecdot(precision.reshape(len(counts), -1), scatter.reshape(len(counts), -1))
-    return np.asarray(counts * log_peak - 0.5 * traces)
 
 
 def _filled(scatter: Array, counts: Array, previous: Array) -> tuple[Array, Array]:

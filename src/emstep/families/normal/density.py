@@ -130,6 +130,14 @@ def factorise(covariance: Array) -> tuple[Array, Array, Array] | None:
     return factors and (_precision(factors[1]), *factors)
 
 
+def q_terms(covariance: Array, scatter: Array, counts: Array) -> Array:
+    """Return each component's term of Q, given the scatter about its mean."""
+    if not (factors := factorise(covariance)):
+        return np.full(len(counts), -np.inf)
+    traces = np.vecdot(factors[0].reshape(len(counts), -1), scatter.reshape(len(counts), -1))
+    return np.asarray(counts * factors[1] - 0.5 * traces)
+
+
 def _whitened(covariance: Array) -> tuple[Array, Array] | None:
     stack = np.ascontiguousarray(covariance).reshape(*covariance.shape[:2], -1)
     log_peak, whitener = np.empty(len(stack)), np.zeros(covariance.shape)

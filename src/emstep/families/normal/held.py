@@ -3,7 +3,7 @@
 import numpy as np
 
 from emstep.arrays import Array
-from emstep.families.normal.density import factorise
+from emstep.families.normal.density import factorise, q_terms
 
 
 def best_mean(mean: Array, covariance: Array, fixed: Array) -> Array:
@@ -28,7 +28,8 @@ def better_covariance(target: Array, current: Array, fixed: Array) -> Array:
     step[a, b] = np.linalg.solve(information, score)
     for length in 0.5 ** np.arange(30):
         trial = current + length * (step + step.T)
-        if _fit(trial, target) >= _fit(current, target):
+        before, after = q_terms(np.array([current, trial]), np.array([target] * 2), np.ones(2))
+        if after >= before > -np.inf:
             return np.asarray(trial)
     return current
 
@@ -46,8 +47,3 @@ def completed(stack: Array, fixed: Array) -> Array | None:
                 break
             stack[j] *= bend[j]
     return stack if factorise(stack) else None
-
-
-def _fit(covariance: Array, target: Array) -> float:
-    factors = factorise(covariance[None])
-    return float(factors[1][0] - np.vdot(factors[0], target) / 2) if factors else -np.inf
