@@ -15,6 +15,7 @@ from emstep.cli.options import Reading
 from emstep.cli.rows import joined
 from emstep.data.table import Table
 from emstep.estimators.inputs.batchwise import frames_of
+from emstep.report.fit import named
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,12 @@ class Rows:
 
 
 class Saved:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, method: str | None = None) -> None:
         self.model = model = emstep.load(os.path.expanduser(path))
         self.kind, self.parts = type(model).__name__, [slot.part for slot in model._model.slots]
-        self.modelled = [name for part in self.parts for name in getattr(part, "columns", ())]
-        self.inputs = [name for part in self.parts for name in getattr(part, "inputs", ())]
+        if method and not hasattr(model, method):
+            raise ValueError(f"A {self.kind} model cannot {method}. It can predict.")
+        self.modelled, self.inputs = named(model._model, "columns"), named(model._model, "inputs")
 
     def read(self, path: str, given: Reading, roles: dict[str, Any], used: list[Hashable]) -> Rows:
         """Read a file that must have the `used` columns, and any that `roles` names but labels."""

@@ -47,15 +47,14 @@ def predict(given: Predict) -> None:
 
 
 def impute(given: Impute) -> None:
-    out, saved = Destination(given.output, given.data, given.model), Saved(given.model)
-    _require(saved, "impute")
+    out, saved = Destination(given.output, given.data, given.model), Saved(given.model, "impute")
     (rows, arguments), n_filled = _read(saved, given), 0
 
     def completed(table: pa.Table, frame: pd.DataFrame) -> pa.Table:
         nonlocal n_filled
         filled, before = saved.model.impute(frame, **arguments), Table(frame, saved.model.missing)
         n_leading = table.num_columns - frame.shape[1]  # A column of row numbers.
-        for name in dict.fromkeys(saved.modelled):
+        for name in saved.modelled:
             is_new = pa.array(before.column(name).isna() & filled[name].notna())
             at, values = n_leading + before.position(name), as_arrow({"": filled[name]})[0]
             if not out.is_text:
@@ -88,11 +87,10 @@ def _in_own_type(cells: pa.ChunkedArray, filled: pa.ChunkedArray, is_new: pa.Arr
 
 
 def sample(given: Sample) -> None:
-    out, saved = Destination(given.output, given.given, given.model), Saved(given.model)
-    _require(saved, "sample")
+    out, saved = Destination(given.output, given.given, given.model), Saved(given.model, "sample")
     model, draw = saved.model, partial(saved.model.sample, random_state=given.seed)
     events = [getattr(part, "event", None) for part in saved.parts]
-    needed = list(dict.fromkeys(name for name in saved.inputs if name not in events))
+    needed = [name for name in saved.inputs if name not in events]
     if given.given and (given.n is not None or not needed):
         raise ValueError("--given stands in place of -n, and only for a model with covariates.")
     if needed and not given.given:
@@ -107,11 +105,6 @@ def sample(given: Sample) -> None:
     table = beside(joined(rows.file.cells(out.is_text)), cells) if rows else as_arrow(cells)
     notes = [*(rows.notes if rows else ()), f"Simulated {count(len(cells), 'row')}."]
     out.write(iter([beside(table, _hidden(saved, hidden))]), notes, rows.file if rows else None)
-
-
-def _require(saved: Saved, method: str) -> None:
-    if not hasattr(saved.model, method):
-        raise ValueError(f"A {saved.kind} model cannot {method}. It can predict.")
 
 
 def _read(saved: Saved, given: Predict) -> tuple[Rows, dict[str, Any]]:

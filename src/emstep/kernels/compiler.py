@@ -27,31 +27,26 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's own cache sets up the whole compiler, and parses each leaf's LLVM code. A leaf runs
     without either, and they take five times as long as the rest of its load."""
 
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        # Last come the environments of its callees. Only Python objects need them, and their
+        # modules are slow to import.
+        self._impl.reduce = lambda result: (*result._reduce()[:-1], ())
+
     def load_overload(self, signature: Any, context: Any) -> Any:
+        saved = None
         with self._guard_against_spurious_io_errors():
-            if saved := self._cache_file.load(self._index_key(signature, context.codegen())):
-                return _loaded(context, *saved)
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        super().save_overload(signature, _Saved(*result))
-
-
-class _Saved(CompileResult):  # type: ignore[misc]
-    def _find_referenced_environments(self) -> list[Any]:
-        """They serve Python objects, which no leaf has, and a load would import their modules."""
-        return []
-
-
-def _loaded(context: Any, library: Any, description: Any, *rest: Any) -> Any:
-    _link_allocator()
-    *head, (machine_code, llvm_code) = library
-    entry = binding.parse_assembly(f'@"{description.llvm_cpython_wrapper_name}" = global i8 0')
-    light = *head, (machine_code, entry.as_bitcode())
-    result = CompileResult._rebuild(context, light, description, *rest)
-    # Only a leaf that calls this one, and is not yet compiled, reads the LLVM code.
-    result.library._get_module_for_linking = partial(binding.parse_bitcode, llvm_code)
-    return result
+            saved = self._cache_file.load(self._index_key(signature, context.codegen()))
+        if not saved:
+            return None
+        _link_allocator()
+        (*head, (machine_code, llvm_code)), described, *rest = saved
+        entry = binding.parse_assembly(f'@"{described.llvm_cpython_wrapper_name}" = global i8 0')
+        library = *head, (machine_code, entry.as_bitcode())
+        result = CompileResult._rebuild(context, library, described, *rest)
+        # Only a leaf that calls this one, and is not yet compiled, reads the LLVM code.
+        result.library._get_module_for_linking = partial(binding.parse_bitcode, llvm_code)
+        return result
 
 
 @cache

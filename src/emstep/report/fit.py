@@ -62,23 +62,23 @@ class Fit:
     @property
     def columns(self) -> list[Hashable]:
         """The columns that are modelled."""
-        if self.noun == "class":
-            return [self.estimator.label]
-        parts = [slot.part for slot in self.model.slots]
-        return list(dict.fromkeys(name for part in parts for name in getattr(part, "columns", ())))
+        return [self.estimator.label] if self.noun == "class" else named(self.model, "columns")
 
     @property
     def inputs(self) -> list[Hashable]:
         """The columns that are taken as given."""
-        if self.noun == "class":
-            return [self.estimator.item, self.estimator.rater]
-        parts = [slot.part for slot in self.model.slots]
-        return list(dict.fromkeys(name for part in parts for name in getattr(part, "inputs", ())))
+        own = self.estimator
+        return [own.item, own.rater] if self.noun == "class" else named(self.model, "inputs")
 
     @property
     def unused(self) -> list[Hashable]:
         used = {*self.columns, *self.inputs, *self.arguments.values()}
         return [name for name in self.names if name not in used]
+
+
+def named(model: Any, role: str) -> list[Hashable]:
+    """Return the "columns" or the "inputs" of all parts, each once."""
+    return list(dict.fromkeys(n for slot in model.slots for n in getattr(slot.part, role, ())))
 
 
 @dataclass(frozen=True)

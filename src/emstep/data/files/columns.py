@@ -110,7 +110,7 @@ class _Draft:
 
     def choose_spellings(self) -> None:
         if self._may_be_spoilt:
-            self._misfits.refuse()
+            self._misfits.refuse(list(self._spellings.counts))
         self._spellings.choose(self.notes)
 
     def convert(self) -> Column:

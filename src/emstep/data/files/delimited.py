@@ -137,7 +137,7 @@ def _allow_row_names(header: Header, body: list[Row]) -> Header:
     width = len(header.names) + 1
     numbered = enumerate(body, 0 if body[0].cells[0] == "0" else 1)  # pandas counts from 0.
     if all(len(row.cells) == width and row.cells[0] == str(n) for n, row in numbered):
-        return replace(header, names=["", *header.names])
+        return header._replace(names=["", *header.names])
     return header
 
 

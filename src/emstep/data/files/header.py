@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import mode
+from typing import NamedTuple
 
 from emstep.data.files.grid import Row
 from emstep.data.files.limits import check_limit
@@ -17,8 +17,7 @@ HEAD_ROWS = 100
 _ROWS_TO_JUDGE = 10  # Fewer cannot show that an answer is rare.
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     names: list[str] | None
     first_line: int
     """Where the data starts."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,12 +23,21 @@ class Spellings:
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._name, self._options = name, options
-        self._counts: dict[str, int] = {}
+        self.counts: dict[str, int] = {}
         self._chosen: dict[str, str] = {}
         self.changes = False  # Whether any counted cell reads otherwise than it is written.
 
+    @classmethod
+    def of(
+        cls, name: str, cells: pa.DictionaryArray, options: ReadOptions, notes: list[str]
+    ) -> Self:
+        """Choose on one block, which is the whole column."""
+        (spellings := cls(name, options)).count(cells)
+        spellings.choose(notes)
+        return spellings
+
     def count(self, cells: pa.DictionaryArray) -> None:
-        if len(seen := self._counts) <= _MOST_SPELLINGS:
+        if len(seen := self.counts) <= _MOST_SPELLINGS:
             written = pc.utf8_trim(cells.dictionary, _SPACES)
             self.changes |= not written.equals(cells.dictionary)
             counts = np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(written))
@@ -37,21 +46,21 @@ class Spellings:
 
     def choose(self, notes: list[str]) -> None:
         name, options = self._name, self._options
-        labels = ["" if label in options.missing else label for label in self._counts]
+        labels = ["" if label in options.missing else label for label in self.counts]
         known = {_key(label): label for label in options.known.get(name, ())}
         is_exact = name in options.exact or len(known) < len(options.known.get(name, ()))
         if options.uses(name) and not is_exact:
             if _NO_ANSWER.isdisjoint(known.values()):
                 labels = _blank_no_answer(name, labels, notes)
-            labels = _merge_spellings(name, labels, list(self._counts.values()), known, notes)
-        self._chosen = dict(zip(self._counts, labels, strict=True))
-        self.changes |= "" in labels or labels != list(self._counts)
+            labels = _merge_spellings(name, labels, list(self.counts.values()), known, notes)
+        self._chosen = dict(zip(self.counts, labels, strict=True))
+        self.changes |= "" in labels or labels != list(self.counts)
 
     def apply(self, cells: pa.DictionaryArray, *, keep_order: bool = False) -> pd.Categorical:
         """Categories are sorted unless `keep_order`."""
         written, chosen = pc.utf8_trim(cells.dictionary, _SPACES).to_pylist(), self._chosen
         if not all(map(chosen.__contains__, written)):  # There were too many to count.
-            chosen = _spellings(self._name, cells, self._options, [])._chosen | chosen
+            chosen = self.of(self._name, cells, self._options, [])._chosen | chosen
         labels = [chosen[cell] for cell in written]
         categories: list[Any] = [label for label in dict.fromkeys(labels) if label]
         if not keep_order:
@@ -61,27 +70,6 @@ class Spellings:
         recode = np.array([*(position.get(label, -1) for label in labels), -1], narrowest)
         codes = cells.indices.fill_null(len(written)).to_numpy()
         return pd.Categorical.from_codes(recode[codes], pd.Index(categories, dtype=str))
-
-
-def to_labels(
-    name: str,
-    cells: pa.DictionaryArray,
-    options: ReadOptions,
-    notes: list[str],
-    *,
-    keep_order: bool = False,
-) -> pd.Categorical:
-    """Convert a whole column."""
-    return _spellings(name, cells, options, notes).apply(cells, keep_order=keep_order)
-
-
-def _spellings(
-    name: str, cells: pa.DictionaryArray, options: ReadOptions, notes: list[str]
-) -> Spellings:
-    spellings = Spellings(name, options)
-    spellings.count(cells)
-    spellings.choose(notes)
-    return spellings
 
 
 def _blank_no_answer(name: str, labels: list[str], notes: list[str]) -> list[str]:

@@ -8,12 +8,11 @@ import pyarrow.compute as pc
 from emstep.data.files.block import Block
 from emstep.data.files.numbers import PATTERNS, without_gaps
 from emstep.data.files.options import ReadOptions
-from emstep.data.files.strings import any_match, matches
+from emstep.data.files.strings import matches
 from emstep.errors import DataError
 
 _WITH_UNIT = r"^(-?[$€£¥] ?-?[0-9][0-9., ]*|-?[0-9][0-9., ]*[\pL%°$€£¥][\pL/²³]{0,5})$"
 _TITLE_ROWS = 10
-_MOST_DISTINCT = 1_000_000
 
 
 class Misfits:
@@ -21,40 +20,25 @@ class Misfits:
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._name, self._options, self._is_early = name, options, False
-        self._has_digits = False
-        # By the kind of cell. A mark stands for the cells that it does not fit.
-        self._rows: Counter[str] = Counter()
-        self._distinct: dict[str, pa.Array] = {}
+        self._rows: Counter[str] = Counter()  # By the kind of cell.
         self._first: dict[str, str] = {}
 
     def count(self, block: Block) -> None:
-        labels = block.labels
-        values = without_gaps(pc.utf8_trim_whitespace(labels.dictionary), self._options.missing)
-        self._has_digits = self._has_digits or any_match(values, "[0-9]")
-        kinds = {mark: pc.invert(matches(values, pattern)) for mark, pattern in PATTERNS.items()}
-        is_word = pc.and_(*kinds.values())
+        kinds, places = self._kinds(block.labels.dictionary), block.labels.indices
         if not self._rows:
-            self._is_early = is_word.take(labels.indices[:_TITLE_ROWS]).true_count > 0
-        kinds |= {
-            "word": is_word,
-            "number": pc.invert(is_word),
-            "unit": matches(values, _WITH_UNIT),
-        }
+            self._is_early = kinds["word"].take(places[:_TITLE_ROWS]).true_count > 0
         for kind, flags in kinds.items():
-            self._rows[kind] += (rows := flags.take(labels.indices)).true_count
+            self._rows[kind] += (rows := flags.take(places)).true_count
             if kind not in self._first and (first := block.first(rows)):
                 self._first[kind] = f"Column {self._name!r}, {first[0]}: {first[1]!r}"
-            if kind not in PATTERNS and len(seen := self._seen(kind)) < _MOST_DISTINCT:
-                own = labels.dictionary.filter(flags)
-                own = pc.unique(pa.concat_arrays([seen, own])) if len(seen) else own
-                self._distinct[kind] = own[:_MOST_DISTINCT]
 
-    def refuse(self) -> None:
-        if not self._has_digits:
-            return
+    def refuse(self, distinct: list[str]) -> None:
         rows, first = self._rows, self._first
-        n_words, n_numbers, n_units = map(len, map(self._seen, ("word", "number", "unit")))
-        if not n_words:
+        if not rows["digit"]:
+            return
+        kinds = self._kinds(pa.array(distinct, pa.string()))
+        n_words, n_numbers, n_units = (kinds[own].true_count for own in ("word", "number", "unit"))
+        if not rows["word"]:
             mark = self._options.decimal or min(PATTERNS, key=rows.__getitem__)
             raise DataError(
                 f"{first[mark]} is not a number with the decimal mark {mark!r}. "
@@ -72,5 +56,9 @@ class Misfits:
                 "to --text if it holds categories."
             )
 
-    def _seen(self, kind: str) -> pa.Array:
-        return self._distinct.get(kind, pa.array([], pa.string()))
+    def _kinds(self, cells: pa.Array) -> dict[str, pa.Array]:
+        """Flag the cells of each kind. A decimal mark stands for those that it does not fit."""
+        cells = without_gaps(pc.utf8_trim_whitespace(cells), self._options.missing)
+        kinds = {mark: pc.invert(matches(cells, pattern)) for mark, pattern in PATTERNS.items()}
+        kinds |= {"word": (is_word := pc.and_(*kinds.values())), "number": pc.invert(is_word)}
+        return kinds | {"unit": matches(cells, _WITH_UNIT), "digit": matches(cells, "[0-9]")}

@@ -32,7 +32,6 @@ PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 """A whole cell that is a number, by decimal mark. Both `re` and Arrow can match them."""
 
 _PLAIN = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf)", re.IGNORECASE)
-_COMPILED = {mark: re.compile(pattern) for mark, pattern in PATTERNS.items()}
 _EITHER = re.compile("|".join(PATTERNS.values()))
 
 
@@ -50,7 +49,7 @@ def parse(cells: pa.ChunkedArray, mark: str, codes: Sequence[str] = ()) -> pa.Ch
     # A cast that fails is slow, and a few cells settle most columns.
     gaps = gaps_among_numbers(codes)
     for cell in map(str.strip, cells[:_PROBE].drop_null().to_pylist()):
-        if not _COMPILED[mark].match(cell) and cell.lower() not in gaps:
+        if not re.match(PATTERNS[mark], cell) and cell.lower() not in gaps:
             return None
     for tidy in _ever_tidier(cells, mark, codes):
         with suppress(pa.ArrowInvalid):

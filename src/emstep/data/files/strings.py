@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+matches = pc.match_substring_regex
+
 
 def as_text(cells: pa.ChunkedArray, decimal: str = ".") -> pa.ChunkedArray:
     """Return any column as text, with numbers in the fewest digits that give them back."""
@@ -38,10 +40,6 @@ def swap_marks(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         return pa.StringArray.from_buffers(len(chunk), offsets, text, validity)
 
     return pa.chunked_array(list(map(swapped, cells.chunks)), pa.string())
-
-
-def matches(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
-    return pc.match_substring_regex(cells, pattern)
 
 
 def any_match(cells: pa.ChunkedArray, pattern: str) -> bool:

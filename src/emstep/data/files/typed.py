@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from emstep.data.files.columns import Column
 from emstep.data.files.contents import Contents, as_arrow
 from emstep.data.files.frame import as_wanted, check_names
-from emstep.data.files.labels import to_labels
+from emstep.data.files.labels import Spellings
 from emstep.data.files.limits import check_limit
 from emstep.data.files.numbers import Numbers, to_numbers
 from emstep.data.files.options import ReadOptions
@@ -87,7 +87,8 @@ def _column(
 ) -> Column:
     if isinstance(values := as_stated(name, cells, labels, options, notes), np.ndarray):
         return values
-    return to_labels(name, values, options, notes, keep_order=_as_numbers(cells) is not None)
+    is_coded = _as_numbers(cells) is not None
+    return Spellings.of(name, values, options, notes).apply(values, keep_order=is_coded)
 
 
 def as_stated(

@@ -19,7 +19,7 @@ from emstep.data.files.columns import Columns
 from emstep.data.files.contents import as_arrow
 from emstep.data.files.frame import as_wanted, check_names
 from emstep.data.files.grid import Grid, Row
-from emstep.data.files.labels import Spellings, to_labels
+from emstep.data.files.labels import Spellings
 from emstep.data.files.source import damage_reported, is_parquet
 from emstep.data.files.typed import UNNAMED_INDEX, as_stated
 from emstep.data.sources.base import Batch, blamed
@@ -125,7 +125,7 @@ class Parquet(FileSource):
             labels = self._spellings[name].apply(self._stated(name, cells))
             return pa.array(labels).cast(pa.string())
         if not isinstance(values := self._stated(name, cells), np.ndarray):  # Too long for floats.
-            values = to_labels(name, values, self._options.for_column(name), [])
+            values = Spellings.of(name, values, self._options.for_column(name), []).apply(values)
         return pc.if_else(pd.isna(values), pa.scalar(None, cells.type), cells)
 
 

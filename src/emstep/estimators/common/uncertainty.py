@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from numbers import Integral, Real
@@ -55,12 +55,8 @@ class Uncertainty:
     _training: tuple[Any, dict[str, Any]] | None
     _arguments: dict[str, Any]  # The name of each one's column, or None for an array.
     _estimates_: dict[str, dict[str, Any]]
-
-    def _fitted(self) -> Any:
-        raise NotImplementedError
-
-    def _rng(self) -> Random:
-        raise NotImplementedError
+    _fitted: Callable[[], Any]
+    _rng: Callable[[], Random]
 
     def _observations(self, X: Any, **arguments: Any) -> Rows:
         """Return the data as the fitted model's `e_step` and `chunks` take it, unit by unit."""

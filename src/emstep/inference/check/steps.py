@@ -6,6 +6,7 @@ A nearly right step passes the inequalities of the proof, so the equalities are 
 
 import copy
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -94,15 +95,13 @@ def _blame_for_score(problem: Problem, path: list[Point], miss: Miss) -> str:
     if problem.has_q and q_miss(problem, path[1], _updated(problem, path[1])):
         blind = Problem(problem.model, problem.executor, problem.meter)
         blind.has_q = False
-        try:
+        with suppress(AscentError):
             if not limit_miss(blind, path[-1].params):
                 return (
                     "The method q is wrong: its gradient differs from the log-likelihood's "
                     f"{miss}, although the two steps lead to a maximum. It must leave out any "
                     "log prior."
                 )
-        except AscentError:
-            pass
     return _wrong_e_step(miss)
 
 
