@@ -69,6 +69,7 @@ def test_a_long_table_over_one_array_is_not_copied():
 @pytest.mark.parametrize("kind", [*KINDS, lambda columns: np.column_stack([*columns.values()])])
 def test_a_long_table_is_predicted_in_runs_as_it_is_in_parts(kind, monkeypatch):
     monkeypatch.setattr("emstep.data.table._RUN_CELLS", 1)
+    monkeypatch.setattr("emstep.data.table._RUN_ROWS", 2**15)
     n = 2**17 + 5
     rows = np.random.default_rng(0).normal(size=(n, 2)) + 3 * (np.arange(n) % 2)[:, None]
     model = GaussianMixture(2, n_init=1).fit(rows[:500])
