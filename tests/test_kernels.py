@@ -6,11 +6,14 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.linalg
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from emstep.families.normal.density import Normals
+from emstep.families.normal.floor import lift
 from emstep.families.normal.moments import as_matrices
+from emstep.kernels.secant import secant_step
 from emstep.kernels.softmax import softmax
 
 
@@ -96,3 +99,28 @@ def test_a_leaf_rounds_alike_when_compiled_and_when_read_from_the_cache(tmp_path
         subprocess.check_output([sys.executable, "-c", program], env=settings) for _ in "12"
     )
     assert cold == warm
+
+
+@pytest.mark.parametrize("d", [2, 7, 25])
+def test_a_flat_covariance_is_lifted_to_the_floor_and_no_further(d):
+    rng = np.random.default_rng(d)
+    units = 10.0 ** rng.uniform(-8, 8, d)
+    rows, floor = rng.normal(size=(d // 2, d)), rng.uniform(1e-4, 1e-3, d)
+    sizes, axes = scipy.linalg.eigh(rows.T @ rows, np.diag(floor))
+    expected = (floor[:, None] * axes * np.maximum(sizes, 1)) @ axes.T * floor
+    lifted, raised = lift((rows * units).T @ (rows * units)[None], floor * units[None] ** 2)
+    np.testing.assert_allclose(lifted[0] / np.outer(units, units), expected, atol=1e-10)
+    assert raised == d - d // 2
+
+
+@pytest.mark.parametrize("count", [2, 5, 6, 13])
+def test_a_jump_blends_the_updates_of_least_residual_however_the_ring_has_turned(count):
+    rng, history = np.random.default_rng(count), np.empty((5, 2, 1500))
+    entries, scales = rng.normal(size=(count, 2, 1500)), rng.uniform(1, 9, 1500)
+    entries[:, 0] /= 10  # So short a way cannot lead against EM's step.
+    for at, entry in enumerate(entries):
+        history[at % 5] = entry
+    secant_step(history, count, scales, way := np.empty(1500))
+    steps, changes = np.diff(entries[-5:], axis=0).swapaxes(0, 1)
+    blend = np.linalg.lstsq((changes / scales).T, entries[-1, 1] / scales)[0]
+    np.testing.assert_allclose(way, -blend @ steps, atol=1e-3)

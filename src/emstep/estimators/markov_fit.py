@@ -30,7 +30,7 @@ class MarkovFit(FamilyFit):
     families: Any
 
     _hidden = "state"
-    _is_sequential, _noun, _mixing_keys = True, "states", ("initial", "transition")
+    _is_sequential, _mixing_keys = True, ("initial", "transition")
     _model: MarkovModel
 
     def fit(self, X: Any, y: Any = None, *, sequence: Any = None, lengths: Any = None) -> Self:

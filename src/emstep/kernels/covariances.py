@@ -111,6 +111,34 @@ def _turn(left: Array, right: Array) -> bool:
     tangent = link / (abs(gap) + np.sqrt(gap * gap + link * link))
     cos = 1 / np.sqrt(1 + tangent * tangent)
     cos, sin = (cos, cos * tangent) if gap >= 0 else (cos * tangent, cos)
+    _rotate(left, right, cos, sin)
+    return True
+
+
+@inner
+def _rotate(left: Array, right: Array, cos: float, sin: float) -> None:
     for i in range(len(left)):
         left[i], right[i] = cos * left[i] + sin * right[i], cos * right[i] - sin * left[i]
-    return True
+
+
+@leaf()
+def turn_axes(scatter: Array, precisions: Array, axes: Array) -> None:
+    """Lower sum(diagonal(scatter) * precisions) by turning each pair of axes once.
+
+    `scatter` (k, d, d) is expressed on the rows of `axes`, and both are turned in place. In one
+    plane the sum is a constant plus p cos(2t) + q sin(2t), so the best angle t is exact.
+    """
+    k, d, _ = scatter.shape
+    for a in range(d):
+        for b in range(a):
+            p = q = 0.0
+            for j in range(k):
+                contrast = precisions[j, a] - precisions[j, b]
+                p += 0.5 * contrast * (scatter[j, a, a] - scatter[j, b, b])
+                q += contrast * scatter[j, a, b]
+            angle = 0.5 * np.arctan2(-q, -p) if p != 0.0 or q != 0.0 else 0.0
+            cos, sin = np.cos(angle), np.sin(angle)
+            _rotate(axes[a], axes[b], cos, sin)
+            for j in range(k):
+                _rotate(scatter[j, a], scatter[j, b], cos, sin)
+                _rotate(scatter[j, :, a], scatter[j, :, b], cos, sin)

@@ -104,7 +104,7 @@ def is_clear(stack: Array, floor: Array, noise: Array, counts: Array, relative: 
         for a in range(d):
             own = (1.0 - relative) * stack[j, a, a * is_full] - floor[a] - noise[j, a] / counts[j]
             least[a] = least[a] if is_waiting and least[a] < own else own
-            if not own > 0.0:
+            if not 0.0 < own < np.inf:
                 return False
         is_waiting = _repeats(stack, j + 1)
         if is_waiting or not is_full:

@@ -40,7 +40,6 @@ class FamilyFit(Estimator):
     checkpoint: str | os.PathLike[str] | None = None
 
     _mixing_keys: ClassVar[tuple[str, ...]] = ("weights",)
-    _noun: ClassVar[str] = "components"
 
     def _plan(self, units: Units) -> tuple[MixtureDesign, list[int]]:
         """Return the families that the options name, if any, and the numbers of components."""
@@ -86,7 +85,7 @@ class FamilyFit(Estimator):
         design = design.with_columns(table, reserved)
         sizes = self._admit(feed, sizes, is_guided := bool(start or self.fixed))
         if len(sizes) > 1 and is_guided:
-            raise ValueError(f"start and fixed need one number of {self._noun}, not a range.")
+            raise ValueError(f"start and fixed need one number of {self._hidden}s, not a range.")
         priors = self.prior.values() if isinstance(self.prior, Mapping) else ()
         self._has_order = is_guided or design.is_unlike or units.labels is not None
         self._has_order |= any(isinstance(prior, Mapping) for prior in priors)
@@ -228,4 +227,5 @@ class FamilyFit(Estimator):
     def _describe(self, task: MixtureTask) -> dict[str, Any]:
         pairs = zip(self._design.families, task.model.slots, strict=False)
         codes = [slot.part.code for family, slot in pairs if slot.part is not family]
-        return {f"n_{self._noun}": task.size} | ({"covariance": " ".join(codes)} if codes else {})
+        size = {f"n_{self._hidden}s": task.size}
+        return size | ({"covariance": " ".join(codes)} if codes else {})

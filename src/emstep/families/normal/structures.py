@@ -11,7 +11,6 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.families.normal.moments import each
 from emstep.kernels import covariances as leaves
-from emstep.kernels.rotation import turn_axes
 
 CODES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
@@ -104,9 +103,9 @@ def _common_axes(code: str, scatter: Array, counts: Array, previous: Array) -> A
     # The previous covariances share their axes with any blend of them that has no tied variances.
     k, d, _ = scatter.shape
     blend = np.sqrt(np.arange(2.0, k + 2)) / previous.trace(0, 1, 2)
-    axes = principal(blend.dot(previous.reshape(k, -1)).reshape(1, d, d))[0][0].T.copy()
-    turned, volumes = axes.T @ scatter @ axes, np.empty(k)
+    axes = principal(blend.dot(previous.reshape(k, -1)).reshape(1, d, d))[0][0]
+    turned, volumes = axes @ scatter @ axes.T, np.empty(k)
     spreads = turned.diagonal(0, 1, 2)  # A view: it follows each turn.
     for _ in range(leaves.ROUNDS if d < _WIDE else 1):
-        turn_axes(turned, 1 / _variances(code, spreads, counts, volumes), axes)
-    return assemble(axes.T, _variances(code, spreads, counts, volumes))
+        leaves.turn_axes(turned, 1 / _variances(code, spreads, counts, volumes), axes)
+    return assemble(axes, _variances(code, spreads, counts, volumes))
