@@ -2,7 +2,7 @@
 
 import sys
 
-from emstep.report.words import printable
+from emstep.words import printable
 
 
 def tell(*lines: str) -> None:

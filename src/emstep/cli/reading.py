@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from emstep import words
 from emstep.arrays import Array
 from emstep.cli.options import Reading
 from emstep.cli.parsing import listed
@@ -13,7 +14,6 @@ from emstep.data.files import ReadOptions, read_file
 from emstep.data.sources import large_source
 from emstep.data.sources.digest import Digest
 from emstep.data.table import Table
-from emstep.report import words
 
 _IDENTIFIERS = ("group", "sequence", "cluster", "strata", "item", "rater")
 

@@ -12,7 +12,7 @@ from emstep.cli.reading import Input
 from emstep.data.files import writing
 from emstep.data.files.contents import as_arrow
 from emstep.data.output import check_output, write_atomically
-from emstep.report.words import clipped, count
+from emstep.words import clipped, count
 
 _SHOWN_ROWS, _SHOWN_LETTERS = 20, 24
 

@@ -17,7 +17,7 @@ from emstep.cli.saved import Rows, Saved
 from emstep.data.files.contents import as_arrow
 from emstep.data.files.strings import as_text
 from emstep.data.table import Table
-from emstep.report.words import count
+from emstep.words import count
 
 MAX_SAMPLED_CELLS = 100_000_000
 

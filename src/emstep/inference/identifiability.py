@@ -9,8 +9,9 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.inference.information import BOUNDARY, Information
 from emstep.inference.local.lines import pivoted_qr
+from emstep.words import listed
 
-_MOST_LINES, _MOST_NAMES = 8, 8
+_MOST = 8  # Lines, and names in a line.
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,13 +76,15 @@ class Identifiability:
         lines = [self.verdict]
         if not self.identified:
             lines.append("The likelihood does not fall when the parameters move in these ratios:")
-            for line in self.free[:_MOST_LINES]:
-                lines.append("  " + _listed([f"{name} {by:+.3g}" for name, by in line.items()]))
-            lines += [f"  and {len(self.free) - _MOST_LINES} more"] * (len(self.free) > _MOST_LINES)
+            for line in self.free[:_MOST]:
+                lines.append(
+                    "  " + listed([f"{name} {by:+.3g}" for name, by in line.items()], _MOST)
+                )
+            lines += [f"  and {len(self.free) - _MOST} more"] * (len(self.free) > _MOST)
         if self.n_rotations:
             lines.append("The loadings are determined only up to a rotation of the factors.")
         if self.on_boundary:
-            lines.append(f"Held on a boundary: {_listed(self.on_boundary)}.")
+            lines.append(f"Held on a boundary: {listed(self.on_boundary, _MOST)}.")
         if self.missing_information >= 0:
             lines.append(
                 f"The fraction of missing information is {self.missing_information:.4f}"
@@ -89,11 +92,6 @@ class Identifiability:
                 "rate of convergence."
             )
         return "\n".join(textwrap.fill(line, 96, subsequent_indent="    ") for line in lines)
-
-
-def _listed(items: list[str]) -> str:
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in ", ".join(items[:_MOST_NAMES]))
-    return shown + f" and {len(items) - _MOST_NAMES} more" * (len(items) > _MOST_NAMES)
 
 
 def _simplest(free: Array, errors: Array) -> Array:

@@ -9,7 +9,7 @@ from emstep.models.composite import Slot
 from emstep.report.document import Cell, Document, Grid, Section
 from emstep.report.fit import Data, Fit
 from emstep.report.tables import estimates_section
-from emstep.report.words import clipped, count, listed, percent
+from emstep.words import clipped, count, listed, percent
 
 SUMMARY_ROWS, REPORT_ROWS = 150, 600
 _MOST_OPTIMA = 4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from emstep.report.words import clipped, printable
+from emstep.words import clipped, printable
 
 _WIDTH = 100
 _LONGEST_NAME = 44

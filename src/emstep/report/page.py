@@ -6,7 +6,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from emstep.report.document import Document
-from emstep.report.words import printable
+from emstep.words import printable
 
 
 def fragment(document: Document) -> str:

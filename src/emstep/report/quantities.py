@@ -14,7 +14,7 @@ from emstep.inference.listing import Listing, reader
 from emstep.models.composite import Slot, public_key
 from emstep.report.document import Cell
 from emstep.report.fit import Fit
-from emstep.report.words import decimals_for, number
+from emstep.words import decimals_for, number
 
 _NAMES = {"p": "probability", "weights": "weight", "cross scale": "covariance"}
 _ROOTS = {"variance": "std. dev.", "squared scale": "scale"}

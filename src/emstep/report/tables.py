@@ -7,7 +7,7 @@ import numpy as np
 from emstep.report.document import Cell, Grid, Section
 from emstep.report.fit import Fit
 from emstep.report.quantities import Quantity, plain, quantities_of
-from emstep.report.words import count, percent
+from emstep.words import count, percent
 
 _MOST_COMPONENTS = 60
 _ACROSS = 5  # About how many components fit across a page.

@@ -1,7 +1,6 @@
 """Deciding for each column of text whether it holds numbers, and with which decimal mark."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pandas as pd
@@ -16,6 +15,7 @@ from emstep.data.files.numbers import PATTERNS, Numbers, parse, to_numbers
 from emstep.data.files.options import ReadOptions
 from emstep.data.files.strings import any_match, holds, matches
 from emstep.errors import DataError
+from emstep.executors.threads import Workers
 
 Column = Numbers | pd.Categorical
 
@@ -54,10 +54,9 @@ class Columns:
         for draft, cells in zip(self._drafts, grid.columns, strict=True):
             if not hasattr(draft, "block") or draft.block.cells is not cells:
                 draft.block = Block(cells, grid.index, draft.options)
-        if len(grid.index) * len(self._drafts) <= _CELLS_FOR_THREADS:
-            return list(map(step, self._drafts))
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return list(pool.map(step, self._drafts))
+        is_large = len(grid.index) * len(self._drafts) > _CELLS_FOR_THREADS
+        with Workers(None if is_large else 1) as workers:
+            return workers.map(step, self._drafts)
 
 
 class _Draft:

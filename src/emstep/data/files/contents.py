@@ -1,15 +1,13 @@
 """A file's table, both as it is understood and as it was written."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(NamedTuple):
     frame: pd.DataFrame
     cells: Callable[[bool], Iterator[pa.Table]]
     """The same rows with no code emptied and no spelling changed, in parts. Given True, numbers

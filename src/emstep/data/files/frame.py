@@ -64,14 +64,10 @@ class Reading:
 
     def cells(self, as_text: bool) -> Iterator[pa.Table]:
         """Give the rows as they were written."""
-        written = list(self._kept.values())
         for grid in self._lines():
             data = replace(grid, columns=[grid.columns[at] for at in self._kept])
-            table = (
-                pa.table(data.columns, written)
-                if as_text
-                else as_arrow(self._untouched.convert(data))
-            )
+            table = pa.table(data.columns, list(self._kept.values()))
+            table = table if as_text else as_arrow(self._untouched.convert(data))
             if self._numbering is not None:
                 table = table.add_column(0, "", parse(grid.columns[self._numbering], "."))
             yield table

@@ -23,8 +23,10 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_bytes(source: str | Path) -> bytes:
+    if source == "-" and sys.stdin.isatty():
+        raise DataError("Nothing is piped in.")
     try:
-        content = _read_stdin() if source == "-" else _read_path(Path(source).expanduser())
+        content = _read_stream(sys.stdin.buffer) if source == "-" else _read_path(source)
     except OSError as error:
         raise DataError(f"The file cannot be opened: {error.strerror}.") from error
     if content.startswith(b"\x1f\x8b"):
@@ -48,14 +50,8 @@ def damage_reported(kind: str) -> Iterator[None]:
         ) from error
 
 
-def _read_stdin() -> bytes:
-    if sys.stdin.isatty():
-        raise DataError("Nothing is piped in.")
-    return _read_stream(sys.stdin.buffer)
-
-
-def _read_path(path: Path) -> bytes:
-    if path.is_dir():
+def _read_path(name: str | Path) -> bytes:
+    if (path := Path(name).expanduser()).is_dir():
         raise DataError("This is a folder, not a file.")
     check_limit("bytes", path.stat().st_size)
     with path.open("rb") as stream:

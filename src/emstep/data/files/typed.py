@@ -2,7 +2,6 @@
 
 import io
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +56,9 @@ def read_labelled(content: bytes, kind: str, options: ReadOptions, notes: list[s
         _check_size(about.number_rows or 0, about.number_columns)
         frame, about = read(io.BytesIO(content), encoding=options.encoding)
         table = pa.Table.from_pandas(frame, preserve_index=False)
-    frame_of, as_written = (
-        partial(_frame, table, about.variable_value_labels),
-        ReadOptions(columns=()),
-    )
-    return Contents(frame_of(options, notes), lambda _: iter([as_arrow(frame_of(as_written, []))]))
+    labels, as_written = about.variable_value_labels, ReadOptions(columns=())
+    frame = _frame(table, labels, options, notes)
+    return Contents(frame, lambda _: iter([as_arrow(_frame(table, labels, as_written, []))]))
 
 
 def _check_size(rows: int, columns: int) -> None:

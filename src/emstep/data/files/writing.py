@@ -92,18 +92,17 @@ def with_common_types(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             schemas.append(table.schema)
             with pa.ipc.new_stream(file, table.schema) as stream:
                 stream.write_table(table)
-        common = pa.schema(map(_common_field, zip(*schemas, strict=True)))
+        common = pa.schema(map(_common_field, *schemas))
         file.seek(0)
         for _ in schemas:
             yield pa.ipc.open_stream(file).read_all().cast(common, safe=False)
 
 
-def _common_field(fields: Iterable[pa.Field]) -> pa.Field:
-    schemas = [pa.schema([field]) for field in fields]
+def _common_field(*fields: pa.Field) -> pa.Field:
     try:
-        return pa.unify_schemas(schemas, promote_options="permissive")[0]
+        return pa.unify_schemas([pa.schema([f]) for f in fields], promote_options="permissive")[0]
     except pa.ArrowTypeError:
-        return schemas[0][0].with_type(pa.string())
+        return fields[0].with_type(pa.string())
 
 
 def _fits_a_number(value: Any) -> bool:

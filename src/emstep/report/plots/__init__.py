@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from emstep.report.fit import Data, Fit
 from emstep.report.plots import covariates, densities, ellipses, matrices, profiles, search, states
-from emstep.report.words import listed
+from emstep.words import listed
 
 # For each kind: what it can show of a fit, if anything, and how it draws some of that.
 _KINDS: dict[str, tuple[Any, Any]] = {

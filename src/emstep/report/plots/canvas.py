@@ -17,7 +17,7 @@ from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from emstep.arrays import Array
 from emstep.engine.run import Status
 from emstep.report.fit import Data, Fit
-from emstep.report.words import clipped, count, percent
+from emstep.words import clipped, count, percent
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
@@ -83,7 +83,7 @@ class Canvas:
             return
         for j, name in enumerate(fit.components):
             style = line(j) if lines else {"color": colour(j), "linestyle": ""}
-            label = f"{fit.noun} {label_of(name)} ({percent(fit.shares[j])})"
+            label = f"{fit.noun} {clipped(name)} ({percent(fit.shares[j])})"
             self.keys.append(Line2D([], [], marker=marker(j) * markers, label=label, **style))
 
     def keep(self, subjects: Sequence[Any], most: int, noun: str, why: str = "first") -> list[Any]:
@@ -150,17 +150,13 @@ def curves(axes: Any, components: Sequence[int], points: Array, k: int) -> None:
         axes.plot(*own.T, linewidth=1.5, **line(j))
 
 
-def label_of(name: Any, most: int = 30) -> str:
-    return clipped(name, most)
-
-
 def axis_name(name: Hashable) -> str:
-    return f"column {name}" if isinstance(name, int) else label_of(name, 36)
+    return f"column {name}" if isinstance(name, int) else clipped(name, 36)
 
 
 def name_ticks(axis: Any, names: Iterable[Any], most: int = 20, longest: int = 16) -> None:
     """Put names at 0, 1, 2 and so on, or at some of those if they are many."""
-    labels = [label_of(name, longest) for name in names]
+    labels = [clipped(name, longest) for name in names]
     step = -(-len(labels) // most)
     widest = max(map(len, labels))
     is_crowded = axis.axis_name == "x" and widest > 2 and len(labels[::step]) * widest > 16

@@ -12,8 +12,8 @@ from emstep.data.table import Table
 from emstep.families.base import Family
 from emstep.report.fit import Data, Fit
 from emstep.report.plots import canvas as paint
-from emstep.report.plots.canvas import Canvas, axis_name, label_of, line, marker, name_ticks
-from emstep.report.words import listed
+from emstep.report.plots.canvas import Canvas, axis_name, line, marker, name_ticks
+from emstep.words import clipped, listed
 
 _MOST_PANELS = 6
 _GRID = 200
@@ -120,7 +120,7 @@ def _typical(canvas: Canvas, data: Data, names: Sequence[Hashable]) -> dict[Hash
         typical[name] = column.quantile(0.5, "lower") if is_numeric else column.mode().iloc[0]
     if len(names) > 1:
         held = [
-            f"{label_of(name)} = {f'{value:.6g}' if isinstance(value, float) else label_of(value)}"
+            f"{clipped(name)} = {f'{value:.6g}' if isinstance(value, float) else clipped(value)}"
             for name, value in typical.items()
         ]
         canvas.notes.append(f"The fitted values hold the other covariates at {listed(held, 6)}.")

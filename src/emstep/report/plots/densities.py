@@ -17,19 +17,9 @@ from emstep.families.part import Params
 from emstep.families.spaces import Domain
 from emstep.models.composite import Slot
 from emstep.report.fit import Data, Fit
-from emstep.report.plots.canvas import (
-    COLOURS,
-    GREY,
-    MOST_NUMBERED,
-    Canvas,
-    axis_name,
-    colour,
-    curves,
-    line,
-    note_strays,
-    span,
-)
-from emstep.report.words import count, percent
+from emstep.report.plots import canvas as paint
+from emstep.report.plots.canvas import GREY, MOST_NUMBERED, Canvas, axis_name, line, span
+from emstep.words import count, percent
 
 _MOST_PANELS = 9
 _MOST_BARS = 80
@@ -111,7 +101,7 @@ def draw(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
         canvas.keys.append(
             Patch(color=GREY, label="data" + ", weighted" * (data.weights is not None))
         )
-        note_strays(canvas, data)
+        paint.note_strays(canvas, data)
     for axes, name in zip(panels, canvas.keep(names, _MOST_PANELS, "column"), strict=True):
         _panel(canvas, axes, fit, data, name)
     return canvas.finish(fit)
@@ -173,10 +163,10 @@ def _curves(axes: Any, column: _Column, grid: Array, shares: Array) -> None:
     marks = {"marker": "o", "markersize": 3} if has_dots else {}
     axes.plot(grid, heights.sum(0), color="#333333", lw=1 if k > MOST_NUMBERED else 2, **marks)
     drawn = np.flatnonzero(heights.any(1)).tolist()
-    curves(axes, drawn, np.stack(np.broadcast_arrays(grid, heights[drawn]), 2), k)
-    for j in drawn if len(COLOURS) < k <= MOST_NUMBERED else ():
+    paint.curves(axes, drawn, np.stack(np.broadcast_arrays(grid, heights[drawn]), 2), k)
+    for j in drawn if len(paint.COLOURS) < k <= MOST_NUMBERED else ():
         peak = grid[heights[j].argmax()], heights[j].max()
-        axes.annotate(j, peak, (0, 3), textcoords="offset points", color=colour(j), size=8)
+        axes.annotate(j, peak, (0, 3), textcoords="offset points", color=paint.colour(j), size=8)
 
 
 def _marginals(slot: Slot, params: Params, name: Hashable, grid: Array, survival: bool) -> Array:

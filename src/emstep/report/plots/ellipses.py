@@ -10,15 +10,8 @@ from matplotlib.patheffects import withStroke
 
 from emstep.arrays import Array
 from emstep.report.fit import Data, Fit
-from emstep.report.plots.canvas import (
-    MOST_NUMBERED,
-    Canvas,
-    axis_name,
-    curves,
-    scatter,
-    some_rows,
-    span,
-)
+from emstep.report.plots import canvas as paint
+from emstep.report.plots.canvas import MOST_NUMBERED, Canvas, axis_name
 
 _MOST_COLUMNS = 4
 _OUTSIDE = 0.05
@@ -47,22 +40,17 @@ def draw(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     canvas, panels = Canvas.of_panels(f"The {fit.noun}s, two columns at a time", len(pairs))
     canvas.key_components(fit, lines=True, markers=data is not None)
     canvas.notes.append(f"An ellipse holds 95% of its {fit.noun}, under the model.")
-    is_ranked = list(names) == subjects(fit, data)
-    canvas.keep(
-        names,
-        _MOST_COLUMNS,
-        "column",
-        f"best at telling the {fit.noun}s apart" if is_ranked else "first",
-    )
+    why = f"best at telling the {fit.noun}s apart" if names == subjects(fit, data) else "first"
+    canvas.keep(names, _MOST_COLUMNS, "column", why)
     if data:
         canvas.notes.append(f"A row is marked as its likeliest {fit.noun}, given all its columns.")
-        rows = some_rows(canvas, data)
+        rows = paint.some_rows(canvas, data)
         values = {name: data.values(name)[rows] for name in names[:_MOST_COLUMNS]}
     for axes, (x, y) in zip(panels, pairs, strict=True):
         outlines = _ellipses(axes, fit, x, y)
         axes.set(xlabel=axis_name(x), ylabel=axis_name(y))
         if data:
-            scatter(canvas, axes, data, rows, values[x], values[y])
+            paint.scatter(canvas, axes, data, rows, values[x], values[y])
             _leave_tails_out(canvas, axes.set_xlim, values[x], outlines[:, 0])
             _leave_tails_out(canvas, axes.set_ylim, values[y], outlines[:, 1])
     return canvas.finish(fit)
@@ -81,7 +69,7 @@ def _ellipses(axes: Any, fit: Fit, x: Hashable, y: Hashable) -> Array:
         radii = np.sqrt(df * np.expm1(-2 * np.log(_OUTSIDE) / df))  # From the F distribution.
         rings = np.linalg.cholesky(scales) @ [np.cos(angles), np.sin(angles)]
         outlines.append(means[:, :, None] + radii[:, None, None] * rings)
-        curves(axes, range(slot.first, slot.first + slot.k), outlines[-1].mT, fit.model.k)
+        paint.curves(axes, range(slot.first, slot.first + slot.k), outlines[-1].mT, fit.model.k)
         for j, mean in enumerate(means if fit.model.k <= MOST_NUMBERED else (), slot.first):
             axes.text(*mean, j, size=9, clip_on=True, **style)
     return np.concatenate(outlines)
@@ -89,7 +77,7 @@ def _ellipses(axes: Any, fit: Fit, x: Hashable, y: Hashable) -> Array:
 
 def _leave_tails_out(canvas: Canvas, set_limits: Any, values: Array, outlines: Array) -> None:
     if len(values := values[~np.isnan(values)]):
-        low, high = span(values)
+        low, high = paint.span(values)
         low, high = min(low, outlines.min()), max(high, outlines.max())
         low, high = set_limits(low - (high - low) / 20, high + (high - low) / 20)
         if values.min() < low or values.max() > high:

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from emstep.arrays import Array
 from emstep.report.fit import Data, Fit
-from emstep.report.plots.canvas import Canvas, label_of, name_ticks
-from emstep.report.words import count
+from emstep.report.plots.canvas import Canvas, name_ticks
+from emstep.words import clipped, count
 
 _MOST_RATERS = 12
 _MOST_ROWS = 44
@@ -32,7 +32,7 @@ def confusion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     for axes, name in zip(panels, canvas.keep(names, most, "rater", why), strict=True):
         matrix = own.confusion_matrix(name).to_numpy()
         image = heat_map(axes, matrix, own.classes_, own.classes_, True, most_written=6)
-        axes.set_title(f"rater {label_of(name, 16)}, {count(counts[name], 'rating')}", size=9)
+        axes.set_title(f"rater {clipped(name, 16)}, {count(counts[name], 'rating')}", size=9)
         axes.set(xlabel="label given", ylabel="class")
     canvas.colour_bar(panels[:across][-1], image, "probability")
     canvas.notes.append("Each row sums to 1. The classes are inferred from the raters' agreement.")

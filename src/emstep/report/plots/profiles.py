@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from emstep.arrays import Array
 from emstep.report.fit import Data, Fit
 from emstep.report.plots import densities
-from emstep.report.plots.canvas import Canvas, colour, label_of, name_ticks
+from emstep.report.plots.canvas import Canvas, colour, name_ticks
 from emstep.report.plots.matrices import heat_map
 from emstep.report.quantities import Quantity, quantities_of
-from emstep.report.words import percent
+from emstep.words import clipped, percent
 
 _MOST_BARS = 44
 _MOST_ACROSS = 6
@@ -49,14 +49,14 @@ def draw(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     if k > _MOST_ACROSS:
         for (axes,), own in zip(canvas.grid(len(shown), **ratios), shown, strict=True):
             image = heat_map(axes, own.values, own.columns, range(k), own.is_probability)
-            canvas.colour_bar(axes, image, label_of(own.name))
+            canvas.colour_bar(axes, image, clipped(own.name))
             axes.set_xlabel(fit.noun)
         return canvas.finish(fit)
     panels = canvas.grid(len(shown), k, sharex="row", sharey="row", **ratios)
     for row, own in zip(panels, shown, strict=True):
         _bars(row, own)
     for j, axes in enumerate(panels[0]):
-        name = label_of(fit.components[j], 60 // k)
+        name = clipped(fit.components[j], 60 // k)
         axes.set_title(f"{fit.noun} {name}\n{percent(fit.shares[j])}", size=9.5)
     if any((own.errors > 0).any() for own in shown):
         canvas.notes.append("A line reaches two standard errors each way.")
@@ -104,13 +104,12 @@ def _bars(panels: Sequence[Any], own: Quantity) -> None:
     breaks = [at - 0.5 for at in places[1:] if questions[at] != questions[at - 1]]
     for j, axes in enumerate(panels):
         axes.barh(places, own.values[:, j], 0.75, color=colour(j))
-        axes.hlines(
-            places, *(own.values[:, j] + [[-2], [2]] * own.errors[:, j]), color="black", lw=1
-        )
+        ends = own.values[:, j] + [[-2], [2]] * own.errors[:, j]
+        axes.hlines(places, *ends, color="black", lw=1)
         axes.axvline(0, color="#777777", linewidth=0.8)
         for at in breaks:
             axes.axhline(at, color="#DDDDDD", linewidth=0.6)
-        axes.set_xlabel(label_of(own.name).replace(" ", "\n", len(panels) > 4), size=9)
+        axes.set_xlabel(clipped(own.name).replace(" ", "\n", len(panels) > 4), size=9)
         axes.locator_params("x", nbins=3, min_n_ticks=2)
         axes.tick_params("y", length=0)
     if own.is_probability and np.nanmax(own.values) > 0.25:

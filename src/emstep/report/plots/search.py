@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from emstep.report.fit import Data, Fit
-from emstep.report.plots.canvas import Canvas, colour, label_of, line, marker
-from emstep.report.words import count
+from emstep.report.plots.canvas import Canvas, colour, line, marker
+from emstep.words import clipped, count
 
 
 def candidates(fit: Fit, data: Data | None) -> list[Hashable]:
@@ -23,7 +23,7 @@ def criterion(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     axes, drawn = canvas.grid(), table.assign(value=table[name].mask(is_flawed))
     forms = drawn.groupby("covariance", sort=False) if "covariance" in table else [("", drawn)]
     for j, (form, own) in enumerate(forms):
-        style = {"marker": marker(j), "markersize": 5, "label": label_of(form)} | line(j)
+        style = {"marker": marker(j), "markersize": 5, "label": clipped(form)} | line(j)
         canvas.keys += axes.plot(own[size], own["value"], **style)[: bool(form)]
     chosen = table[table["chosen"]]
     ring = {"markersize": 14, "markerfacecolor": "none", "color": "black", "label": "chosen"}
@@ -48,10 +48,7 @@ def steps(fit: Fit, data: Data | None) -> list[Hashable]:
 def ascent(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     trace, canvas = fit.estimator.trace_, Canvas("The ascent of the winning run", 2.5)
     left, right = canvas.grid(1, 2, sharex=True)
-    is_plain, has_prior = (
-        trace["kind"] == "em",
-        (trace["objective"] != trace["log_likelihood"]).any(),
-    )
+    is_plain, has_prior = trace["kind"] == "em", any(trace["objective"] != trace["log_likelihood"])
     heights = trace["objective"] + (fit.estimator.log_likelihood_ - fit.outcome.log_likelihood)
     left.plot(heights, color="#999999", linewidth=1)
     dots = {"linestyle": "", "markersize": 4 if len(trace) < 200 else 1.5}
@@ -59,7 +56,7 @@ def ascent(fit: Fit, data: Data | None, names: Sequence[Hashable]) -> Figure:
     if not is_plain.all():
         style = {"marker": "x", "color": colour(5), "label": "accelerated step"}
         canvas.keys += left.plot(heights[~is_plain], **style, **dots)
-    left.set(xlabel="step", ylabel="log-likelihood" + " + log prior" * bool(has_prior))
+    left.set(xlabel="step", ylabel="log-likelihood" + " + log prior" * has_prior)
     left.ticklabel_format(axis="y", useOffset=False)
     left.locator_params("x", integer=True, min_n_ticks=1)
     for j, (label, gains) in enumerate({"ΔQ": trace["delta_q"], "−ΔH": -trace["delta_h"]}.items()):

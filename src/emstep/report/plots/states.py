@@ -54,12 +54,8 @@ def _times(fit: Fit, data: Data) -> tuple[Array, str]:
             gaps = np.diff(times := column.to_numpy(np.float64, na_value=np.nan))
             if len(gaps) and gaps[0] > 0 and np.allclose(gaps, gaps[0], rtol=1e-2, atol=0):
                 return times, axis_name(name)
-    label = (
-        "step"
-        if is_single
-        else f"step, with the {len(data.timeline.bounds) - 1:,} sequences end to end"
-    )
-    return np.arange(1.0, data.table.n_rows + 1), label
+    joined = f", with the {len(data.timeline.bounds) - 1:,} sequences end to end"
+    return np.arange(1.0, data.table.n_rows + 1), "step" + joined * (not is_single)
 
 
 def _heights(axes: Any, fit: Fit, data: Data, name: Hashable) -> Array:

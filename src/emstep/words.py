@@ -13,7 +13,7 @@ def printable(text: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
-def clipped(text: Any, most: int) -> str:
+def clipped(text: Any, most: int = 30) -> str:
     """Shorten a name in its middle, since long names often differ only at their ends."""
     whole, end = printable(text), (most - 3) // 2
     return whole if len(whole) <= most else f"{whole[: most - 3 - end]}...{whole[-end:]}"
