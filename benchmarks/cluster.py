@@ -56,7 +56,7 @@ def dask_table(x, start):
 
         header("executor", "rows", "partitions", "ms a pass", "against threads")
         row("threads", f"{len(x):,}", "", f"{1e3 * threads:.0f}", "")
-        for count in CORES, 2 * CORES, 4 * CORES:
+        for count in CORES, 4 * CORES, 8 * CORES, 16 * CORES:
             seconds, value = pass_seconds(spread(x, count), start)
             assert abs(value - expected) < 0.01
             row("Dask", f"{len(x):,}", count, f"{1e3 * seconds:.0f}", f"{seconds / threads:.2f}×")

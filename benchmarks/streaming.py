@@ -53,7 +53,7 @@ def fit(folder):
 def halves(folder, k, n_jobs):
     """Time reading alone, computing alone on batches in memory, and the two together.
 
-    The last figure is the least that the machine's cores need for the work of both halves.
+    The last figure is the processor time of the computing.
     """
     fitted = GaussianMixture(k, n_init=1, max_iter=2, n_jobs=n_jobs)
     model = fitted.fit(pd.read_parquet(Path(folder, "0.parquet"))[:20_000])._model
@@ -77,7 +77,7 @@ def halves(folder, k, n_jobs):
     computing *= n / sum(rows.n_rows for rows in held)
     together, (value, _) = timed(lambda: one_pass(batches), 3)
     assert abs(value / n - fitted.score(folder)) < 1e-9
-    return reading[0], computing[0], together, (reading[1] + computing[1]) / os.cpu_count()
+    return reading[0], computing[0], together, computing[1]
 
 
 def decoding(folder):
@@ -93,13 +93,14 @@ def decoding(folder):
 def overlap(folder):
     warnings.filterwarnings("ignore", "The fit stopped at max_iter")
     times = "reading, s", "computing, s", "streamed, s"
-    header("k", "threads for each half", *times, "over the longer half", "the cores' limit")
-    for k, n_jobs in (K, 1), (K, 2), (15, 2), (40, 2):
-        *seconds, least = halves(folder, k, n_jobs)
-        longer = max(seconds[:2])
+    header("k", "threads for each half", *times, "over the longer half", "PyArrow's limit")
+    bare = min(decoding(folder) for _ in range(3))
+    for k, n_jobs in (K, 1), (K, 2), (10, 2), (15, 2), (40, 2):
+        *seconds, work = halves(folder, k, n_jobs)
+        longer, least = max(seconds[:2]), (bare + work) / os.cpu_count()
         ratios = (f"{value / longer:.2f}×" for value in (seconds[2], max(least, longer)))
         row(k, n_jobs, *(f"{value:.2f}" for value in seconds), *ratios)
-    print(f"\nPyArrow's decoding alone: {min(decoding(folder) for _ in range(3)):.2f} s of a core.")
+    print(f"\nPyArrow's decoding alone: {bare:.2f} s of a core.")
 
 
 def main(n_rows):

@@ -202,7 +202,6 @@ def test_transform_and_impute_are_conditional_means():
 
 def test_a_long_table_is_transformed_in_runs(monkeypatch):
     monkeypatch.setattr("emstep.data.table._RUN_CELLS", 1)
-    monkeypatch.setattr("emstep.data.table._RUN_ROWS", 2**15)
     X = simulate(140_001, 32)
     model = FactorAnalysis(2).fit(X[:500])
     params = model.params_

@@ -67,12 +67,12 @@ def test_a_long_table_over_one_array_is_not_copied():
 
 
 @pytest.mark.parametrize("kind", [*KINDS, lambda columns: np.column_stack([*columns.values()])])
-def test_a_long_table_is_predicted_in_runs_as_it_is_in_parts(kind, monkeypatch):
+@pytest.mark.parametrize("family", [Gaussian, LogNormal])
+def test_a_long_table_is_predicted_as_it_is_in_parts(kind, family, monkeypatch):
     monkeypatch.setattr("emstep.data.table._RUN_CELLS", 1)
-    monkeypatch.setattr("emstep.data.table._RUN_ROWS", 2**15)
     n = 2**17 + 5
-    rows = np.random.default_rng(0).normal(size=(n, 2)) + 3 * (np.arange(n) % 2)[:, None]
-    model = GaussianMixture(2, n_init=1).fit(rows[:500])
+    rows = np.random.default_rng(0).normal(9, size=(n, 2)) + 3 * (np.arange(n) % 2)[:, None]
+    model = Mixture(2, [family()], n_init=1).fit(rows[:500])
     expected = np.concatenate([model.predict_proba(part) for part in np.array_split(rows, 3)])
     assert np.allclose(model.predict_proba(kind({"a": rows[:, 0], "b": rows[:, 1]})), expected)
     rows[[50_000, 70_000, n - 1], 1] = np.inf

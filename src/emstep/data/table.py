@@ -15,7 +15,7 @@ from emstep.executors.threads import Workers
 
 LARGEST = 1e150  # Squares of larger numbers overflow.
 _NESTED = "which is not a single value"
-_RUN_CELLS, _RUN_ROWS = 2**21, 2**17  # Less would not repay the work for each column.
+_RUN_CELLS = 2**19
 _LONG = 2**12
 
 
@@ -168,9 +168,9 @@ class Table:
         visit: Callable[[slice, "Table", Workers], None],
     ) -> None:
         """Call `visit(rows, their table, workers)` for all rows at once, or, if these columns are
-        long and plain, for runs that are each read and visited by one thread.
+        long and plain, for runs that stay in the cache of the one thread that reads each.
         """
-        step = max(_RUN_CELLS // len(names), _RUN_ROWS)
+        step = max(_RUN_CELLS // len(names), 2**15)
         if self.n_rows < 4 * step or any(self._plain(name) is None for name in names):
             visit(slice(None), self, workers)
         else:

@@ -12,6 +12,7 @@ from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_b
 from emstep.estimators.inputs.units import Units
 from emstep.estimators.mixtures.fit import MixtureFit, refuse_impossible
 from emstep.executors.threads import Workers, workers_for
+from emstep.families.gaussian import Gaussian
 from emstep.kernels.draws import pick
 from emstep.kernels.largest import largest_rows
 from emstep.models.rows import Rows
@@ -119,8 +120,9 @@ class MixtureUse(MixtureFit):
             rows = self._design.read(self._ordinary(own), theirs)
             self._model.posterior(self._outcome.params, rows, workers, keep)
 
+        is_in_place = all(isinstance(family, Gaussian) for family in self._design.families)
         with workers_for(table.n_rows, self.n_jobs) as workers:
-            if units.groups is None and not self._design.inputs:
+            if units.groups is None and not (self._design.inputs or is_in_place):
                 table.in_runs(self._used, workers, visit)
             else:
                 visit(slice(None), table, workers)
