@@ -1,7 +1,8 @@
 """Files, saved models and whole commands.
 
 The readers that stand as baselines are told the separator, the decimal mark and the codes, and
-check nothing. A command is timed once, in a fresh process, after a first run has filled the caches.
+check nothing. A command is the quickest of three fresh processes, or one if it is long, after a
+first run has filled the caches.
 """
 
 import json
@@ -14,6 +15,7 @@ import time
 from functools import cache, partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars
@@ -34,6 +36,7 @@ import atexit, sys
 atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
 """
 PROGRAM = "from emstep.cli.main import run; run()"
+IMPORTS = "import gc; gc.disable(); import pandas, numba; gc.freeze()"
 SCRIPT = """
 import pickle
 import pandas as pd
@@ -147,20 +150,28 @@ def saving(folder):
         yield Job("save", size, save, baseline=("pickle", save_pickle), check=sizes)
         baseline = "pickle", lambda: pickle.loads(pickled.read_bytes())
         yield Job("load", size, partial(emstep.load, path), baseline=baseline, check=same_model)
+    content = msgspec.json.decode(text := path.read_bytes())
+    bare = "msgspec on the same JSON"
+    yield Job("save", size, save, baseline=(bare, partial(msgspec.json.encode, content)))
+    load = partial(emstep.load, path)
+    yield Job("load", size, load, baseline=(bare, partial(msgspec.json.decode, text)))
 
 
 def process(code, *arguments):
-    """Return a function that runs Python once, and gives what it printed and its peak in MB."""
+    """Return a function that runs Python, and gives what it printed and its peak in MB."""
     line = [sys.executable, "-c", PEAK + code, *map(str, arguments)]
     # An installed package has its bytecode.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 
-    @cache
-    def run():
+    def once():
         began = time.perf_counter()
         done = subprocess.run(line, capture_output=True, text=True, check=True, env=environment)
         peak = int(done.stderr.split("VmHWM:")[1].split()[0]) / 1024
         return Timed(time.perf_counter() - began, (done.stdout, peak))
+
+    @cache
+    def run():
+        return first if (first := once()).seconds > 1.5 else min(first, once(), once())
 
     return run
 
@@ -183,6 +194,9 @@ def commands(folder):
     process(PROGRAM, "fit", small, "-k", 3, "--save", model)()
     process(PROGRAM, "predict", model, small)()
     process(SCRIPT, "fit", small, pickled)()
+    floor = "importing pandas and Numba", process(IMPORTS)
+    ours = process(PROGRAM, "fit", small, "-k", 3, "--json", "--save", folder / "a")
+    yield Job("`emstep fit`, CSV", "10,000 × 4, k = 3", ours, baseline=floor)
     for kind, suffix, read in (
         ("CSV", "csv", polars.read_csv),
         ("Parquet", "parquet", polars.read_parquet),
