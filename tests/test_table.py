@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from emstep import Categorical, DataError, FitWarning, Gaussian, GaussianMixture, Mixture
+from emstep import Categorical, DataError, FitWarning, Gaussian, GaussianMixture, LogNormal, Mixture
 from emstep.data.table import Table
 
 KINDS = [pd.DataFrame, pa.table, pl.DataFrame]
