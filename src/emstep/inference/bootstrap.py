@@ -10,7 +10,7 @@ import scipy
 
 from emstep.arrays import Array, Random
 from emstep.engine.problem import Point, Problem
-from emstep.engine.run import Settings
+from emstep.engine.run import Run, Settings
 from emstep.errors import DataError, warn
 from emstep.families.base import Family
 from emstep.inference.information import BOUNDARY
@@ -23,7 +23,12 @@ from emstep.trees import flatten
 
 _INFINITE = 1000  # Times an estimate plus its observed error.
 _LIGHT = 5000  # Nanoseconds of arithmetic in a pass.
-_ABREAST, _SHARED_STEPS = 64, 60
+_ABREAST, _BURST, _LOOKS = (
+    200,
+    16,
+    16,
+)  # Draws, the steps between looks at them, and the most looks.
+_AT_LIMIT = 1e-8  # The gain of a plain step at which the engine would stop.
 
 
 def refits(
@@ -33,10 +38,11 @@ def refits(
     assert isinstance(sample.portions, Portion)
     (rows, clusters), values, are_sound = sample.portions, [], []
     draws = (_redrawn(rows, clusters, sample.survey, rng) for _ in range(count))
-    for weights, start in _with_starts(sample, rows, draws, params):
+    for weights, start, is_there in _with_starts(sample, rows, draws, params):
         drawn = np.flatnonzero(weights)
         own = replace(rows.take(drawn), weights=weights[drawn])
-        point = converged(problem := problem_of(sample.model, own, sample.workers), start)
+        problem = problem_of(sample.model, own, sample.workers)
+        point = problem.evaluate(start) if is_there else converged(problem, start)
         values.append(report(matched(problem, point, params)))
         are_sound.append(not problem.flaw(point))
     return np.array(values), np.array(are_sound)
@@ -69,18 +75,28 @@ def _redrawn(rows: Rows, clusters: Array | None, survey: Survey | None, rng: Ran
 
 def _with_starts(
     sample: Sample, rows: Rows, draws: Iterator[Array], params: AllParams
-) -> Iterator[tuple[Array, AllParams]]:
-    """Give each draw a start: the fit, or on few rows the end of plain steps that many share."""
+) -> Iterator[tuple[Array, AllParams, bool]]:
+    """Give each draw a start, and say whether that is its limit already.
+
+    It is the fit, or on few rows the end of plain steps that many draws take abreast.
+    """
     model = sample.model
     if not Abreast.suits(model, rows) or rows.n_rows * model.emissions.row_effort > _LIGHT:
-        yield from ((weights, params) for weights in draws)
+        yield from ((weights, params, False) for weights in draws)
     while some := list(islice(draws, _ABREAST)):
-        joint = Abreast(model, np.array(some))
-        problem, tol = problem_of(joint, rows, sample.workers), Settings.tol * len(some)
-        ends = converged(
-            problem, joint.repeated(params), accelerate=False, tol=tol, max_iter=_SHARED_STEPS
-        ).params
-        yield from ((weights, joint.one(ends, i)) for i, weights in enumerate(some))
+        ends = (field := Abreast(model, np.array(some))).repeated(params)
+        for look in range(1, _LOOKS + 1):
+            run = Run(problem_of(field, rows, sample.workers), ends, Settings(accelerate=False))
+            run.advance(0, _BURST - 1)
+            before = run.point.stats[-1]
+            run.advance(0, 1)
+            is_there = run.point.stats[-1] - before < _AT_LIMIT
+            kept = np.flatnonzero(~is_there & (look < _LOOKS)).tolist()
+            for i in sorted({*range(len(some))} - {*kept}):
+                yield some[i], field.one(run.point.params, i), is_there[i]
+            if not (some := [some[i] for i in kept]):
+                break
+            field, ends = field.only(kept, run.point.params)
 
 
 def matched(problem: Problem, point: Point, target: AllParams) -> AllParams:
