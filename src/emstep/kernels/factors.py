@@ -98,7 +98,7 @@ def sweep_uniquenesses(
                 residual[i] -= axis * scores[f, i]
         if floor[a] != floor[a] or not precision > 0.0:
             continue
-        slope = _square(residual) - precision
+        slope = np.dot(residual, residual) - precision
         way[a] = max(slope / precision**2, floor[a] / uniqueness[a] - 1)
         gain += way[a] * slope
         if way[a] > _LEAP:
@@ -111,11 +111,3 @@ def sweep_uniquenesses(
             for i in range(r):
                 scores[f, i] -= step * residual[i]
     return gain
-
-
-@inner
-def _square(values: Array) -> float:
-    square = 0.0
-    for i in range(len(values)):
-        square += values[i] * values[i]
-    return square

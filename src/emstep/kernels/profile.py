@@ -34,7 +34,7 @@ def climb(root: Array, start: Array, floor: Array, q: int) -> tuple[Array, Array
             hope = sweep_uniquenesses(root, uniqueness, loadings, floor, way)
         else:
             slope, curvature = _derivatives(axes, sizes, q)
-            hope = _bounded_step(slope, curvature, uniqueness, floor, way)
+            hope = _newton_step(slope, curvature, uniqueness, floor, way)
         gain = 0.0
         for attempt in range(_TRIES if hope > 1e-15 else 0):
             for a in range(d):
@@ -98,33 +98,20 @@ def _derivatives(axes: Array, sizes: Array, q: int) -> tuple[Array, Array]:
 
 
 @leaf()
-def _bounded_step(
+def _newton_step(
     slope: Array, curvature: Array, uniqueness: Array, floor: Array, way: Array
 ) -> float:
-    """Lower the quadratic model, made convex, by a `way` of -1 or more. Return its linear gain."""
-    d, ridge = len(slope), 1e-12
-    system, move, is_free = np.empty((d, d + 1)), np.empty(d), np.empty(d, np.bool_)
-    for a in range(d):
-        way[a], is_free[a] = 0.0, uniqueness[a] > 1e3 * floor[a]
+    """Set `way` to the lowest point of the quadratic, made convex. Return its linear gain."""
+    d, ridge, is_free = len(slope), 1e-12, uniqueness > 1e3 * floor
+    system = np.empty((d, d + 1))
     while ridge < 1e12:
         for a in range(d):
             system[a, d] = -slope[a] * is_free[a]
             for b in range(d):
                 entry = curvature[a, b] + ridge * (abs(curvature[a, a]) + 1e-30) * (a == b)
                 system[a, b] = entry if is_free[a] and is_free[b] else 1.0 * (a == b)
-                system[a, d] -= entry * way[b] * is_free[a]
-        if not eliminate(system, move, must_be_definite=True):
-            ridge = max(3 * ridge, 1e-4)
-            continue
-        # Go on until one uniqueness reaches 0, and then solve for the others again.
-        share, blocked = 1.0, -1
-        for a in range(d):
-            if is_free[a] and way[a] + share * move[a] < -1:
-                share, blocked = (-1 - way[a]) / move[a], a
-        for a in range(d):
-            way[a] += share * move[a]
-        if blocked < 0:
-            break
-        is_free[blocked] = False
-    way *= _LONGEST / max(way.max(), _LONGEST)
-    return float(-np.dot(slope, way))
+        if eliminate(system, way, must_be_definite=True):
+            way *= min(_LONGEST / max(way.max(), _LONGEST), 1 / max(-way.min(), 1.0))
+            return float(-np.dot(slope, way))
+        ridge = max(3 * ridge, 1e-4)
+    return 0.0

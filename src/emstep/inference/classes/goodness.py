@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,11 @@ from emstep.arrays import Array
 from emstep.engine.problem import Meter, Problem
 from emstep.errors import DataError
 from emstep.executors.threads import InMemory, Workers
-from emstep.families.spaces import safe_log
+from emstep.families.proportions import Proportions
 from emstep.inference.classes.questions import Questions
 from emstep.inference.differences import log_likelihoods
 from emstep.inference.sample import converged
-from emstep.models.composite import AllParams
+from emstep.models.composite import AllParams, Composite, Prepared, Slot
 from emstep.models.rows import Rows
 
 _MOST_COMPLETIONS = 2_000_000
@@ -63,22 +64,13 @@ def goodness(questions: Questions, params: AllParams, rows: Rows) -> GoodnessOfF
     return GoodnessOfFit(g_squared, chi_squared, df, p_value)
 
 
-class _Saturated:
+class _Saturated(Composite):
     """A probability for each cell of the table. A row with gaps may lie in any of several."""
 
-    def e_step(self, p: Array, data: tuple["scipy.sparse.csr_array", Array]) -> tuple[float, Array]:
-        cells, counts = data
+    def e_step(self, params: Prepared, data: tuple[Any, Array]) -> tuple[float, list[Array]]:
+        (cells, counts), p = data, np.exp(params[0])
         chances = cells @ p
-        return float(counts @ np.log(chances)), p * (counts / chances @ cells)
-
-    def m_step(self, stats: Array, p: Array) -> Array:
-        return np.asarray(stats / stats.sum())
-
-    def q(self, p: Array, stats: Array) -> float:
-        return float(stats @ safe_log(p))
-
-    def project(self, p: Array, anchor: Array) -> Array:
-        return self.m_step(np.where(p > 0, p, anchor), anchor)
+        return float(counts @ np.log(chances)), [p * (counts / chances @ cells)]
 
 
 def _saturated(codes: Array, counts: Array, sizes: list[int]) -> float:
@@ -98,7 +90,8 @@ def _saturated(codes: Array, counts: Array, sizes: list[int]) -> float:
         at, category = np.nonzero((own < 0) | (own == np.arange(size)))
         patterns, cells = patterns[at], pd.factorize(cells[at] * size + category)[0]
     data = scipy.sparse.csr_array((np.ones(len(cells)), (patterns, cells))), counts
-    start = np.full(data[0].shape[1], 1 / data[0].shape[1])
+    size = data[0].shape[1]
+    model = _Saturated([Slot(Proportions("p"), size)])
     with Workers(1) as workers:
-        problem = Problem(_Saturated(), InMemory([data], workers), Meter())
-        return converged(problem, start).log_likelihood
+        problem = Problem(model, InMemory([data], workers), Meter())
+        return converged(problem, [{"p": np.full(size, 1 / size)}]).log_likelihood

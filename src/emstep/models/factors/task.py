@@ -96,8 +96,8 @@ class FactorTask(Candidate):
         return _stands_out(law, spread)
 
     def ruggedness(self, params: AllParams) -> float:
-        """Near a zero uniqueness the optima are many and narrow, so the search must try longer."""
-        return 3 if self.model.law(params).own_shares.min() < _CLEAR_SHARE else 1
+        """Rivals lie near a zero uniqueness, and are many and narrow. So the search tries long."""
+        return 3
 
     @cached_property
     def _spread(self) -> Spread:
