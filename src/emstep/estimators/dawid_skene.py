@@ -1,7 +1,7 @@
 """`DawidSkene`."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,6 @@ from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.engine.problem import Meter
-from emstep.engine.run import Settings
 from emstep.estimators.columns import layout
 from emstep.estimators.common.base import Estimator
 from emstep.estimators.common.options import count_starts
@@ -37,6 +36,7 @@ class _Posterior(NamedTuple):
     votes: Callable[[], Array]
 
 
+@dataclass(eq=False, repr=False)
 class DawidSkene(Estimator):
     """True labels, and each rater's confusion matrix, from a table with one row for each rating.
 
@@ -60,33 +60,12 @@ class DawidSkene(Estimator):
 
     _hidden = "class"
     _can_stream = False  # An item's ratings may lie anywhere.
-    _model: RaterModel
 
-    def __init__(
-        self,
-        item: Hashable = "item",
-        rater: Hashable = "rater",
-        label: Hashable = "label",
-        *,
-        start: Mapping[str, Any] | None = None,
-        fixed: Mapping[str, Any] | None = None,
-        prior: float | Mapping[str, Any] | str | None = "auto",
-        missing: Any = None,
-        n_init: int | str = "auto",
-        accelerate: bool = True,
-        tol: float = Settings.tol,
-        max_iter: int = Settings.max_iter,
-        set_aside: bool = True,
-        verify: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.item, self.rater, self.label = item, rater, label
-        self.start, self.fixed, self.prior, self.missing = start, fixed, prior, missing
-        self.n_init, self.accelerate, self.tol, self.max_iter = n_init, accelerate, tol, max_iter
-        self.set_aside, self.verify, self.random_state = set_aside, verify, random_state
-        self.n_jobs, self.verbose = n_jobs, verbose
+    item: Hashable = "item"
+    rater: Hashable = "rater"
+    label: Hashable = "label"
+    _: KW_ONLY
+    prior: float | Mapping[str, Any] | str | None = "auto"
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to a table, array or file with a row for each rating. `y` is ignored."""

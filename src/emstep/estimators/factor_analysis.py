@@ -1,7 +1,7 @@
 """`FactorAnalysis`."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -13,7 +13,6 @@ from emstep.arrays import Array
 from emstep.data.kinds import like
 from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
-from emstep.engine.run import Settings
 from emstep.errors import DataError
 from emstep.estimators.columns import layout
 from emstep.estimators.common.base import Estimator
@@ -35,6 +34,7 @@ from emstep.models.factors.task import FactorTask, independent
 from emstep.models.rows import Rows
 
 
+@dataclass(eq=False, repr=False)
 class FactorAnalysis(Transformer, Estimator):
     """Maximum-likelihood factor analysis, or probabilistic PCA, with empty cells allowed.
 
@@ -57,36 +57,13 @@ class FactorAnalysis(Transformer, Estimator):
     """
 
     _hidden = "factor"
-    _model: FactorModel
 
-    def __init__(
-        self,
-        n_factors: int | Iterable[int] = 1,
-        columns: Columns = None,
-        *,
-        noise: str = "diagonal",
-        rotation: str | None = None,
-        criterion: str = "bic",
-        start: Mapping[str, Any] | None = None,
-        fixed: Mapping[str, Any] | None = None,
-        prior: float | None = None,
-        missing: Any = None,
-        n_init: int | str = "auto",
-        accelerate: bool = True,
-        tol: float = Settings.tol,
-        max_iter: int = Settings.max_iter,
-        set_aside: bool = True,
-        verify: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_factors, self.columns = n_factors, columns
-        self.noise, self.rotation = noise, rotation
-        self.criterion, self.start, self.fixed, self.prior = criterion, start, fixed, prior
-        self.missing, self.n_init, self.accelerate = missing, n_init, accelerate
-        self.tol, self.max_iter, self.set_aside, self.verify = tol, max_iter, set_aside, verify
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+    n_factors: int | Iterable[int] = 1
+    columns: Columns = None
+    _: KW_ONLY
+    noise: str = "diagonal"
+    rotation: str | None = None
+    criterion: str = "bic"
 
     @property
     def n_components_(self) -> int:

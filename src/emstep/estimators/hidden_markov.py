@@ -1,7 +1,7 @@
 """`HiddenMarkov`."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +11,6 @@ import pandas as pd
 from emstep.arrays import Array
 from emstep.data.kinds import like
 from emstep.data.table import Table
-from emstep.engine.run import Settings
 from emstep.estimators.inputs.batchwise import added_over_batches, joined_over_batches
 from emstep.estimators.inputs.sequences import Timeline, bounds_from
 from emstep.estimators.inputs.units import Units
@@ -23,6 +22,7 @@ from emstep.models.markov.states import States
 from emstep.models.rows import Rows
 
 
+@dataclass(eq=False, repr=False)
 class HiddenMarkov(MarkovFit):
     """A hidden Markov model over the columns of a table, fitted to the best optimum found.
 
@@ -47,32 +47,8 @@ class HiddenMarkov(MarkovFit):
         occupancy_ (ndarray): The expected share of the steps in each state, (k,).
     """
 
-    def __init__(
-        self,
-        n_states: int | Iterable[int] = 1,
-        families: Family | Sequence[Family] | None = None,
-        *,
-        criterion: str = "bic",
-        start: Mapping[str, Any] | None = None,
-        fixed: Mapping[str, Any] | None = None,
-        prior: float | Mapping[str, Any] | None = None,
-        missing: Any = None,
-        n_init: int | str = "auto",
-        accelerate: bool = True,
-        tol: float = Settings.tol,
-        max_iter: int = Settings.max_iter,
-        set_aside: bool = True,
-        verify: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> None:
-        self.n_states, self.families, self.criterion = n_states, families, criterion
-        self.start, self.fixed, self.prior, self.missing = start, fixed, prior, missing
-        self.n_init, self.accelerate, self.tol, self.max_iter = n_init, accelerate, tol, max_iter
-        self.set_aside, self.verify, self.random_state = set_aside, verify, random_state
-        self.n_jobs, self.verbose, self.checkpoint = n_jobs, verbose, checkpoint
+    n_states: int | Iterable[int] = 1
+    families: Family | Sequence[Family] | None = None
 
     def fit_predict(self, X: Any, y: Any = None, **arguments: Any) -> Array:
         """Fit the model, and return the likeliest path of states through the same rows."""
