@@ -6,7 +6,6 @@ there stands for what users have saved: it is never written again.
 
 import datetime
 import decimal
-import hashlib
 import json
 import os
 import re
@@ -242,17 +241,6 @@ def test_estimates_are_kept_or_worked_out_again(name, path):
     pd.testing.assert_frame_equal(loaded.estimates(), expected, check_exact=True)
     assert repr(loaded.identifiability()) == repr(model.identifiability())
     assert loaded.summary() == model.summary()
-
-
-def test_the_checksum_is_that_of_the_text_that_python_writes(path):
-    floats = np.frombuffer(np.random.default_rng(0).bytes(8000))
-    tens = 10.0 ** np.arange(-9, 24)
-    codes = [*floats[np.isfinite(floats)], *tens, *np.nextafter(tens, 0), *-tens / 3, 0.0, -0.0]
-    model = Mixture(1, Gaussian(), missing={"é😀": codes})
-    model.fit(pd.DataFrame({"é😀": [0.5, 1.5, 2.25]})).save(path)
-    _, _, _, (_, checksum), *rest = json.loads(path.read_bytes()).items()
-    text = json.dumps(dict(rest), sort_keys=True, separators=(",", ":"))
-    assert checksum == hashlib.sha256(text.encode()).hexdigest()
 
 
 @pytest.mark.parametrize("names", [["a", np.nan], [("a", "x"), ("a", np.nan)]])

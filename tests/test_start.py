@@ -48,19 +48,6 @@ for steps in 1, 8:
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
 
-LEAVES = """
-import numpy as np
-from emstep.kernels.compiler import leaf
-
-@leaf()
-def ones(n):
-    return np.ones(n)
-
-@leaf()
-def total(n):
-    return ones(n).sum()
-"""
-
 
 def printed(script):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -71,14 +58,6 @@ def printed(script):
 def test_a_second_process_loads_its_leaves_and_compiles_none(capsys):
     exec(FITS, {})
     assert printed(FITS + "assert not n_compiled") == capsys.readouterr().out
-
-
-def test_a_new_leaf_can_call_one_that_was_loaded(tmp_path, monkeypatch):
-    (tmp_path / "leaves.py").write_text(LEAVES)
-    monkeypatch.chdir(tmp_path)
-    printed("import leaves; leaves.ones(1)")
-    script = "from leaves import *; print(ones(2), total(3), len(ones.stats.cache_hits))"
-    assert printed(script) == "[1. 1.] 3.0 1\n"
 
 
 def test_a_blas_that_is_loaded_during_a_job_keeps_to_one_thread_until_it_ends():

@@ -5,11 +5,9 @@ from contextlib import suppress
 from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast
 
-from llvmlite import binding
 from numba import njit, types
 from numba.core.caching import FunctionCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime._nrt_python import c_helpers
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,36 +22,12 @@ _REORDERING = {"contract", "reassoc", "nsz"}
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's own cache sets up the whole compiler, and parses each leaf's LLVM code. A leaf runs
-    without either, and they take five times as long as the rest of its load."""
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        # Last come the environments of its callees. Only Python objects need them, and their
-        # modules are slow to import.
-        self._impl.reduce = lambda result: (*result._reduce()[:-1], ())
+    """Numba's own cache sets up the whole compiler first, which takes longer than all loads."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        saved = None
+        rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
-            saved = self._cache_file.load(self._index_key(signature, context.codegen()))
-        if not saved:
-            return None
-        _link_allocator()
-        (*head, (machine_code, llvm_code)), described, *rest = saved
-        entry = binding.parse_assembly(f'@"{described.llvm_cpython_wrapper_name}" = global i8 0')
-        library = *head, (machine_code, entry.as_bitcode())
-        result = CompileResult._rebuild(context, library, described, *rest)
-        # Only a leaf that calls this one, and is not yet compiled, reads the LLVM code.
-        result.library._get_module_for_linking = partial(binding.parse_bitcode, llvm_code)
-        return result
-
-
-@cache
-def _link_allocator() -> None:
-    """Name the C functions of Numba's runtime, which are all that a saved leaf needs of it."""
-    for name, address in c_helpers.items():
-        binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+            return self._load_overload(signature, context)
 
 
 def leaf(*arguments: Any, reorder: bool = False) -> Callable[[Function], Function]:

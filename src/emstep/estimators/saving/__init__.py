@@ -102,21 +102,8 @@ def _check_version(version: Any) -> None:
 
 def _checksum(body: Any) -> str:
     """Digest the contents and not the bytes, so that a change of layout does no harm."""
-    return hashlib.sha256(_canonical(body).encode()).hexdigest()
-
-
-def _canonical(value: Any) -> str:
-    """Return what `json.dumps` writes with sorted keys and no spaces, but floats far sooner."""
-    if isinstance(value, dict):
-        fields = (f"{json.dumps(key)}:{_canonical(value[key])}" for key in sorted(value))
-        return "{" + ",".join(fields) + "}"
-    if not isinstance(value, list):
-        return json.dumps(value)
-    if set(map(type, value)) != {float}:
-        return "[" + ",".join(map(_canonical, value)) + "]"
-    # msgspec writes the same digits, but spells exponents otherwise.
-    alike = [x if 1e-8 < x * x < 1e30 else msgspec.Raw(repr(x)) for x in value]
-    return msgspec.json.encode(alike).decode()
+    text = json.dumps(body, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _laid_out(value: Any, indent: str = "\n") -> str:
