@@ -279,6 +279,14 @@ def test_the_interval_of_a_count_stays_above_its_least():
     np.testing.assert_allclose(rows(table, "mean")[limits], rows(plain, "mean")[limits] + 1, 1e-5)
 
 
+def test_refits_that_run_abreast_end_where_they_would_alone(monkeypatch):
+    model = Mixture(2, Gaussian()).fit(X[:150])
+    abreast = model.estimates(X[:150], method="bootstrap", n_boot=30)
+    monkeypatch.setattr("emstep.inference.bootstrap._LIGHT", 0)
+    alone = model.estimates(X[:150], method="bootstrap", n_boot=30)
+    np.testing.assert_allclose(abreast["std_error"], alone["std_error"], rtol=1e-3)
+
+
 def test_the_bootstrap_agrees_with_the_sandwich_and_is_seeded():
     model = Mixture(2, Gaussian()).fit(FAITHFUL)
     table = model.estimates(method="bootstrap")
