@@ -42,14 +42,6 @@ def forward(
 
 
 @leaf()
-def scaled_scores(divisors: Array, tops: Array, out: Array) -> None:
-    """Give each step's log density, given the earlier steps of its sequence."""
-    unweave(divisors.reshape((1, *divisors.shape)), out.reshape((1, len(out))))
-    for t in range(len(out)):
-        out[t] = log(out[t]) + tops[t] if out[t] > 0 else np.nan
-
-
-@leaf()
 def _sweep_back(loom: Loom, reverse: Array, algebra: int) -> None:
     out = loom.later, loom.priors, loom.spare
     sweep(loom.cells, loom.links, reverse, algebra, _BACK, np.empty(0), out)

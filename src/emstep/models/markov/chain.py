@@ -94,8 +94,7 @@ class Trellis:
         """Return the log density of each step, given the earlier steps of its sequence."""
         loom = self._loom
         if self._is_scaled:
-            markov.scaled_scores(loom.divisors, loom.tops, scores := np.empty(len(loom.tops)))
-            return scores
+            return np.asarray(np.log(self._unwoven(loom.divisors[None])[0]) + loom.tops)
         sums = normalised(loom.earlier.reshape(self._chain.k, -1))[1].reshape(loom.links.shape)
         sums[1:-1] += loom.divisors[1:-1] - sums[:-2] * loom.links[1:-1]
         scores = loom.tops + self._unwoven(sums[None])[0]

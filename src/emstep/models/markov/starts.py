@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import combinations, cycle
 
 import numpy as np
@@ -13,15 +12,12 @@ from emstep.families.proportions import Proportions
 from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.model import MarkovModel
 from emstep.models.markov.sequences import bounds_of
-from emstep.models.mixture.model import MixtureModel, normalised
+from emstep.models.mixture.model import MixtureModel
 from emstep.models.mixture.partitions import Cloud, one_hot
 from emstep.models.mixture.proposals import MixtureProposer
 from emstep.models.rows import Rows
 
-_KINDS = (
-    *("steps", "eras", "persistent", "neighbours", "steps", "dynamics"),
-    *("eras", "persistent", "dynamics"),
-)
+_KINDS = "steps", "eras", "persistent", "steps", "dynamics", "eras", "persistent", "dynamics"
 _BINS = 500
 _RUNNER_UP = -30.0  # The log odds given to a state that is ruled out, so that its rank shows.
 
@@ -117,9 +113,8 @@ class MarkovProposer(MixtureProposer):
         for number, kind in enumerate(cycle(_KINDS)):
             if is_structured and number % 2 == 0:
                 yield self.fitted(next(turns))
-            if kind in ("eras", "neighbours"):
-                cloud = self._eras(rng) if kind == "eras" else self._neighbours
-                yield self.fitted(cloud.clusters(k, rng))
+            if kind == "eras":
+                yield self.fitted(self._eras(rng).clusters(k, rng))
             elif kind == "steps":
                 yield next(partitions)
             else:
@@ -136,24 +131,11 @@ class MarkovProposer(MixtureProposer):
                 blurred = params[-1]["transition"] + 0.02 / k
                 others = 1.001 - params[-2]["initial"]
                 yield self.model.with_chain(params[:-2], blurred, others)
-            if turn % 4 == 1:
-                yield self._seeded_in_time(params, rng)
-            if turn % 4 == 2:
-                yield self._with_random_chain(params, rng, persistent=rng.random() < 0.3)
+            if turn % 4 in (1, 2):
+                yield self._with_random_chain(params, rng, persistent=turn % 4 == 1)
             if turn % 2 and any(slot.fixed for slot in markov.slots):
                 other = markov.reorder(params, _swapped(np.arange(k), *rng.choice(k, 2, False)))
                 yield self.model.with_chain(other[:-2], other[-1]["transition"] + 0.01, np.ones(k))
-
-    def _seeded_in_time(self, params: AllParams, rng: Random) -> AllParams | None:
-        """Move the least needed state to the worst-fitted stretch, where no one step stands out."""
-        resp, scores = normalised(self.model.log_joint(params, self.rows))
-        width = int(4 * max(len(scores) / 40, 1) ** rng.random())
-        centre = _moving_mean(np.maximum(scores, -1e6), width).argmin()
-        stretch = slice(max(centre - width // 2, 0), centre + width // 2 + 1)
-        spare = self.by_need(resp)[0]
-        resp[:, stretch] = resp[spare] = 0
-        resp[spare, stretch] = 1
-        return self.fitted(resp + 1e-9)
 
     def _with_random_chain(
         self, params: AllParams, rng: Random, persistent: bool
@@ -180,17 +162,9 @@ class MarkovProposer(MixtureProposer):
         """Place each step by the level and the spread of the steps around it."""
         longest = np.diff(bounds_of(self.model.sequences)).max()
         width = int(3 * max(min(longest / 12, 30), 1) ** rng.random())
-        points = self.cloud.points
-        levels = _moving_mean(points, width)
-        spreads = _moving_mean(abs(points - levels), width)
+        levels = scipy.ndimage.uniform_filter1d(self.cloud.points, width)
+        spreads = scipy.ndimage.uniform_filter1d(abs(self.cloud.points - levels), width)
         return Cloud(np.vstack([levels, spreads]), self.cloud.weights)
-
-    @cached_property
-    def _neighbours(self) -> Cloud:
-        """Place each step by its own values and, with less say, those before and after it."""
-        points = self.cloud.points
-        around = [0.6 * np.roll(points, shift, 1) for shift in (1, -1)]
-        return Cloud(np.vstack([points, *around]), self.cloud.weights)
 
 
 def _change_points(points: Array, places: Array, k: int) -> Array:
@@ -208,10 +182,6 @@ def _change_points(points: Array, places: Array, k: int) -> Array:
     for source in reversed(sources):
         cuts.append(source[cuts[-1]])
     return np.asarray(np.sort(cuts[1:]) / _BINS)
-
-
-def _moving_mean(values: Array, width: int) -> Array:
-    return np.asarray(scipy.ndimage.uniform_filter1d(values, width))
 
 
 def _swapped(order: Array, a: int, b: int) -> Array:
