@@ -186,6 +186,29 @@ def test_a_named_column_is_never_taken_for_an_identifier():
     assert fit("data.csv -k 1 --family poisson")["columns"] == ["count"]
 
 
+@pytest.mark.parametrize("name", ["gaps.csv", "gaps.xlsx"])
+def test_a_row_of_empty_cells_keeps_its_place(name):
+    series = TABLE[["g0", "g1"]].mask(TABLE.index.to_series() % 9 == 4, axis=0)
+    (series.to_csv if name.endswith("csv") else series.to_excel)(name, index=False)
+    for options, model in ("--model markov", HiddenMarkov(2, **ONE)), ("", Mixture(2, **ONE)):
+        found = fit(f"{name} {options} -k 2 --n-init 1 --save model.json")
+        assert found["log_likelihood"] == pytest.approx(model.fit(series).log_likelihood_, abs=1e-2)
+        expected = emstep.load("model.json").impute(series)
+        np.testing.assert_allclose(rows(f"impute model.json {name}"), expected)
+        assert len(rows(f"predict model.json {name}")) == len(series)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "categorical"])
+@pytest.mark.parametrize("words", [("FALSE", "TRUE"), ("false", "true"), (False, True)])
+def test_truths_are_filled_in_as_they_are_written(family, words):
+    frame = pd.DataFrame({"x": range(6), "b": [words[0], words[1], words[1], None, words[1], None]})
+    frame.to_parquet("truths") if words[1] is True else frame.to_csv("truths", index=False)
+    fit(f"truths -k 1 --family {family}:b --save model.json")
+    written = [b for _, b in cells(run("impute model.json truths").stdout)[1:]]
+    assert written[0].lower() == "false"
+    assert set(written[1:]) == {"true" if words[1] is True else words[1]}
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\r\n"])
 def test_a_blank_line_in_a_series_is_a_step(end):
     series = TABLE[["count"]].astype("Int64").mask(TABLE.index.to_series() % 9 == 4, axis=0)

@@ -152,8 +152,8 @@ def _filled(column: Any, empty: Array, values: Any) -> Any:
         numbers = column.to_numpy(np.float64, copy=True, na_value=np.nan)
         numbers[np.flatnonzero(empty)] = values
         return numbers
-    if pd.api.types.infer_dtype(column, skipna=True) == "boolean":
-        values = values.astype(bool)
+    if values.dtype.kind == "f" and np.isin(values, (0, 1)).all():
+        values = _as_truths(values, column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         new = pd.Index(pd.unique(values)).difference(column.cat.categories)
         column = column.cat.add_categories(new)
@@ -162,3 +162,14 @@ def _filled(column: Any, empty: Array, values: Any) -> Any:
     column = column.copy()
     column.iloc[np.flatnonzero(empty)] = np.asarray(values)
     return column.infer_objects()
+
+
+def _as_truths(values: Any, column: Any) -> Any:
+    """Write 0 and 1 as the column does, if it holds booleans or, as a file does, their words."""
+    first = next(iter(column.dropna()), "True" if column.dtype == "str" else None)
+    if isinstance(first, (bool, np.bool_)):
+        return values.astype(bool)
+    for style in str.lower, str.upper, str.title:
+        if isinstance(first, str) and first in (words := [style("false"), style("true")]):
+            return np.array(words, object)[np.asarray(values, int)]
+    return values
