@@ -25,7 +25,8 @@ from emstep import GaussianMixture
 from emstep.data.sources import open_source
 from emstep.data.sources.parquet import Parquet
 from emstep.estimators.inputs.feed import Feed
-from emstep.executors.batches import InBatches, Streamed
+from emstep.executors.batches import InBatches
+from emstep.executors.threads import InMemory, Workers
 
 FILE_ROWS, COLUMNS, K = 1_000_000, 6, 5
 
@@ -60,8 +61,8 @@ def halves(folder, k, n_jobs):
     prepared = model.prepare(fitted._outcome.params)
     batches = Feed.open(fitted, folder, {}).batches(fitted._reader(k))
 
-    def one_pass(batches):
-        return InBatches(batches).total(lambda rows: model.e_step(prepared, rows))
+    def one_pass(executor):
+        return executor.total(lambda rows: model.e_step(prepared, rows))
 
     def clocks(job):
         began = time.process_time()
@@ -73,9 +74,10 @@ def halves(folder, k, n_jobs):
     else:
         reading, n = clocks(lambda: batches.total(lambda rows, _: rows.n_rows))
     held = [batches.step(batch) for batch in islice(batches.read(), 30)]
-    computing = clocks(lambda: one_pass(Streamed(lambda: iter(held), n_jobs)))[0]
+    with Workers(n_jobs) as workers:
+        computing = clocks(lambda: one_pass(InMemory(held, workers)))[0]
     computing *= n / sum(rows.n_rows for rows in held)
-    together, (value, _) = timed(lambda: one_pass(batches), 3)
+    together, (value, _) = timed(lambda: one_pass(InBatches(batches)), 3)
     assert abs(value / n - fitted.score(folder)) < 1e-9
     return reading[0], computing[0], together, computing[1]
 

@@ -1,12 +1,13 @@
 """Data that comes a batch at a time."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain, pairwise, repeat
+from threading import Semaphore
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from emstep.executors.threads import Workers, count_threads
 from emstep.trees import add
 
 _MOST_THREADS = 16  # Each holds a batch.
+_END = object()
 
 Job: TypeAlias = Callable[[Any, Workers], Any]  # It may share its batch out among the workers.
 Plan: TypeAlias = Sequence[Sequence[tuple[int, slice]]]  # For each new batch, parts of old ones.
@@ -40,7 +42,7 @@ class Batches(ABC):
         return self
 
     def total(self, job: Job) -> Any:
-        return reduce(add, self.each(job))
+        return summed(self.each(job))
 
 
 @dataclass(frozen=True)
@@ -71,38 +73,35 @@ class Streamed(Batches):
         return Streamed(read, self.n_jobs)
 
     def each(self, job: Job) -> Iterator[Any]:
-        return (result for result in self._results(job) if result is not None)
-
-    def total(self, job: Job) -> Any:
         """Threads take turns to read, and each goes on with its own batch while it is in cache."""
-        room = threading.Semaphore(self._n_threads)
+        n_threads = min(count_threads(self.n_jobs), _MOST_THREADS)
+        batches, room, error_rules = self.read(), Semaphore(n_threads), np.geterr()
 
-        def run(batch: Any) -> Any:
-            batch = self.step(batch)
-            with room:
-                return unless_none(job, batch, alone)
-
-        with Workers(1) as alone, Workers(max(self._n_threads, 2)) as workers:
-            return workers.total(run, self.read())
-
-    @property
-    def _n_threads(self) -> int:
-        return min(count_threads(self.n_jobs), _MOST_THREADS)
-
-    def _results(self, job: Job) -> Iterator[Any]:
-        n_threads, error_rules = self._n_threads, np.geterr()
-
-        def run(batch: Any) -> Any:
+        def run(turn: Semaphore, next_turn: Semaphore) -> Any:
+            turn.acquire()
+            try:
+                batch = next(batches, _END)
+            finally:
+                next_turn.release()
             with np.errstate(**error_rules):
-                return unless_none(job, self.step(batch), alone)
+                if batch is _END or (batch := self.step(batch)) is None:
+                    return batch
+                with room:
+                    return job(batch, alone)
 
-        waiting: deque[Future[Any]] = deque()
-        with Workers(1) as alone, ThreadPoolExecutor(n_threads, "emstep") as pool:
-            for batch in self.read():
-                waiting.append(pool.submit(run, batch))
-                if len(waiting) > n_threads + 1:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
+        turns = pairwise(chain([Semaphore()], map(Semaphore, repeat(0))))
+        with Workers(1) as alone, ThreadPoolExecutor(max(n_threads, 2), "emstep") as pool:
+            waiting = deque(pool.submit(run, *next(turns)) for _ in range(n_threads + 2))
+            while (result := waiting.popleft().result()) is not _END:
+                waiting.append(pool.submit(run, *next(turns)))
+                if result is not None:
+                    yield result
+
+
+def summed(results: Iterable[Any]) -> Any:
+    """Add in order those that are not None, as they come. With none such, return None."""
+    given = (result for result in results if result is not None)
+    return reduce(add, given, next(given, None))
 
 
 def unless_none(function: Callable[..., Any], batch: Any, *more: Any) -> Any:

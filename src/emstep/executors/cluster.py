@@ -5,17 +5,16 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 import dask
 import numpy as np
 
-from emstep.executors.batches import Batches, Job, Plan, unless_none
+from emstep.executors.batches import Batches, Job, Plan, summed, unless_none
 from emstep.executors.memory import reuse_memory_on_dask
 from emstep.executors.threads import Workers
-from emstep.trees import add
 
 _FAN_IN = 64  # Results are added on the workers until no more than this many are left.
 _TOGETHER = 8  # The most partitions in a task, for which they must all be in memory.
@@ -96,7 +95,7 @@ class Partitions(Batches):
         is_local = isinstance(client.cluster, LocalCluster)  # Other workers may be out of reach.
         results = client.gather(sums, direct=is_local or None)
         placed = dict(zip(chain(*self._groups), chain(*results), strict=False))
-        return _sum([placed[at] for at in sorted(placed)])
+        return summed(placed[at] for at in sorted(placed))
 
     @cached_property
     def _groups(self) -> list[list[int]]:
@@ -150,9 +149,4 @@ def _run_each(job: Job, batches: Sequence[Any]) -> list[Any]:
 
 
 def _sum_groups(groups: Sequence[list[Any]]) -> list[Any]:
-    return [_sum(list(chain(*groups)))]
-
-
-def _sum(results: Sequence[Any]) -> Any:
-    given = [result for result in results if result is not None]
-    return reduce(add, given) if given else None
+    return [summed(chain(*groups))]

@@ -3,12 +3,11 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from operator import length_hint
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -73,8 +72,8 @@ class Workers:
         self._share(lambda index, item: results.__setitem__(index, function(item)), items)
         return results
 
-    def total(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
-        """Return the sum of those results that are not None, added in the order of the items."""
+    def total(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
+        """Return the sum of the results, added in the order of the items."""
         # Results are added as soon as their turn comes: for a wide model each is many megabytes.
         lock, early, added = threading.Lock(), dict[int, Any](), 0
         total: Any = None
@@ -84,14 +83,13 @@ class Workers:
             early[index] = function(item)
             with lock:
                 while added in early:
-                    if (result := early.pop(added)) is not None:
-                        total = result if total is None else add(total, result)
+                    total = add(total, early.pop(added)) if added else early.pop(0)
                     added += 1
 
         self._share(work, items)
         return total
 
-    def _share(self, work: Callable[[int, Any], None], items: Iterable[Any]) -> None:
+    def _share(self, work: Callable[[int, Any], None], items: Sequence[Any]) -> None:
         """Let each thread, the calling one too, fetch its own next item until none is left."""
         lock, waiting, error_rules = threading.Lock(), enumerate(items), np.geterr()
         errors: dict[int, Exception] = {}
@@ -114,7 +112,7 @@ class Workers:
                 waiting = enumerate(())  # After an error or Ctrl-C, the other threads stop too.
 
         futures, n_threads = [], count_threads(self._n_jobs)
-        for _ in range(1, min(n_threads, length_hint(items, n_threads))):
+        for _ in range(1, min(n_threads, len(items))):
             self._pool = self._pool or ThreadPoolExecutor(n_threads - 1, "emstep")
             futures.append(self._pool.submit(keep_working))
         keep_working()
