@@ -16,6 +16,8 @@ from emstep import FitWarning, Gamma, GaussianMixture, Mixture, Poisson, Regress
 from emstep.families.normal.structures import CODES, estimate
 from emstep.kernels.bfgs import newton_step
 from emstep.kernels.kmeans import lloyd, seeds
+from emstep.models.mixture.abreast import Abreast
+from emstep.models.rows import Rows
 from emstep.models.strays import Strays
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -87,6 +89,39 @@ def test_clusters_that_share_a_few_rows_need_one_run():
     model = GaussianMixture(3).fit(data)
     assert model.log_likelihood_ > optimum - 0.01
     assert model.n_passes_ < 30
+
+
+def test_large_clusters_that_share_a_fifth_of_their_rows_need_one_run():
+    data, optimum = solved([4000, 2500, 1500], [[0, 0, 0], [2.5, 0, 1], [0, 9, 0]])
+    model = GaussianMixture(3).fit(data)
+    assert model.log_likelihood_ > optimum - 0.01
+    assert model.n_passes_ < 40
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_thin_sheet_inside_a_cluster_is_found(seed):
+    means, spreads = [[0, 0, 0], [8, 0, 0], [0, 8, 0], [0, 0, 0.3]], np.ones((4, 3))
+    spreads[3, 2] = 0.05
+    data, optimum = solved([250, 150, 120, 50], means, spreads, seed)
+    assert GaussianMixture(4).fit(data).log_likelihood_ > optimum - 0.01
+
+
+def test_mixtures_abreast_keep_their_own_likelihoods_as_others_drop_out():
+    data, rng = draw([40, 30], [[0, 0], [3, 1]]), np.random.default_rng(0)
+    fitted, rows = GaussianMixture(2).fit(data), Rows((data,))
+    field = Abreast(fitted._model, np.ones((5, len(data))))
+    shares = rng.dirichlet([0.2, 0.2], (5, len(data))).transpose(2, 0, 1)
+    params = field.from_responsibilities(shares, rows, fitted._outcome.params)
+    fewer, kept = field.only([3, 1], params)
+    for i, value in zip([3, 1], fewer.e_step(kept, rows)[1][-1], strict=True):
+        normals, mixing = field.one(params, i)
+        np.testing.assert_allclose(
+            normals["mean"], (shares[:, i] @ data) / shares[:, i].sum(1)[:, None]
+        )
+        laws = map(multivariate_normal, normals["mean"], normals["covariance"])
+        assert value == pytest.approx(
+            np.log(mixing["weights"] @ [law.pdf(data) for law in laws]).sum()
+        )
 
 
 def test_far_clusters_with_heavy_tails_get_the_fit_of_many_starts():

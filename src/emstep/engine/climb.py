@@ -15,6 +15,7 @@ _HEAT_RUNS = 6  # This many runs of a heat count as one attempt.
 _ENOUGH_HITS = 6  # Past this many, each further hit on the best shortens the search.
 # The budget is a sum of terms: so many steps, or half as many where a pass takes so many ns.
 _BUDGET = (1500, 4e5), (600, 2e6)
+_PAUSE = 8  # Steps.
 _HEAVY = 1e7  # Nanoseconds of a pass at which the budget is firm, and runs are rough.
 
 
@@ -24,8 +25,10 @@ def climb(
     """Race the `hints` and a few starts. Then alternate moves from the best with fresh starts."""
     if is_settled(task, race) or (sum(map(race.enter, hints)) and is_settled(task, race)):
         return
-    for start in islice(starts, max((1 if is_heavy(task) else 2) - race.n_runs, 0)):
-        if race.enter(start) and is_settled(task, race):
+    # Among very many components, a first run crawls on where one is to spare. A move ends that.
+    n_first, pause = (1, _PAUSE) if is_heavy(task) else (2, math.inf)
+    for start in islice(starts, max(n_first - race.n_runs, 0)):
+        if race.enter(start, pause) and is_settled(task, race):
             return
     work = task.stages[0].work
     budget = race.n_steps + effort * sum(steps / (1 + work / half) for steps, half in _BUDGET)

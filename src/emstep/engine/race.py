@@ -1,7 +1,6 @@
 """Runs from many starts on one problem, each taken only as far as it has a chance."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +12,6 @@ _BURST = 4  # Steps between looks at a run.
 _LONG = 50 * _BURST
 _HOPE = 12  # A run is dropped when this many bursts at its present pace would not catch up.
 _HEAT_STEPS = 5  # A run in a heat costs about as much as this many steps on its own.
-_ROUNDS = 1e4, 300.0, 10.0  # Tolerances.
 _SAME = 2e-3, 0.04  # Optima count as one within twice the tolerance, but within these bounds.
 
 
@@ -68,15 +66,18 @@ class Race:
     def best(self) -> Optimum:
         return self.optima[0]
 
-    def enter(self, start: Any) -> bool:
-        """Race a start, which may be None for a failed one. Say whether it beat the best."""
+    def enter(self, start: Any, pause: float = math.inf) -> bool:
+        """Race a start, which may be None for a failed one. Say whether it beat the best.
+
+        After `pause` steps, a run waits for the next `tighten`.
+        """
         self.n_steps += 2  # Making it took about that long.
         if start is None or not (run := self._run(start)).is_valid:
             return False
         self.running = run
         self.n_runs += 1
         has_merit, before = self.best.rank if self.optima else (False, -math.inf)
-        if self._keeps_up(run):
+        if self._keeps_up(run, pause):
             self._record(Optimum(run, *self._judge(run)))
         self.running = None
         return bool(self.optima) and self.best.rank > (has_merit, before + self._same)
@@ -88,16 +89,6 @@ class Race:
         self.best.hits += heat.hits
         self.dropped += heat.dropped
         return sum(map(self.enter, heat.entrants)) > 0
-
-    def enter_in_rounds(self, starts: Sequence[Any]) -> None:
-        """Race starts of like promise in rounds, so that none ends before the others have begun."""
-        tol = self.tol
-        rounds = [rough for rough in _ROUNDS if rough > tol and len(starts) > 1] + [tol]
-        self.tol = rounds[0]
-        for start in starts:
-            self.enter(start)
-        for rough in rounds[1:]:
-            self.tighten(rough)
 
     def tighten(self, tol: float) -> None:
         """Race the runs that have ended further, if `tol` is less than the tolerance so far."""
@@ -129,14 +120,14 @@ class Race:
     def _run(self, start: Any) -> Run:
         return Run(self.problem, start, self.settings, self._gradient)
 
-    def _keeps_up(self, run: Run) -> bool:
+    def _keeps_up(self, run: Run, pause: float = math.inf) -> bool:
         """Advance a run until it ends or falls behind. Say whether it counts as an optimum."""
         leader = self.best if self.optima else None
         pace, was_void = 0.0, False
         while True:
             before = run.point.objective
             self.n_steps += self._burst(run)
-            if self._has_ended(run):
+            if self._has_ended(run) or len(run.steps) >= pause:
                 return True
             if leader is None:
                 continue

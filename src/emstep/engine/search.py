@@ -107,7 +107,8 @@ class Search:
             last = self._race(index)
             if self._has_explored and is_whole:
                 finalists = self._with_overlooked(last, finalists)
-            last.enter_in_rounds(finalists)
+            for start in finalists:
+                last.enter(start)
             if self._has_explored and self.tol < _ROUGH_TOL:
                 self._replace_flawed(last, before)
                 if is_whole or not is_settled(self.task, self._races[0]):

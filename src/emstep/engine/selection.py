@@ -18,7 +18,7 @@ from emstep.engine.task import Candidate
 _ROUGH_TOL = 1e4  # Before anything is known of who is behind.
 _IN_REACH = 10.0  # How far behind a search might still make up.
 _NEAR = 120.0  # Over the number of candidates: one this much further behind gets 1/e of the effort.
-_LEAST_EFFORT = 0.2  # With less, a candidate that trails another of its size only inherits starts.
+_LEAST_EFFORT = 0.6  # With less, a candidate that trails another of its size only inherits starts.
 
 
 class Selection(Standings):
@@ -100,7 +100,7 @@ class Selection(Standings):
                 self._explore(index, wanted[index], gaps)
             elif lagging := [i for i in sorted(gaps) if i not in raised and self._lags(i)]:
                 raised.add(index := lagging[0])
-                self.searches[index].enter(self._inherited(index, -1))
+                self._lift(index)
             else:
                 return
             self._finish(index)
@@ -141,6 +141,13 @@ class Selection(Standings):
             return False
         return own.outcome.log_likelihood < smaller.outcome.log_likelihood
 
+    def _lift(self, index: int) -> None:
+        for start in self._inherited(index, -1):
+            self.searches[index].enter([start])
+            self._finish(index)
+            if not self._lags(index):
+                return
+
     def _is_loose(self, index: int, tol: float) -> bool:
         """Only the winner needs its tolerance exactly."""
         return self.searches[index].tol > tol * (1 if tol == self.settings.tol else 2)
@@ -149,7 +156,8 @@ class Selection(Standings):
         """Give starts from the best other fit whose size differs by `change`."""
         task = self.tasks[index]
         others = (s for s in self.searches if s.task.size == task.size + change and s.leader)
-        donor = max((s for s in others if s.task is not task), key=self._promise, default=None)
+        donors = (search for search in others if search.task is not task)
+        donor = max(donors, key=lambda s: (s.is_sound, self._promise(s)), default=None)
         if donor and donor.best and self._handed_on.get((index, change)) is not donor.best:
             yield from task.inherit(donor.task, donor.leader, self.rng)
             self._handed_on[index, change] = donor.best

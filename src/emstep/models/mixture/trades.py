@@ -20,6 +20,7 @@ _OWN = 0.01  # A unit with less responsibility than this has no say in a compone
 # The cheapest merger must lose this many times the best gain. Among 700 optima of real and
 # simulated data that were not the best, the highest ratio was 8.1, and far less if they lay apart.
 _FIRM, _FIRM_IF_APART = 11, 3
+_SHARED = 0.08  # If a component shares more of its rows than this, the ratio must grow in step.
 
 
 class Trades:
@@ -100,7 +101,7 @@ class Trades:
     def none_pays(self, resp: Array, scores: Array, rng: Random) -> bool:
         """Say whether a merger of two components loses far more than a new one could gain."""
         weights, counts = self.weights, resp @ self.weights
-        if self._purity(resp) < 0.92:  # The halves of a flat cluster, cut any way, reach 0.87.
+        if (purity := self._purity(resp)) < 0.6:
             return False
         loss = self._cheapest_merger(resp, scores)
         chance, gain = (self._size + 3) / 4, shortfall(scores, weights)
@@ -108,13 +109,12 @@ class Trades:
             return False
         heights = np.log(resp + 1e-300) + np.maximum(scores, -1e9)
         cores = heights > (np.vecdot(resp * weights, heights) / counts)[:, None]
-        for sides in self.cloud.sides(resp, rng, rounds=3), cores:
-            gains = self._gains_of_split(resp, scores, sides)
-            if (gains > self._size + _bearable(counts)).any():
-                return False  # It holds two clusters, one of which may fit in better elsewhere.
-            gain = max(gain, gains.max())
-        ratio = loss / (chance + gain)
-        if ratio > _FIRM and not self._is_scant(resp):
+        sides = np.vstack([self.cloud.sides(resp, rng, rounds=3), cores])
+        gains = self._gains_of_split(np.vstack([resp, resp]), scores, sides).reshape(2, -1)
+        if (gains > self._size + _bearable(counts)).any():
+            return False  # One holds two clusters, one of which may fit in better elsewhere.
+        ratio = loss / (chance + max(gain, gains.max()))
+        if ratio > _FIRM * max((1 - purity) / _SHARED, 1) and not self._is_scant(resp):
             return True
         return ratio > _FIRM_IF_APART and self.lie_apart(resp, scores, rng)
 

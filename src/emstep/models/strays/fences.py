@@ -88,13 +88,13 @@ class Fences:
 
 
 def _suspects(block: Array, sample: Array, centres: Array) -> list[int]:
-    """A first look: strays lie past a gap in the sample, or far beyond nearly all of it."""
-    ranked = np.sort(np.nan_to_num(abs(sample - centres)), 0)[int(0.7 * len(sample)) :]
-    has_gap = (ranked[1:] > _GAP * ranked[:-1]).any(0)
-    reach = np.where(has_gap, _GAP * ranked[0], 2 * ranked[-1 - len(ranked) // 15])
-    (n, d), suspects = block.shape, set()
+    """A first look: strays lie past a gap in the sample, or a gap beyond all of it."""
+    ranked = np.sort(np.fmax(abs(sample - centres), 0), 0)[int(0.7 * len(sample)) :]
+    suspects = set(np.flatnonzero((ranked[1:] > _GAP * ranked[:-1]).any(0)).tolist())
+    (n, d), low, high = block.shape, centres - _GAP * ranked[-1], centres + _GAP * ranked[-1]
     for first in range(0, n, size := 1 + _TILE_CELLS // d):
-        suspects.update(np.flatnonzero(abs(block[first : first + size] - centres) > reach) % d)
+        tile = block[first : first + size]
+        suspects.update(np.flatnonzero((tile < low) | (tile > high)) % d)
     return sorted(suspects)
 
 

@@ -11,14 +11,13 @@ _MOST_POINTS = 5
 
 def repeated_points(rows: Rows) -> Array:
     """Return the (m, d) points that are too frequent to be the work of chance and rounding."""
-    if rows.n_rows > _SAMPLE:
-        rows = rows.sample(_SAMPLE, np.random.default_rng(0))
-    block, none = rows.blocks[0], np.empty((0, rows.blocks[0].shape[1]))
-    least = least_repeats(rows.total)
-    if rows.weights is None:
-        first = np.sort(block[:, 0])
-        if not (first[int(least) - 1 :] == first[: max(len(first) - int(least) + 1, 0)]).any():
+    none = np.empty((0, rows.blocks[0].shape[1]))
+    if rows.weights is None:  # One column may show that no row repeats often enough.
+        first = np.sort(_sample(Rows((rows.blocks[0][:, 0],))).blocks[0])
+        if not (first[(run := int(least_repeats(len(first))) - 1) :] == first[:-run]).any():
             return none
+    rows = _sample(rows)
+    block, least = rows.blocks[0], least_repeats(rows.total)
     complete = ~np.isnan(block).any(1)
     _, examples, codes = np.unique(rows.fingerprints()[complete], True, True)
     points = block[complete][examples].astype(np.float64)
@@ -35,6 +34,10 @@ def repeated_points(rows: Rows) -> Array:
     ]
     is_rare = len(found) <= _MOST_POINTS and counts[found].sum() < 0.9 * rows.total
     return points[found] if is_rare else none
+
+
+def _sample(rows: Rows) -> Rows:
+    return rows.sample(_SAMPLE, np.random.default_rng(0)) if rows.n_rows > _SAMPLE else rows
 
 
 def least_repeats(n: float) -> float:
