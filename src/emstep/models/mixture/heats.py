@@ -34,7 +34,10 @@ class _Places(NamedTuple):
 
 
 def run_heat(problem: Problem, rows: Rows, shares: Array, best: Optimum) -> Heat:
-    """Run starts, given as (k, starts, units) responsibilities, against the best optimum."""
+    """Run starts, given as (k, starts, units) responsibilities, against the best optimum.
+
+    A run leaves when it rejoins the best or another run, falls behind, or passes the best.
+    """
     width, bar = shares.shape[1], best.value
     field = Abreast(problem.model, np.tile(rows.unit_weights(), (width, 1)))
     params = field.from_responsibilities(shares, rows, best.params)
@@ -42,7 +45,9 @@ def run_heat(problem: Problem, rows: Rows, shares: Array, best: Optimum) -> Heat
     heat, before, pace, resting = Heat(width), np.full(width, -1e300), np.zeros(width), {}
     for look in range(1, _LOOKS + 1):
         for _ in range(_BURST):
-            *stats, values = field.e_step(params, rows)[1]
+            if (prepared := field.prepare(params)) is None:
+                return heat
+            *stats, values = field.e_step(prepared, rows)[1]
             params = field.m_step(stats, params)
         problem.meter.passes += _BURST * problem.share
         places, gains = _Places(values, np.sort(stats[-1])), values - before
@@ -53,7 +58,7 @@ def run_heat(problem: Problem, rows: Rows, shares: Array, best: Optimum) -> Heat
         for i in np.flatnonzero(is_behind & (gains < _AT_REST)).tolist():
             resting[values[i]] = field.one(params, i)
         is_in = ~(is_hit | is_behind | places.trail(places)) & np.isfinite(values)
-        order, kept = np.argsort(-values - _HOPE / 2 * gains), []
+        order, kept = np.argsort(-values - _HOPE / 2 * gains), []  # The most promising first.
         for i in order[is_in[order]].tolist():
             has_room = look == _LOOKS and len(heat.entrants) < _SURVIVORS
             if look == 1 or not (has_room or values[i] > bar):

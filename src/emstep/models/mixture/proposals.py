@@ -68,6 +68,11 @@ class MixtureProposer(Trades):
                     yield clumped
                 if k > 2 and len(cloud.points) > 1:
                     yield cloud.within(resp).clusters(k, rng)
+        yield from self._at_random(table, spare, rng)
+
+    def _at_random(self, table: Array, spare: Array, rng: Random) -> Iterator[Array]:
+        """Each of these seldom wins. `spare` lists the components, the least needed first."""
+        (resp, scores), k = normalised(table), self.model.k
         for turn in count():
             gone, cut = self._any_pair(resp, rng)
             side = self._any_side(table[cut], resp[cut], rng)
@@ -169,7 +174,7 @@ class MixtureProposer(Trades):
     def _slab(self, scores: Array, rng: Random) -> Array:
         """Draw the units of a ball that is more or less flat, and often where they fit badly."""
         d, n = self.cloud.points.shape
-        centres = rng.integers(n, size=int(n ** max(rng.uniform(-0.6, 0.9), 0)))
+        centres = rng.integers(n, size=int(n ** max(rng.uniform(-0.6, 0.9), 0)))  # Often one.
         size = (d + 2) * max(n / self.model.k / 2 / (d + 2), 2) ** rng.random()
         normal = rng.normal(0, 30 ** rng.random() / np.sqrt(d), d)
         return self.cloud.near(centres[scores[centres].argmin()], int(size), normal)

@@ -54,12 +54,9 @@ class Trades:
 
     def by_need(self, resp: Array) -> Array:
         """Order the components by the likelihood that is lost if the others take their weight."""
-        total, losses = self.weights.sum(), []
-        for own in resp:
-            others = np.maximum(1 - own, 1e-15)
-            regained = total * np.log(others @ self.weights / total)
-            losses.append(regained - np.log(others) @ self.weights)
-        return np.argsort(losses)
+        others, total = np.maximum(1 - resp, 1e-15), self.weights.sum()
+        regained = total * np.log(others @ self.weights / total)
+        return np.argsort(regained - np.log(others, out=others) @ self.weights)
 
     def by_gain_of_split(self, resp: Array, scores: Array, rng: Random) -> tuple[Array, Array]:
         """Cut every component across its longest axis. Return them, best first, and the cuts."""
