@@ -252,15 +252,16 @@ def test_clear_states_end_the_search():
     assert model.n_passes_ < 40
 
 
-def test_clear_emissions_do_not_end_the_search_while_the_dynamics_are_unexplained():
-    """Three levels are plain to see, but a state is better spent on counting the steps at one."""
-    rng = np.random.default_rng(0)
-    x = rng.normal(
-        np.tile([0.0, 0, 20], 2000) + np.tile([0, 0, 1], 2000) * rng.choice([0, 4], 6000)
-    )
-    cycle = normal_chain(0.97 * np.roll(np.eye(3), 1, 1) + 0.01, [0, 0, 22])
-    model, oracle = (HiddenMarkov(3, Gaussian(), start=start).fit(x) for start in (None, cycle))
-    assert model.log_likelihood_ > oracle.log_likelihood_ - 2e-3
+@pytest.mark.parametrize(("period", "n", "gap", "seed"), [(3, 6000, 4, 0), (4, 1200, 5, 3)])
+def test_states_that_count_a_cycle_beat_those_on_clear_levels(period, n, gap, seed):
+    """Three levels are plain to see, but states are better spent on counting the steps at one."""
+    rng, is_high = np.random.default_rng(seed), np.arange(n) % period == 0
+    x = rng.normal(is_high * (20 + rng.choice([0, gap], n)))
+    onward = 0.96 * np.roll(np.eye(period), 1, 1) + 0.04 / period
+    cycle = normal_chain(onward, [22] + [0] * (period - 1))
+    model = HiddenMarkov(period, Gaussian(), random_state=seed)
+    oracle = clone(model).set_params(start=cycle).fit(x)
+    assert model.fit(x).log_likelihood_ > oracle.log_likelihood_ - 2e-3
 
 
 def test_a_rare_state_that_the_windows_miss_is_found():

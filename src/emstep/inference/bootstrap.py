@@ -23,11 +23,8 @@ from emstep.trees import flatten
 
 _INFINITE = 1000  # Times an estimate plus its observed error.
 _LIGHT = 5000  # Nanoseconds of arithmetic in a pass.
-_ABREAST, _BURST, _LOOKS = (
-    200,
-    16,
-    16,
-)  # Draws, the steps between looks at them, and the most looks.
+_ABREAST = 200
+_BURST, _LOOKS = 16, 16  # Steps between looks at the draws, and the most looks.
 _AT_LIMIT = 1e-8  # The gain of a plain step at which the engine would stop.
 
 

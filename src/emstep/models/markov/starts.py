@@ -17,7 +17,10 @@ from emstep.models.mixture.partitions import Cloud, one_hot
 from emstep.models.mixture.proposals import MixtureProposer
 from emstep.models.rows import Rows
 
-_KINDS = "steps", "eras", "persistent", "steps", "dynamics", "eras", "persistent", "dynamics"
+_KINDS = (
+    *("steps", "eras", "persistent", "neighbours", "steps", "dynamics"),
+    *("eras", "persistent", "dynamics"),
+)
 _BINS = 500
 _RUNNER_UP = -30.0  # The log odds given to a state that is ruled out, so that its rank shows.
 
@@ -113,8 +116,9 @@ class MarkovProposer(MixtureProposer):
         for number, kind in enumerate(cycle(_KINDS)):
             if is_structured and number % 2 == 0:
                 yield self.fitted(next(turns))
-            if kind == "eras":
-                yield self.fitted(self._eras(rng).clusters(k, rng))
+            if kind in ("eras", "neighbours"):
+                cloud = self._eras(rng) if kind == "eras" else self._neighbours()
+                yield self.fitted(cloud.clusters(k, rng))
             elif kind == "steps":
                 yield next(partitions)
             else:
@@ -165,6 +169,12 @@ class MarkovProposer(MixtureProposer):
         levels = scipy.ndimage.uniform_filter1d(self.cloud.points, width)
         spreads = scipy.ndimage.uniform_filter1d(abs(self.cloud.points - levels), width)
         return Cloud(np.vstack([levels, spreads]), self.cloud.weights)
+
+    def _neighbours(self) -> Cloud:
+        """Place each step by its own values and, with less say, those before and after it."""
+        points = self.cloud.points
+        around = [0.6 * np.roll(points, shift, 1) for shift in (1, -1)]
+        return Cloud(np.vstack([points, *around]), self.cloud.weights)
 
 
 def _change_points(points: Array, places: Array, k: int) -> Array:
