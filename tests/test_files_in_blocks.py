@@ -1,6 +1,7 @@
 """A file that is read in blocks must give what it gives when it is read whole."""
 
 import datetime
+import io
 import json
 import random
 from decimal import Decimal
@@ -248,3 +249,37 @@ def test_links_in_a_folder_are_followed_or_named(tmp_path):
     (tmp_path / "data/1.parquet").symlink_to("absent")
     with pytest.raises(DataError, match=r"1\.parquet: This is a link to absent"):
         Mixture(1).fit("data")
+
+
+@pytest.mark.parametrize("cells", [100, 10**6])
+@pytest.mark.parametrize("kind", ["<f8", ">f4", "records"])
+def test_commands_map_a_saved_array(monkeypatch, capfd, cells, kind):
+    monkeypatch.setattr(base, "WHOLE_CELLS", cells)
+    rows = np.random.default_rng(0).normal(size=(6000, 2)) + 5 * (np.arange(6000) % 2)[:, None]
+    rows = rows.astype(np.float32).astype(float)
+    rows[[7, 5900], 1] = np.nan
+    expected, coded = Mixture(2).fit(rows), np.nan_to_num(rows, nan=-9)
+    np.save(
+        "x.npy", pd.DataFrame(coded).to_records(False) if kind == "records" else coded.astype(kind)
+    )
+    found = json.loads(command(capfd, "fit x.npy -k 2 --missing -9 --json --save model.json"))
+    for value in found["log_likelihood"], Mixture(2, missing=-9).fit("x.npy").log_likelihood_:
+        assert value == pytest.approx(expected.log_likelihood_, abs=0.01)
+    written = pd.read_csv(io.StringIO(command(capfd, "predict model.json x.npy")))
+    np.testing.assert_allclose(written.iloc[:, :2], coded, rtol=1e-6)
+    assert pd.crosstab(written["component"], expected.predict(rows)).max().sum() == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.array([{}, []], object), "objects"),
+        (np.zeros((2, 2, 2)), r"shape \(2, 2, 2\)"),
+        (np.zeros((0, 2)), r"shape \(0, 2\)"),
+        (np.zeros((3, 2), complex), "not a readable NumPy file"),
+    ],
+)
+def test_a_saved_array_that_is_no_table_is_named(array, message):
+    np.save("x.npy", array)
+    with pytest.raises(DataError, match=rf"x\.npy: .*{message}"):
+        large_source("x.npy", ReadOptions())

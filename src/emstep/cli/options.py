@@ -37,7 +37,7 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(Reading):
-    """Fit a model to DATA: CSV, Excel, Parquet, SPSS or Stata, or - for standard input.
+    """Fit a model to DATA: CSV, Excel, Parquet, .npy, SPSS or Stata, or - for standard input.
 
     \b
     Examples:

@@ -9,7 +9,7 @@ from emstep.data.files.contents import Contents
 from emstep.data.files.delimited import read_blocks
 from emstep.data.files.frame import Reading
 from emstep.data.files.options import ReadOptions
-from emstep.data.files.source import PARQUET, is_parquet, read_bytes
+from emstep.data.files.source import NPY, PARQUET, begins_with, read_bytes
 from emstep.data.files.typed import read_labelled, read_parquet
 from emstep.errors import DataError
 
@@ -43,10 +43,12 @@ def read_file(source: str | Path, options: ReadOptions = _DEFAULTS) -> Contents:
 
 def _read(source: str | Path, options: ReadOptions, notes: list[str]) -> Contents:
     # The first bytes tell the format: a pipe has no name, and names are often wrong.
-    if source != "-" and is_parquet(path := Path(source).expanduser()):
+    if source != "-" and begins_with(path := Path(source).expanduser(), PARQUET):
         return read_parquet(path, options, notes)
     if (content := read_bytes(source)).startswith(PARQUET):
         return read_parquet(pa.BufferReader(content), options, notes)
+    if content.startswith(NPY):
+        raise DataError("A NumPy array is mapped, so it cannot be piped in or gzipped.")
     if content.startswith((b"$FL2", b"$FL3")):
         return read_labelled(content, "SPSS", options, notes)
     if content.startswith(_STATA):

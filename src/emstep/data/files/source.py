@@ -11,14 +11,14 @@ from typing import BinaryIO
 from emstep.data.files.limits import check_limit
 from emstep.errors import DataError
 
-PARQUET = b"PAR1\x15"
+PARQUET, NPY = b"PAR1\x15", b"\x93NUMPY"
 
 
-def is_parquet(path: Path) -> bool:
+def begins_with(path: Path, mark: bytes) -> bool:
     with suppress(OSError):  # `read_bytes` says what is wrong.
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(len(PARQUET)) == PARQUET
+                return file.read(len(mark)) == mark
     return False
 
 

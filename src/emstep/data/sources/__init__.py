@@ -28,33 +28,37 @@ def open_source(data: Any) -> Source | None:
         from emstep.data.sources.mapped import Mapped
 
         return mapped if (mapped := Mapped(data)).is_large else None
-    return _open_file(data, None) if isinstance(data, (str, os.PathLike)) else None
+    source: Source | None = _open_file(data, None) if isinstance(data, (str, os.PathLike)) else None
+    return source
 
 
 def large_source(path: str | Path, options: "ReadOptions") -> "FileSource | None":
-    """Return a source for a folder, or for a file that is too large for `read_table`."""
-    return None if path == "-" else _open_file(path, options)
+    """Return a source for a folder, an array, or a file that is too large for `read_table`."""
+    source: FileSource | None = None if path == "-" else _open_file(path, options)
+    return source
 
 
-def _open_file(name: Any, options: "ReadOptions | None") -> "FileSource | None":
-    """Without `options`, Parquet is taken as it is, like a table in memory."""
-    from emstep.data.files.source import is_parquet
+def _open_file(name: Any, options: "ReadOptions | None") -> Any:
+    """Without `options`, a file's cells are taken as they are, like a table in memory."""
+    from emstep.data.files.source import NPY, PARQUET, begins_with
     from emstep.data.sources.text import LongText, is_long_text
 
     path = Path(name).expanduser()
+    if begins_with(path, NPY):
+        from emstep.data.sources.npy import Npy, mapped
+
+        return Npy(path).tidied(options) if options else mapped(path)
     try:
-        is_stated = path.is_dir() or is_parquet(path)
-        if not is_stated and not is_long_text(path):
+        is_parquet = path.is_dir() or begins_with(path, PARQUET)
+        if not is_parquet and not is_long_text(path):
             return None
     except OSError:
         return None  # The reader of whole files says what is wrong.
-    if not is_stated:
+    if not is_parquet:
         return LongText(path, options)
     from emstep.data.sources.parquet import Parquet
 
     source = Parquet(path)
-    if options:
-        if not source.is_large and not path.is_dir():
-            return None
-        source.tidy(options)
-    return source
+    if not options:
+        return source
+    return source.tidied(options) if source.is_large or path.is_dir() else None

@@ -7,31 +7,25 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
-from emstep.data.cells import ArrowCells
 from emstep.data.files import ReadOptions
 from emstep.data.files.columns import Columns
 from emstep.data.files.contents import as_arrow
-from emstep.data.files.frame import as_wanted, check_names
+from emstep.data.files.frame import check_names
 from emstep.data.files.grid import Grid, Row
-from emstep.data.files.labels import Spellings
-from emstep.data.files.source import damage_reported, is_parquet
-from emstep.data.files.typed import UNNAMED_INDEX, as_stated
-from emstep.data.sources.base import Batch, blamed
-from emstep.data.sources.file import FileSource
+from emstep.data.files.source import PARQUET, begins_with, damage_reported
+from emstep.data.sources.base import blamed
+from emstep.data.sources.stated import Stated, kinds_of
 from emstep.errors import DataError
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
-_NUMERIC = ("int", "float", "decimal", "null")
 
 
-class Parquet(FileSource):
-    """Cells keep the types that the files state. A folder named key=value adds a column."""
+class Parquet(Stated):
+    """A folder named key=value adds a column."""
 
     def __init__(self, path: Path) -> None:
         self._files = _files_in(path) if path.is_dir() else [path]
@@ -40,57 +34,13 @@ class Parquet(FileSource):
         for name in self._files:
             with _opened(name) as file:
                 check_names(file.schema_arrow.names)
-                kinds = _agreed(kinds, _kinds(file.schema_arrow), self._files[0])
+                kinds = _agreed(kinds, kinds_of(file.schema_arrow), self._files[0])
                 self._counts.append(file.metadata.num_rows)
         self._keys = _folder_keys(path, self._files, kinds)
-        self._kinds = kinds | _kinds(self._keys.schema)
-        self._written = {name: name for name in self._kinds}  # By the name that is wanted.
-        self._options, self._spellings = ReadOptions(), dict[str, Spellings]()
-        self.names, self.n_rows = list(self._kinds), sum(self._counts)
+        super().__init__(path, kinds | kinds_of(self._keys.schema), sum(self._counts))
         self._step = self.batch_rows if self.is_large else self.n_rows
-        if not self.n_rows:
-            raise DataError(f"{path}: The file has no rows.")
-
-    def tidy(self, options: ReadOptions) -> None:
-        """From now on, give the columns in use as `read_table` does."""
-        self.notes = notes = list[str]()
-        names = as_wanted(list(self._kinds), options, notes)
-        self._written = dict(zip(names, self._kinds, strict=True))
-        self.names, self._options = list(names), options
-        self._spellings = {
-            name: Spellings(name, options.for_column(name))
-            for name, own in self._written.items()
-            if options.uses(name) and (options.is_text(name) or self._kinds[own] not in _NUMERIC)
-        }
-        for batch, path, _ in self._batches(list(self._spellings)) if self._spellings else ():
-            with blamed(path):
-                for name, spellings in self._spellings.items():
-                    spellings.count(self._stated(name, batch[name]))
-        for name, spellings in list(self._spellings.items()):
-            spellings.choose(notes)
-            if self._is_string(name) and not spellings.changes and not self._has_codes(name):
-                del self._spellings[name]
-
-    def read(self) -> Iterator[Batch]:
-        first, names = 0, list(map(str, self.names))
-        for batch, path, row in self._batches(names):
-            for at, name in enumerate(names):
-                if name in self._spellings or self._has_codes(name):
-                    batch = batch.set_column(at, name, self._tidied(name, batch[name]))
-            yield Batch(ArrowCells(batch, row + 1), first, (str(path),))
-            first += len(batch)
-
-    def cells(self, as_text: bool) -> Iterator[pa.Table]:
-        for batch, _, _ in self._batches(list(self._written)):
-            # The files may differ in how they store the same values.
-            types = [
-                pa.string() if kind == "string" else _value_type(field.type)
-                for kind, field in zip(self._kinds.values(), batch.schema, strict=True)
-            ]
-            yield pa.table(list(map(pc.cast, batch.columns, types)), list(self._kinds))
 
     def _batches(self, names: list[str]) -> Iterator[tuple[pa.RecordBatch, Path, int]]:
-        """Give these columns in batches, each with its file and its first row there."""
         written = [self._written[name] for name in names]
         keys = [name for name in written if name in self._keys.column_names]
         stored = [name for name in written if name not in keys]
@@ -111,23 +61,6 @@ class Parquet(FileSource):
                 if row != self._counts[number]:
                     raise DataError("The file is damaged, or changed while it was being read.")
 
-    def _has_codes(self, name: str) -> bool:
-        return self._options.uses(name) and bool(self._options.for_column(name).missing)
-
-    def _is_string(self, name: str) -> bool:
-        return self._kinds[self._written[name]] == "string"
-
-    def _stated(self, name: str, cells: pa.Array) -> Any:
-        return as_stated(name, pa.chunked_array([cells]), {}, self._options.for_column(name), [])
-
-    def _tidied(self, name: str, cells: pa.Array) -> pa.Array:
-        if name in self._spellings:
-            labels = self._spellings[name].apply(self._stated(name, cells))
-            return pa.array(labels).cast(pa.string())
-        if not isinstance(values := self._stated(name, cells), np.ndarray):  # Too long for floats.
-            values = Spellings.of(name, values, self._options.for_column(name), []).apply(values)
-        return pc.if_else(pd.isna(values), pa.scalar(None, cells.type), cells)
-
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
@@ -143,7 +76,11 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _files_in(folder: Path) -> list[Path]:
     """Return the data files, with part 2 before part 10."""
-    files = [p for p in _walk(folder, folder.resolve()) if p.suffix in _SUFFIXES or is_parquet(p)]
+    files = [
+        p
+        for p in _walk(folder, folder.resolve())
+        if p.suffix in _SUFFIXES or begins_with(p, PARQUET)
+    ]
     if not files:
         raise DataError(f"{folder}: The folder holds no Parquet file.")
     return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(30), str(path)))
@@ -178,21 +115,6 @@ def _folder_keys(root: Path, files: list[Path], stored: dict[str, str]) -> pa.Ta
     # As in the columns of a text file that are not measured, 01 is a code and 1 a number.
     columns = Columns([grid], names, ReadOptions(decimal=".", columns=()), [])
     return as_arrow(columns.convert(grid))
-
-
-def _value_type(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def _kinds(schema: pa.Schema) -> dict[str, str]:
-    """Name each column's type, without the widths and encodings that change no value."""
-    kinds = {}
-    for field in schema:
-        kind = _value_type(field.type)
-        if not field.name.startswith(UNNAMED_INDEX):
-            name = re.sub(r"^(u|large_|half)|(_view|\d+|\[.*|\d*\(.*)$", "", str(kind))
-            kinds[field.name] = "float" if name == "double" else name
-    return kinds
 
 
 def _agreed(known: dict[str, str], own: dict[str, str], first: Path) -> dict[str, str]:
