@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from emstep import DataError, GaussianMixture, Mixture, Poisson, StudentT
+from emstep import DataError, GaussianMixture, Mixture, Poisson, Regression, StudentT
 from emstep.models.mixture.model import MixtureModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
@@ -33,6 +33,13 @@ def test_a_stream_ends_near_the_maximum_of_the_whole():
 def test_the_running_mean_follows_the_step_sizes():
     model = GaussianMixture().partial_fit([[0.0], [2.0]]).partial_fit([[10.0], [12.0]])
     assert model.means_.item() == pytest.approx(1 + 10 * 0.5**0.7)
+
+
+def test_a_running_regression_is_least_squares_weighted_by_the_step_sizes():
+    model = Mixture(1, Regression("y ~ x")).partial_fit(TABLE[:50]).partial_fit(TABLE[50:100])
+    weights = np.repeat([1 - 0.5**0.7, 0.5**0.7], 50)
+    line = np.polyfit(TABLE.x[:100], TABLE.y[:100], 1, w=np.sqrt(weights))
+    np.testing.assert_allclose(model.params_["regression.coefficient"][0], line[::-1], atol=1e-3)
 
 
 def test_families_without_sufficient_statistics_are_refused():

@@ -41,6 +41,10 @@ class Residuals:
             self.squares + other.squares,
         )
 
+    def __mul__(self, factor: float) -> "Residuals":
+        sums = self.counts, self.gram, self.cross, self.squares
+        return Residuals(self.origin, *(own * factor for own in sums))
+
 
 class LeastSquares(Predicted):
     """Takes exact steps where its law allows them, and Newton steps elsewhere."""
