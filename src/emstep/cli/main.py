@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -34,6 +35,9 @@ def run() -> None:
     process.is_command = True
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Every job holds BLAS to one anyway.
     gc.disable()  # Until the imports are done: the collector would search them again and again.
+    for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
+        if signal.getsignal(number) is signal.SIG_DFL:  # That would leave temporary files behind.
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     try:
         app()
     except SystemExit as end:  # Files are closed by now, so modules need not be taken apart.

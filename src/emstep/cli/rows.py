@@ -21,7 +21,7 @@ class Destination:
     """It is checked when it is made, before any work is done."""
 
     def __init__(self, path: str | None, *inputs: str | None) -> None:
-        self.path, self.format = None if path == "-" else path, "csv"
+        self.path, self.format = None if path in ("-", "/dev/stdout") else path, "csv"
         if self.path is not None:
             check_output(self.path, never=inputs)
             self.format = writing.format_of(self.path)
