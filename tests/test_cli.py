@@ -209,6 +209,23 @@ def test_truths_are_filled_in_as_they_are_written(family, words):
     assert set(written[1:]) == {"true" if words[1] is True else words[1]}
 
 
+@pytest.mark.parametrize("keys", [("1.1", "1.10"), ("1E2", "10E1"), ("001A6Vm9r", "001A6Vm9R")])
+def test_identifiers_that_look_alike_stay_apart(keys):
+    frame = pd.DataFrame({"x": TABLE["x"][:10], "person": [*keys] * 5})
+    frame.to_csv("people.csv", index=False)
+    found = fit("people.csv -k 1 --group person --save model.json")
+    assert found["bic"] == pytest.approx(-2 * found["log_likelihood"] + 2 * np.log(2))
+    run("predict model.json people.csv -o out.parquet")
+    assert pd.read_parquet("out.parquet")["person"].tolist() == frame["person"].tolist()
+
+
+def test_a_model_reads_its_own_output():
+    Path("tests.csv").write_text("x,result\n1.5,+ve\n2.5,-ve\n3.5,\n4.5,-ve\n5.5,-ve\n")
+    fit("tests.csv -k 1 --save model.json")
+    run("impute model.json tests.csv -o filled.csv")
+    assert rows("predict model.json filled.csv")["result"].tolist() == ["'+ve", *["'-ve"] * 4]
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\r\n"])
 def test_a_blank_line_in_a_series_is_a_step(end):
     series = TABLE[["count"]].astype("Int64").mask(TABLE.index.to_series() % 9 == 4, axis=0)
@@ -439,6 +456,20 @@ def test_ctrl_c_prints_the_best_fit_so_far():
     assert (process.returncode, json.loads(out)["status"]) == (130, "interrupted")
     assert b"Traceback" not in errors
     assert (Path("m").exists(), Path("progress").exists()) == (False, True)
+
+
+def test_a_terminated_command_leaves_no_temporary_file():
+    pd.concat([TABLE] * 100).to_csv("long.csv", index=False)
+    fit("data.csv -k 1 --columns x --save model.json")
+    streaming = "from emstep.data.sources import text; text.WHOLE_BYTES = 0; " + PROGRAM[-1]
+    command = [*PROGRAM[:-1], streaming, "predict", "model.json", "long.csv"]
+    environment = os.environ | {"TMPDIR": os.getcwd()}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+        process.stdout.readline()  # It soon waits for the pipe to be read.
+        assert list(Path().glob("emstep-*"))
+        process.terminate()
+        process.communicate(timeout=60)
+    assert (process.returncode, list(Path().glob("emstep-*"))) == (143, [])
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def impute(given: Impute) -> None:
         for name in saved.modelled:
             is_new = pa.array(before.column(name).isna() & filled[name].notna())
             at, values = n_leading + before.position(name), as_arrow({"": filled[name]})[0]
-            if not out.is_text or pa.types.is_boolean(table[at].type):
+            if not out.is_text or table[at].type != pa.string():
                 values = _in_own_type(table[at], values, is_new)
             elif is_new.true_count:
                 values = pc.if_else(is_new, as_text(values, rows.file.decimal), as_text(table[at]))

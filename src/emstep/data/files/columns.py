@@ -20,6 +20,8 @@ from emstep.executors.threads import Workers
 Column = Numbers | pd.Categorical
 
 _EITHER_WAY = r"^\s*[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
+_PADDED = r"^\s*(0[0-9]|\+[0-9]{6})"
+_COMPOUND = r"[.,][0-9]*[1-9]0+\s*$|[0-9][eE][0-9]"  # Person 1.10 is not 1.1, nor well 1E2 10E1.
 _LARGEST_EXACT = 2**53
 _CELLS_FOR_THREADS = 100_000
 
@@ -123,7 +125,8 @@ class _Draft:
     def _holds_codes(self) -> bool:
         """Whether the cells are codes such as 007, which keep their zeros."""
         if not self.options.measures(self.name):
-            return any_match(self.block.cells, r"^\s*(0[0-9]|\+[0-9]{6})")
+            is_key = self.name in self.options.identifiers
+            return any_match(self.block.cells, f"{_PADDED}|{_COMPOUND}" if is_key else _PADDED)
         # Serial numbers are all distinct, and padded to one width.
         first = self.block.cells[: 1000 if self._is_first else 0]
         if self.options.columns is not None or len(first) < 10 or holds(first, ".,"):

@@ -74,7 +74,7 @@ class Reading:
 
     @cached_property
     def _untouched(self) -> Columns:
-        options = ReadOptions(decimal=self._options.decimal, columns=())
+        options = replace(self._options, columns=(), missing=(), missing_in={}, known={})
         return Columns(self, list(self._kept.values()), options, [])
 
     def _lines(self) -> Iterator[Grid]:
@@ -155,7 +155,8 @@ class Reading:
             # Here such a row is a blank line. The step is 2 if the line ends are doubled.
             step = min(jumps := np.diff(lines))
             if not (jumps % step).any():
-                hollow = np.union1d(hollow, np.setdiff1d(range(lines[0], lines[-1], step), lines))
+                blank = np.setdiff1d(np.arange(lines[0], lines[-1], step), lines)
+                hollow = sorted({*hollow, *blank})
         # Spreadsheets pad a table with them, so those below the last value are no rows.
         self._gaps = gaps = np.array([line for line in hollow if line < lines[-1]], int)
         self.n_rows += len(gaps)

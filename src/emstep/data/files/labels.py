@@ -15,6 +15,7 @@ from emstep.data.files.options import ReadOptions
 _NO_ANSWER = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"}
 _SPACES = " \t\r\n\0\u00a0"
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+", re.IGNORECASE)
+_GENERATED = re.compile(r"(?=.*\d)(?=.*[a-z])\S*[a-z\d][A-Z]\S*")  # Such as 001A6Vm9r.
 _MOST_SPELLINGS = 100_000  # A column with more is one of names, which memory might not hold.
 
 
@@ -49,6 +50,7 @@ class Spellings:
         labels = ["" if label in options.missing else label for label in self.counts]
         known = {_key(label): label for label in options.known.get(name, ())}
         is_exact = name in options.exact or len(known) < len(options.known.get(name, ()))
+        is_exact |= name in options.identifiers and any(map(_GENERATED.fullmatch, labels))
         if options.uses(name) and not is_exact:
             if _NO_ANSWER.isdisjoint(known.values()):
                 labels = _blank_no_answer(name, labels, notes)
@@ -90,6 +92,7 @@ def _key(label: str) -> str:
     if _GENOTYPE.fullmatch(label):  # AA, Aa and aa are three answers.
         return label
     folded = unicodedata.normalize("NFKC", label).casefold()
+    folded = re.sub(r"^'(?=[-+=@])", "", folded)  # As our own CSV guards what looks like a formula.
     return " ".join(folded.split()).removesuffix(".") or label
 
 

@@ -26,7 +26,7 @@ class ReadOptions:
     missing_in: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Codes that stand in for `missing` in some columns."""
     identifiers: Sequence[str] = ()
-    """Columns that are text if they hold a word or leading zeros, and otherwise numbers."""
+    """Columns that are text if they hold a word or zeros that a number would lose."""
     known: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Text columns with answers whose spellings win over the file's, such as a model's."""
     keep_empty: bool = False
