@@ -49,16 +49,9 @@ class MixtureTask(StagedTask):
         return self.proposer.starts(rng)
 
     def moves(self, params: AllParams, rng: Random) -> Iterator[AllParams | None]:
-        """Among many components, search a few at a time, on their shares of the rows."""
-        proposer = self.proposer
-        if self._regions_left > 0:
-            resp, scores = proposer.posterior(params)
-            regions = proposer.regions(resp, scores, rng)
-            while self._regions_left > 0:
-                self._regions_left -= _REGIONS
-                gains = [self._rearrange(resp, own, rng) for own in islice(regions, _REGIONS)]
-                yield proposer.fitted(resp) if any(gains) else None
-        yield from proposer.moves(params, rng)
+        if self._has_regions:
+            yield from self._local_moves(params, rng)
+        yield from self.proposer.moves(params, rng)
 
     def heats(self, best: Optimum, effort: float, rng: Random) -> Iterator[Heat]:
         (problem, work), rows = self.stages[0], self.proposer.rows
@@ -68,15 +61,24 @@ class MixtureTask(StagedTask):
             yield run_heat(problem, rows, np.stack(list(islice(attempts, width)), 1), best)
 
     def ruggedness(self, params: AllParams) -> float:
-        return 2 / _REGIONS if self._regions_left > 0 else 1.0
+        return 2 / _REGIONS if self._has_regions else 1.0
 
     @cached_property
-    def _regions_left(self) -> int:
+    def _has_regions(self) -> bool:
         """They are outside the search's budget, and pay only where a whole run is costly."""
-        is_mixture = isinstance(self.model, MixtureModel) and self.proposer.is_plain
-        is_tied = any(slot.part.ties_components for slot in self.model.emissions.slots)
         pays = self.size >= MANY and self.stages[0].work > _COSTLY
-        return self.size // 2 if is_mixture and pays and not is_tied else 0
+        is_mixture = pays and isinstance(self.model, MixtureModel) and self.proposer.is_plain
+        return is_mixture and not any(
+            slot.part.ties_components for slot in self.model.emissions.slots
+        )
+
+    def _local_moves(self, params: AllParams, rng: Random) -> Iterator[AllParams | None]:
+        """Among many components, search a few at a time, on their shares of the rows."""
+        resp, scores = self.proposer.posterior(params)
+        regions = self.proposer.regions(resp, scores, rng)
+        for _ in range(0, self.size // 2, _REGIONS):
+            gains = [self._rearrange(resp, own, rng) for own in islice(regions, _REGIONS)]
+            yield self.proposer.fitted(resp) if any(gains) else None
 
     def _rearrange(self, resp: Array, members: Array, rng: Random) -> bool:
         """Change the members' responsibilities to those of a better local fit, if one is found."""
