@@ -73,7 +73,7 @@ class Workers:
         return results
 
     def total(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Any:
-        """Return the sum of the results, added in the order of the items."""
+        """Return the sum of those results that are not None, added in the order of the items."""
         # Results are added as soon as their turn comes: for a wide model each is many megabytes.
         lock, early, added = threading.Lock(), dict[int, Any](), 0
         total: Any = None
@@ -83,7 +83,8 @@ class Workers:
             early[index] = function(item)
             with lock:
                 while added in early:
-                    total = add(total, early.pop(added)) if added else early.pop(0)
+                    if (result := early.pop(added)) is not None:
+                        total = result if total is None else add(total, result)
                     added += 1
 
         self._share(work, items)
