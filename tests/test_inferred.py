@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import gammaln
 
-from emstep import DataError, FitWarning, Mixture, NegativeBinomial
+from emstep import Categorical, DataError, FitWarning, Mixture, NegativeBinomial
 from emstep.data.table import Table
 from emstep.estimators.columns.inferred import infer_families
 
@@ -199,6 +199,22 @@ def test_a_file_is_fitted_without_its_identifier_and_says_so(tmp_path):
     assert repr(model.families_) == "[Gaussian(['x']), Categorical(['site'])]"
     assert "Categorical(['site'])" in model.summary()
     assert model.score(frame[["site", "x"]]) == pytest.approx(model.log_likelihood_ / N)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y %H:%M", "%Y-%m-%dT%H:%M:%SZ"])
+def test_dates_that_are_written_as_text_are_left_out_too(form):
+    days = pd.date_range("2020-01-01", periods=5).repeat(20).strftime(form)
+    frame = pd.DataFrame({"day": days, "x": np.linspace(0, 1, 100), "size": ["1-2", "3-4"] * 50})
+    with pytest.warns(FitWarning, match="'day' is left out, because it holds dates"):
+        model = Mixture(1).fit(frame)
+    assert [family.columns for family in model.families_] == [["x"], ["size"]]
+
+
+def test_doses_are_the_same_categories_in_either_precision():
+    frame = pd.DataFrame({"dose": [0.1, 0.2, 0.2, 0.2]})
+    for fitted, scored in (frame, frame.astype("f4")), (frame.astype("f4"), frame):
+        scores = Mixture(1, Categorical()).fit(fitted).score_samples(scored)
+        np.testing.assert_allclose(np.exp(scores), [0.25, 0.75, 0.75, 0.75])
 
 
 def test_dates_and_empty_columns_are_left_out_until_nothing_is_left():

@@ -155,7 +155,8 @@ def _places(values: list[Any], known: list[Any]) -> list[int | None]:
 
 
 def _folded(value: Any) -> str:
-    return str(_plain(value)).strip().casefold()
+    value = _plain(value)  # A dose of 0.1 is the same one in float32.
+    return str(np.float32(value) if isinstance(value, float) else value).strip().casefold()
 
 
 def _plain(value: Any) -> Any:

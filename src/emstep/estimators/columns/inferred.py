@@ -27,7 +27,8 @@ _MOST_COUNT = 1e12  # Log factorials of more would cancel.
 _LOW = 1 / 3  # Of the mean.
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$")
 _NAMES_A_ROW = re.compile(r"(?i)(^|[\W_])(key|index|row|no|nr|number)$|^unnamed")
-_IDENTIFIER = "it looks like an identifier"
+_DATE = re.compile(r"(\d{4}([-/])\d\d\2\d\d|\d\d?([-/.])\d\d?\3(19|20)\d\d)([ T]\d\d?:\d\d.*)?")
+_IDENTIFIER, _DATES = "it looks like an identifier", "it holds dates or times"
 
 
 class _Kind(Enum):
@@ -96,7 +97,7 @@ def _kind(
     if column.dtype == object and pd.api.types.is_list_like(column.dropna().iloc[0]):
         return "its cells hold lists"
     if column.dtype.kind in "mM":
-        return "it holds dates or times"
+        return _DATES
     is_numeric = column.dtype.kind in "iuf"
     head = column.iloc[:100].to_numpy(float, na_value=np.nan) if is_numeric else np.zeros(0)
     if _has_fractions(head) and len(np.unique(head)) > 1 + _FEW_CODES:
@@ -111,6 +112,8 @@ def _kind(
     if not is_alone and len(values) > _MOST_CODES and _NAMES_AN_ID.search(str(name)):
         return _IDENTIFIER
     if not is_numeric:
+        if not is_alone and all(_DATE.fullmatch(str(value)) for value in values):
+            return _DATES  # A file holds them as text.
         if len(values) > _MOST_CODES and column.dtype != "category" and _mostly_numbers(values):
             return _Kind.NUMBER  # Reading it then points at the stray word, if there is one.
         is_tally = is_alone and weights is not None
