@@ -143,3 +143,13 @@ def test_a_column_may_be_named_nan(names):
     model = pickle.loads(pickle.dumps(GaussianMixture(2).fit(pd.DataFrame(rows, columns=names))))
     swapped = pd.DataFrame(rows, columns=names).iloc[:, ::-1]
     assert model.score(swapped) == pytest.approx(model.log_likelihood_ / 200)
+
+
+def test_a_series_in_another_order_than_the_table_is_refused():
+    frame = pd.DataFrame({"x": [4.0, 1, 2], "w": [2, 1, 1]})
+    ordered = frame.sort_values("x")
+    with pytest.raises(DataError, match="sample_weight has the data's index in another order"):
+        Mixture(1, Gaussian("x")).fit(ordered, sample_weight=frame["w"])
+    for table in ordered, pl.from_pandas(ordered), ordered.set_axis(list("abc")):
+        model = Mixture(1, Gaussian("x")).fit(table, sample_weight=ordered["w"])
+        assert model.params_["gaussian.mean"].item() == pytest.approx(11 / 4)

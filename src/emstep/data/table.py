@@ -8,7 +8,7 @@ import pandas as pd
 
 from emstep.arrays import Array
 from emstep.data.apart import Apart
-from emstep.data.cells import float_type
+from emstep.data.cells import FrameCells, float_type
 from emstep.data.kinds import as_cells
 from emstep.errors import DataError
 from emstep.executors.threads import Workers
@@ -203,8 +203,20 @@ class Table:
                 f"{name} has shape {np.shape(column)}, but needs one entry for each of the "
                 f"{self.n_rows} rows."
             )
+        self.check_order(value, name)
         frame = pd.Series(column).to_frame(name)
         return Table(frame.set_axis(self._cells.frame.index) if self.is_named else frame), name
+
+    def check_order(self, other: Any, name: str) -> None:
+        """Refuse these rows in another order, where pandas would align them and we would not."""
+        if isinstance(self._cells, FrameCells) and isinstance(other, (pd.Series, pd.DataFrame)):
+            index = self._cells.frame.index
+            is_comparable = index.nlevels == other.index.nlevels and not index.equals(other.index)
+            if is_comparable and index.isin(other.index).all() and other.index.isin(index).all():
+                raise DataError(
+                    f"{name} has the data's index in another order, but rows are matched by "
+                    "position. Reindex it like the data, or if its order is right drop its index."
+                )
 
     def to_frame(self, replaced: Mapping[Hashable, Any] | None = None) -> pd.DataFrame:
         """Return a copy as a pandas table, with the `replaced` columns in place of its own."""

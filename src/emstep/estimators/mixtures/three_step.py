@@ -93,6 +93,7 @@ class ThirdStep(MixtureUse):
         beside = table if extra is None else Table(extra, self.missing)
         if beside.n_rows != table.n_rows:
             raise DataError(f"extra has {beside.n_rows} rows, but the data has {table.n_rows}.")
+        table.check_order(extra, "extra")
         names: list[Hashable] = [
             name
             for own in wanted
