@@ -159,6 +159,7 @@ def test_every_form_gives_the_clean_table(read, form, rows):
             {"keep_empty": True},
             {"a": [None, 1, None, 3], "b": [None, 2, None, 4]},
         ),
+        ('a,b\n1,"x\n"\n2,y\n', {"keep_empty": True}, {"a": [1, 2], "b": ["x", "y"]}),
         ('n\n""\n1\n""\n3\n', {"keep_empty": True}, {"n": [None, 1, None, 3]}),
         ("id\n0x10\n0x1F\n", {}, {"id": ["0x10", "0x1F"]}),
         ("who,n\na,1\nb,2\nTotal,3\n", {}, {"who": ["a", "b"], "n": [1, 2]}),

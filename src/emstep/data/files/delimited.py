@@ -64,9 +64,10 @@ def read_blocks(blocks: Iterable[bytes], options: ReadOptions, notes: list[str])
             end += content.count(b"\r") - content.count(b"\r\n")
         lines = range(max(above + 1, header.first_line), end + 1 + (content[-1:] not in b"\r\n"))
         if options.keep_empty and len(grid.index) < len(lines):
-            texts, marks = content.splitlines(), f' "{separator}'.encode()
-            absent = ((n, texts[n - above - 1]) for n in pd.Index(lines).difference(grid.index))
-            hollow += [n for n, text in absent if text.strip(b" ") and not text.strip(marks)]
+            texts, cell = content.splitlines(), ' *+(?:"" *+)?'
+            row = re.compile(f"(?! *$){cell}(?:{re.escape(separator)}{cell})*".encode())
+            absent = pd.Index(lines).difference(grid.index)
+            hollow += [line for line in absent if row.fullmatch(texts[line - above - 1])]
         if body or not number:
             yield replace(grid, names=header.names, hollow=hollow)
         above = end
