@@ -123,7 +123,7 @@ class Race:
     def _keeps_up(self, run: Run, pause: float = math.inf) -> bool:
         """Advance a run until it ends or falls behind. Say whether it counts as an optimum."""
         leader = self.best if self.optima else None
-        pace, was_void = 0.0, False
+        pace, was_void = sum(step.delta_l for step in run.steps[-_BURST:]), False
         while True:
             before = run.point.objective
             self.n_steps += self._burst(run)
