@@ -151,3 +151,8 @@ def test_an_error_names_the_partition():
     parts = [pd.DataFrame({"x": np.array(x, float)}) for x in ([], [0.5, 1.5], [2.5, np.inf])]
     with pytest.raises(DataError, match=r"partition 2.* holds inf"):
         GaussianMixture().fit(dd.from_map(lambda at: parts[at], range(3)))
+
+
+def test_scattered_groups_are_joined_where_they_fit_in_memory(client):
+    frame = mixed(900).assign(g=lambda own: np.arange(900) % 10 + 10 * (own.x > 2))[["x", "g"]]
+    both(lambda: Mixture(2), frame, dd.from_pandas(frame, npartitions=3), group="g")

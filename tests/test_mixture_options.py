@@ -360,3 +360,12 @@ def test_a_group_of_no_weight_is_left_out_of_a_score():
     assert model.bic(x, group=groups, sample_weight=weights) == pytest.approx(model.bic_)
     without = model.score(x[kept], group=groups[kept], sample_weight=weights[kept])
     assert model.score(x, group=groups, sample_weight=weights) == pytest.approx(without)
+
+
+def test_a_row_that_no_component_allows_is_named():
+    model = Mixture(components=[[PointMass("y", 0)], [PointMass("y", 1)]])
+    frame = pd.DataFrame({"y": [0, 1, 1, 2, 0]})
+    with pytest.raises(DataError, match="row 3 holds 2, and that row is impossible"):
+        model.fit(frame)
+    with pytest.raises(DataError, match="row 3 holds 2, and that row is impossible"):
+        model.fit(frame[:3]).predict(frame)

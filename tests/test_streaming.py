@@ -130,12 +130,10 @@ def test_sequences_stay_whole(tmp_path, lengths):
         assert_same_use(model, frame, tmp_path, **given)
 
 
-def test_scattered_groups_are_joined_or_refused(tmp_path, monkeypatch):
+def test_scattered_groups_are_refused(tmp_path):
     frame = mixed(3000).assign(g=np.arange(3000) % 500)
     with pytest.raises(DataError, match=r"scattered.*Sort it by 'g'"):
         Mixture(2, FAMILIES).fit(stored(frame, tmp_path), group="g")
-    monkeypatch.setattr(base, "WHOLE_CELLS", 10**6)
-    both(lambda: Mixture(1, FAMILIES), frame, tmp_path, group="g")
 
 
 def test_strays_that_no_sample_holds(tmp_path):
