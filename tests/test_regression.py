@@ -398,3 +398,14 @@ def test_a_bad_cell_is_pointed_at(case, column, value):
 def test_options_that_make_no_sense_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         Regression(**{"formula": "y ~ x"} | options)
+
+
+def test_a_variance_may_fall_a_trillionfold_in_one_step():
+    x = np.arange(30.0)
+    y = 1 + 2 * x + np.random.default_rng(0).normal(size=30)
+    line, (squares,), *_ = np.polyfit(x, y, 1, full=True)
+    start = {"weights": [1], "regression.coefficient": [line[::-1]], "regression.variance": [1e12]}
+    model = Mixture(1, [Regression("y ~ x")], start=start, accelerate=False, tol=0, max_iter=1)
+    with pytest.warns(FitWarning, match="max_iter"):
+        model.fit(pd.DataFrame({"x": x, "y": y}))
+    assert model.params_["regression.variance"] == pytest.approx(squares / 30, rel=1e-9)

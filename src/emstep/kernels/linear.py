@@ -89,7 +89,8 @@ def derivatives(
     """Return the gradient (k d, m), the curvature (k d, m, m) and the sizes (k d,), over `resp`.
 
     The m coordinates are the coefficients over the spread and, with a scale, its logarithm. The
-    curvature is then that in (β/σ, 1/σ), where Q is concave.
+    curvature is then that in (β/σ, 1/σ), where Q is concave. For the plain normal law the scale's
+    entries leave out the sizes, beside which small squares would be lost.
     """
     k, d, p = lines.shape
     m = p + (law >= NORMAL)
@@ -108,7 +109,7 @@ def derivatives(
                 size += cells[3 * a + 2, i] * shares[i]
             sizes[j * d + a] += size
             _add_products(z, terms, gradient[j * d + a], curvature[j * d + a], n)
-    for b in range(k * d if m > p else 0):
+    for b in range(k * d if law > NORMAL else 0):
         gradient[b, p] -= sizes[b]
         curvature[b, p, p] += sizes[b]
     return gradient, curvature, sizes

@@ -57,7 +57,7 @@ class LeastSquares(Predicted):
         if self.may_overshoot:
             return sums
         origin, spread = prepared
-        squares = (sums.gradient[:, -1] + sums.counts) * spread**2
+        squares = sums.gradient[:, -1] * spread**2
         cross = sums.gradient[:, :-1] * spread[:, None]
         return Residuals(origin, sums.counts, sums.curvature[:, :-1, :-1].copy(), cross, squares)
 
