@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from emstep import DataError, GaussianMixture, Mixture, Poisson, Regression, StudentT
+from emstep import DataError, FitWarning, GaussianMixture, Mixture, Poisson, Regression, StudentT
 from emstep.models.mixture.model import MixtureModel
 
 pytestmark = pytest.mark.filterwarnings("ignore::emstep.FitWarning")
@@ -97,3 +97,24 @@ def test_a_later_batch_may_hold_no_fractional_count():
     model = Mixture(1, Poisson()).partial_fit(np.arange(9.0))
     with pytest.raises(DataError, match=r"row 1 holds 2\.5, which is not a count"):
         model.partial_fit(np.array([1, 2.5]))
+
+
+@pytest.mark.parametrize("size", [1, 400])
+def test_a_gross_outlier_in_a_later_batch_does_not_move_the_model(size):
+    rng = np.random.default_rng(0)
+    first, later = (rng.normal(size=(n, 2)) + 5 * (rng.random((n, 1)) < 0.3) for n in (500, size))
+    spoilt, emptied = later.copy(), later.copy()
+    spoilt[0, 1], emptied[0] = 9999, np.nan
+    with pytest.warns(FitWarning, match="Column 1, row 0 holds 9999"):
+        model = GaussianMixture(2).partial_fit(first).partial_fit(spoilt)
+    expected = GaussianMixture(2).partial_fit(first).partial_fit(emptied)
+    np.testing.assert_allclose(model.covariances_, expected.covariances_)
+    np.testing.assert_allclose(model.covariances_, [np.eye(2)] * 2, atol=0.3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_heavy_tail_or_a_rare_far_cluster_is_no_outlier_of_a_stream():
+    rng, model = np.random.default_rng(0), GaussianMixture(2)
+    for size in 3000, *[1, 20, 2000] * 10:
+        model.partial_fit(rng.standard_t(5, (size, 2)) + 300 * (rng.random((size, 1)) < 0.02))
+    assert model.weights_ == pytest.approx([0.98, 0.02], abs=0.005)

@@ -4,15 +4,22 @@ import math
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
+from emstep.data.table import Table
 from emstep.engine.ascent import Step
 from emstep.engine.online import RunningStatistics
 from emstep.engine.problem import Meter, Point, Problem
 from emstep.engine.run import Status
-from emstep.errors import DataError
+from emstep.errors import DataError, warn
 from emstep.estimators.mixtures.use import MixtureUse
 from emstep.executors.threads import InMemory, Workers
+from emstep.families.gaussian import Gaussian
 from emstep.models.rows import Rows
+from emstep.models.strays.fences import Fences
+from emstep.words import count
 
+_DRAWN = 200  # Rows of the model that stand for the batches so far.
 _NOTE = (
     "The model was updated by online EM, which has no guarantee of ascent and no end. Its "
     "log-likelihood and BIC are those of the last batch."
@@ -33,14 +40,38 @@ class OnlineMixture(MixtureUse):
             running = vars(self).get("_running_") or self._statistics_so_far(workers)
             self._running_: RunningStatistics = running
             if not is_first:
-                table = self._ordinary(self._counted(X, **arguments)[0])
+                table, units = self._counted(X, **arguments)
+                table = self._without_far_cells(self._ordinary(table))
                 for family in self._design.families:
                     family.check_for_fit(table)
-                self._step(self._observations(X, **arguments), workers)
+                self._step(self._design.read(table, units), workers)
         if not is_first:
             self.log_likelihood_, self._n = self._log_likelihood(X, **arguments)
             self.bic_ = self.n_parameters_ * math.log(self._n) - 2 * self.log_likelihood_
         return self
+
+    def _without_far_cells(self, table: Table) -> Table:
+        """Empty the normal cells of rows that are grossly far from the batch and from the model.
+
+        One such row would stay in the running statistics for good.
+        """
+        slots = zip(self._model.emissions.slots, self._outcome.params, strict=False)
+        for slot, params in slots if self.set_aside and not self._design.is_unlike else ():
+            if type(family := slot.part) is not Gaussian:
+                continue
+            each = np.arange(max(_DRAWN, 4 * slot.k)) % slot.k
+            usual = family.sample(params, each, None, np.random.default_rng(0))
+            block = table.numbers(family.columns)
+            fences = Fences.around(np.vstack([usual, block]))
+            if (far := fences.beyond(block) & ~fences.beyond(usual).any(0)).any():
+                row, at = np.argwhere(far)[0]
+                warn(
+                    f"Column {family.columns[at]!r}, {table.row_name(row)} holds "
+                    f"{block[row, at]:g}, far from all others. The step leaves out the normal "
+                    f"cells of {count(far.any(1).sum(), 'such row')}."
+                )
+                table = table.emptied(np.any(far, axis=1), family.columns)
+        return table
 
     def _statistics_so_far(self, workers: Workers) -> RunningStatistics:
         if lacking := [slot.part for slot in self._model.slots if slot.part.may_overshoot]:
