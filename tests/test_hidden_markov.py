@@ -42,6 +42,10 @@ def sticky(k, stay=0.9):
     return stay * np.eye(k) + (1 - stay) / k
 
 
+def ring(k):
+    return np.roll(np.eye(k), 1, 1)
+
+
 def held_at(params, x, families=None, seed=0, **arguments):
     """Return a model whose parameters are exactly `params`."""
     k, families = len(params["initial"]), families or Gaussian()
@@ -221,6 +225,21 @@ HARD = {
         [1500],
         None,
     ),
+    "eight states share three levels, and each has two ways out": (
+        normal_chain((ring(8) + np.eye(8)[[7, 4, 2, 7, 4, 7, 0, 3]]) / 2, [0, 0, 4, 4, 0, 8, 4, 8]),
+        [1500],
+        None,
+    ),
+    "a faint cycle": (
+        normal_chain(0.98 * ring(8) + 0.02 / 8, [0, 1, 1, 0, 1, 0, 1, 1]),
+        [1500],
+        None,
+    ),
+    "bursts of one length": (
+        normal_chain([[0.97, 0.03, 0, 0, 0, 0, 0], *ring(7)[1:]], [0, 3, 3, 3, 3, 3, 3]),
+        [1500],
+        None,
+    ),
     "persistent and overlapping": (normal_chain(sticky(3, 0.99), [0, 0.7, 1.4]), [3000], None),
     "left to right, many": (normal_chain(ONE_WAY, [3, 0, 3], 1, [1, 0, 0]), [12] * 60, ONWARD),
     "left to right, long": (
@@ -257,7 +276,7 @@ def test_states_that_count_a_cycle_beat_those_on_clear_levels(period, n, gap, se
     """Three levels are plain to see, but states are better spent on counting the steps at one."""
     rng, is_high = np.random.default_rng(seed), np.arange(n) % period == 0
     x = rng.normal(is_high * (20 + rng.choice([0, gap], n)))
-    onward = 0.96 * np.roll(np.eye(period), 1, 1) + 0.04 / period
+    onward = 0.96 * ring(period) + 0.04 / period
     cycle = normal_chain(onward, [22] + [0] * (period - 1))
     model = HiddenMarkov(period, Gaussian(), random_state=seed)
     oracle = clone(model).set_params(start=cycle).fit(x)
