@@ -439,3 +439,13 @@ def test_responses_that_the_model_can_explain_stay_in_a_regression(case):
     model = Mixture(1, Regression(f"y ~ {' + '.join(terms)}")).fit(pd.DataFrame(terms | {"y": y}))
     expected = np.linalg.lstsq(np.column_stack([np.ones(500), *terms.values()]), y)[0]
     np.testing.assert_allclose(model.params_["regression.coefficient"].ravel(), expected, 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_far_clusters_in_wide_noise_are_found_by_the_first_start(seed):
+    rng = np.random.default_rng(seed)
+    z = rng.choice(8, 4000, p=rng.dirichlet(np.full(8, 8)))
+    x = rng.normal(0, 0.5, (8, 300))[z] + rng.normal(size=(4000, 300))
+    model = GaussianMixture(8, covariance_type="diag").fit(x)
+    assert pd.crosstab(z, model.predict(x)).max().sum() == len(x)
+    assert model.n_passes_ < 15

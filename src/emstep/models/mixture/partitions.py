@@ -8,6 +8,7 @@ from emstep.arrays import Array, Random
 from emstep.kernels.kmeans import lloyd, seeds, squared_distances
 
 _PROBES, _CLUMP = 2000, 32  # Units, and the neighbours of each.
+_WIDE, _EXTRA_AXES = 25, 2
 _APART = 5.0  # Standard deviations.
 
 
@@ -32,7 +33,7 @@ class Cloud:
 
         Among many clusters or columns, k seeds often miss one. So there are more, to be merged.
         """
-        points = self.whitened if whiten else self.points
+        points = self.whitened if whiten else self._leading(k + _EXTRA_AXES, rng)
         labels, tries = np.zeros(self.n, np.intp), 2 + int(min(2 * np.log(k), 4))
         spare = (k // 4 + 2 * (not whiten)) * (rounds > 0)
         late = spare // 2 * (k > 8)  # Once centres have settled, a missed cluster stands out more.
@@ -172,6 +173,19 @@ class Cloud:
             if left:
                 directions = (mass * heights) @ points.T
                 directions /= abs(directions).max(1, keepdims=True) + 1e-300
+        return np.asarray(heights)
+
+    def _leading(self, count: int, rng: Random) -> Array:
+        """Project wide points on about their longest axes, which span the centres of far clusters
+        (Vempala and Wang, 2004). The other directions would only bury those in noise.
+        """
+        if len(self.points) < max(2 * count, _WIDE) or self.n < 2 * count:
+            return self.points
+        heights = rng.standard_normal((count, self.n))
+        for _ in range(3):
+            heights -= (heights @ self.weights / self.weights.sum())[:, None]
+            axes = np.linalg.qr(self.points @ (heights * self.weights).T)[0]
+            heights = axes.T @ self.points
         return np.asarray(heights)
 
     def _whitened_by(self, offsets: Array) -> Array:
