@@ -186,16 +186,15 @@ def test_a_named_column_is_never_taken_for_an_identifier():
     assert fit("data.csv -k 1 --family poisson")["columns"] == ["count"]
 
 
-@pytest.mark.parametrize("name", ["gaps.csv", "gaps.xlsx"])
-def test_a_row_of_empty_cells_keeps_its_place(name):
-    series = TABLE[["g0", "g1"]].mask(TABLE.index.to_series() % 9 == 4, axis=0)
-    (series.to_csv if name.endswith("csv") else series.to_excel)(name, index=False)
-    for options, model in ("--model markov", HiddenMarkov(2, **ONE)), ("", Mixture(2, **ONE)):
-        found = fit(f"{name} {options} -k 2 --n-init 1 --save model.json")
-        assert found["log_likelihood"] == pytest.approx(model.fit(series).log_likelihood_, abs=1e-2)
-        expected = emstep.load("model.json").impute(series)
-        np.testing.assert_allclose(rows(f"impute model.json {name}"), expected)
-        assert len(rows(f"predict model.json {name}")) == len(series)
+@pytest.mark.parametrize("command", ["predict", "impute"])
+def test_rows_of_empty_cells_give_the_clean_result(command):
+    lines = TABLE[["g0", "g1"]].to_csv(index=False).splitlines()
+    Path("clean.csv").write_text("\n".join(lines))
+    Path("spaced.csv").write_text("\n".join([*lines[:9], ",", *lines[9:], ","]))
+    fit("clean.csv -k 2 --n-init 1 --save model.json")
+    clean, spaced = (run(f"{command} model.json {name}.csv") for name in ("clean", "spaced"))
+    assert spaced.stdout == clean.stdout
+    assert "Passed over 1 line" in spaced.stderr
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "categorical"])

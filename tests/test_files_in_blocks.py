@@ -61,7 +61,7 @@ def test_one_block_settles_the_decimal_mark_of_all(read, order):
 
 
 def test_empty_lines_at_the_ends_of_blocks_are_steps(read):
-    values = read(["x", *["1.5", "2.5", "", "", ""] * N, "3.5"], keep_empty=True)["x"]
+    values = read(["x", *["1.5", "2.5", "", "", ""] * N, "3.5"], series=True)["x"]
     np.testing.assert_array_equal(values, [1.5, 2.5, np.nan, np.nan, np.nan] * N + [3.5])
 
 
@@ -97,14 +97,14 @@ def simulated(rng):
         frame.loc[n] = [total if name == "x" else rng.choice(["Total", ""]) for name in frame]
     lines = frame.to_csv(sep=separator, index=False).split("\n")
     for at in sorted(rng.sample(range(110, n), rng.choice([0, 0, 40])), reverse=True):
-        lines.insert(at, rng.choice(["", separator * (frame.shape[1] - 1)]))
+        lines.insert(at, "")
     if rng.random() < 0.1:
         lines[rng.randrange(110, n)] += separator + rng.choice(["", "more"])
     options = ReadOptions(
         missing=rng.choice([(), ["-9"]]),
         identifiers=rng.choice([(), ["identifier"]]),
         columns=rng.choice([None, None, ["x", "Number", "code"]]),
-        keep_empty=rng.random() < 0.5,
+        series=rng.random() < 0.5,
     )
     return rng.choice(["\n", "\r\n", "\r"]).join(lines), options
 

@@ -20,8 +20,7 @@ def fit(given: Fit) -> None:
     _check_outputs(given)
     plan, options = Plan(given), reading.read_options(given)
     columns: Any = None if plan.takes_all else plan.named
-    is_series = plan.kind == "markov" and not plan.reserved  # Else a step has some value.
-    options = replace(options, columns=columns, keep_empty=is_series)
+    options = replace(options, columns=columns, series=plan.kind == "markov")
     file = reading.Input(given.data, options, plan.roles, plan.families)
     file.require(options, *plan.named)
     model = plan.estimator(*file.digest(), file.n_rows, _codes(options, file, plan))

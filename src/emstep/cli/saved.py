@@ -65,7 +65,7 @@ class Saved:
                 **{n: [*asked.for_column(n).missing, *own] for n, own in coded.items() if own},
             },
             known=self._spellings(),
-            keep_empty=not (self.inputs or roles.keys() - {"labels"}),  # Those may not be empty.
+            series=self.kind == "HiddenMarkov",
         )
         file = reading.Input(path, options, roles, self.parts)
         file.require(asked)

@@ -28,7 +28,7 @@ _NOT_A_TABLE = re.compile(rb'\s*(%PDF|<!doctype|<html|<\?xml|\[?\s*\{\s*")', re.
 
 def read_blocks(blocks: Iterable[bytes], options: ReadOptions, notes: list[str]) -> Iterator[Grid]:
     """Split a file that comes as blocks of whole rows. The first one holds its head."""
-    above, model, were_utf8, hollow = 0, list[str](), set[bool](), list[int]()
+    above, model, were_utf8 = 0, list[str](), set[bool]()
     for number, block in enumerate(blocks):
         content = _as_utf8(block, options.encoding, notes)
         if not block.isascii():
@@ -59,18 +59,11 @@ def read_blocks(blocks: Iterable[bytes], options: ReadOptions, notes: list[str])
             check_limit("cells in uneven lines", len(model) * len(body))
             _check_widths(body, model)
             grid = Grid.of(model, body, "line", separator)
-        end = above + content.count(b"\n")
-        if b"\r" in content:
-            end += content.count(b"\r") - content.count(b"\r\n")
-        lines = range(max(above + 1, header.first_line), end + 1 + (content[-1:] not in b"\r\n"))
-        if options.keep_empty and len(grid.index) < len(lines):
-            texts, cell = content.splitlines(), ' *+(?:"" *+)?'
-            row = re.compile(f"(?! *$){cell}(?:{re.escape(separator)}{cell})*".encode())
-            absent = pd.Index(lines).difference(grid.index)
-            hollow += [line for line in absent if row.fullmatch(texts[line - above - 1])]
         if body or not number:
-            yield replace(grid, names=header.names, hollow=hollow)
-        above = end
+            yield replace(grid, names=header.names)
+        above += content.count(b"\n")
+        if b"\r" in content:
+            above += content.count(b"\r") - content.count(b"\r\n")
 
 
 def _separator(content: bytes, options: ReadOptions) -> tuple[str, int]:

@@ -42,13 +42,13 @@ class Reading:
         check_names(written := list(self._kept.values()))
         self.names = as_wanted(written, options, notes)
         self._totals: int | None = None  # Their line.
-        self._gaps = np.zeros(0, int)  # The lines of the empty rows that are kept.
-        has_skipped = last.index[-1] - start >= self.n_rows or last.hollow
+        self._step: int | None = None  # From line to line, if the empty ones count.
+        has_skipped = last.index[-1] - start >= self.n_rows
         if self._ends_in_totals(last):
             notes.append(f"Left out {last.index.name} {last.index[-1]}, which holds totals.")
             self._totals, self.n_rows = last.index[-1], self.n_rows - 1
         if has_skipped:
-            self._settle_empty_rows(last.hollow if options.keep_empty else (), notes)
+            self._settle_empty_rows(notes)
         # Blocks in memory are cut once, so that `Columns` meets the cells that it has parsed.
         self._rows: Iterable[Grid] = list(self) if isinstance(blocks, list) else self
         self._columns = Columns(self._rows, self.names, options, notes)
@@ -79,22 +79,18 @@ class Reading:
 
     def _lines(self) -> Iterator[Grid]:
         """Give the blocks without the totals, and with the empty lines that count."""
-        done = 0
+        start = None
         for grid in self._blocks:
             columns, index = grid.columns, grid.index
             if index[-1] == self._totals:
                 columns, index = [own[:-1] for own in columns], index[:-1]
-            if not len(index):
-                continue
-            if len(gaps := self._gaps[done : np.searchsorted(self._gaps, index[-1])]):
-                whole = pd.Index(np.union1d(index, gaps), name=index.name)
+            if len(index) and self._step:
+                whole = pd.RangeIndex(start or index[0], index[-1] + 1, self._step, name=index.name)
                 places = pa.array(places := index.get_indexer(whole), mask=places < 0)
-                columns, index, done = (
-                    [own.take(places) for own in columns],
-                    whole,
-                    done + len(gaps),
-                )
-            yield replace(grid, columns=columns, index=index)
+                columns, index = [own.take(places) for own in columns], whole
+                start = index[-1] + self._step
+            if len(index):
+                yield replace(grid, columns=columns, index=index)
 
     def _is_empty(self, at: int) -> bool:
         is_space = (pc.utf8_is_space(grid.columns[at]) for grid in self._blocks)
@@ -147,27 +143,32 @@ class Reading:
             if own[-1] != 0
         )
 
-    def _settle_empty_rows(self, hollow: Sequence[int], notes: list[str]) -> None:
-        """Keep those that are rows with no values, and say how many others were skipped."""
-        indexes = [grid.index for grid in self._lines()]
-        lines, unit = np.concatenate(indexes), indexes[0].name
-        if self._options.keep_empty and len(self.names) == 1 and len(lines) > 1:
-            # Here such a row is a blank line. The step is 2 if the line ends are doubled.
-            step = min(jumps := np.diff(lines))
-            if not (jumps % step).any():
-                blank = np.setdiff1d(np.arange(lines[0], lines[-1], step), lines)
-                hollow = sorted({*hollow, *blank})
-        # Spreadsheets pad a table with them, so those below the last value are no rows.
-        self._gaps = gaps = np.array([line for line in hollow if line < lines[-1]], int)
-        self.n_rows += len(gaps)
-        if len(gaps):
+    def _settle_empty_rows(self, notes: list[str]) -> None:
+        """Say how many rows were skipped, or in a series of one column count them as gaps."""
+        before: list[int] = []
+        jumps: dict[int, int] = {}  # Each distance between rows, and the first line it starts at.
+        skipped = 0
+        for grid in self._lines():
+            lines, unit = np.concatenate([before, grid.index]).astype(int), grid.index.name
+            sizes, firsts = np.unique(np.diff(lines), return_index=True)
+            jumps = dict(zip(sizes.tolist(), lines[firsts].tolist(), strict=True)) | jumps
+            skipped, before = skipped + lines[-1] - lines[0] + 1 - len(lines), [lines[-1]]
+        if not skipped:
+            return
+        step, series = min(jumps), self._options.series  # Above 1 if the line ends are doubled.
+        gaps = (skipped + self.n_rows - 1) // step + 1 - self.n_rows
+        if series and len(self.names) == 1 and gaps and not any(size % step for size in jumps):
+            first = min(line for size, line in jumps.items() if size > step) + step
             notes.append(
-                f"{len(gaps):,} empty {unit}(s), the first at {gaps[0]}, count as rows with no "
-                "values. Delete them if they only space the table out."
+                f"{gaps:,} empty {unit}(s), the first at {first}, count as steps in time "
+                "with no value. Delete them if no time passed."
             )
-        ends = [lines[0], lines[-1], *hollow[:1], *hollow[-1:]]
-        if skipped := int(max(ends) - min(ends)) + 1 - self.n_rows:
-            notes.append(f"Passed over {skipped:,} {unit}(s) that are empty or continue a cell.")
+            self._step, self.n_rows = step, self.n_rows + gaps
+            return
+        advice = " They are no steps in time: write NA in a step with no values." * series
+        notes.append(
+            f"Passed over {skipped:,} {unit}(s) that are empty or continue a cell.{advice}"
+        )
 
 
 def check_names(names: Sequence[str]) -> None:

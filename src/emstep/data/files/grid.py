@@ -26,8 +26,6 @@ class Grid:
     """None for a worksheet."""
     has_typed_points: bool = False
     """Whether a worksheet has text such as 1.234, which unlike its numbers may mean thousands."""
-    hollow: Sequence[int] = ()
-    """The lines, here or in the file's other blocks, that have cells but nothing in them."""
 
     @classmethod
     def of(

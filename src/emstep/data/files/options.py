@@ -29,8 +29,8 @@ class ReadOptions:
     """Columns that are text if they hold a word or zeros that a number would lose."""
     known: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Text columns with answers whose spellings win over the file's, such as a model's."""
-    keep_empty: bool = False
-    """Whether a row of empty cells keeps its place, as a step in time or a row to fill in."""
+    series: bool = False
+    """Whether an empty line in a file of one column is a gap, and not to be skipped."""
     text: Sequence[str] = ()
     """Columns to keep as text, whatever they hold."""
     exact: Sequence[str] = ()

@@ -52,9 +52,7 @@ def read_workbook(content: bytes, options: ReadOptions, notes: list[str]) -> Gri
     body = [row for row in rows if row.line >= header.first_line]
     typed = (value for cells in values for value in cells if isinstance(value, str))
     has_points = any(map(_POINTED.fullmatch, typed))
-    hollow = sorted({*range(header.first_line, len(values) + 1)} - {row.line for row in body})
-    grid = Grid.of(header.names, body, "row", None)
-    return replace(grid, has_typed_points=has_points, hollow=hollow)
+    return replace(Grid.of(header.names, body, "row", None), has_typed_points=has_points)
 
 
 def _choose_sheet(book: CalamineWorkbook, options: ReadOptions, notes: list[str]) -> _Sheet:
