@@ -14,7 +14,17 @@ import numpy as np
 import pandas as pd
 from common import clusters, header, row
 
-from emstep import Bernoulli, GaussianMixture, Mixture, Poisson, Regression, Weibull
+from emstep import (
+    Bernoulli,
+    Categorical,
+    Gaussian,
+    GaussianMixture,
+    HiddenMarkov,
+    Mixture,
+    Poisson,
+    Regression,
+    Weibull,
+)
 
 BEST = Path(__file__).with_suffix(".json")
 SHAPES = (100, 2, 3), (400, 3, 4), (1000, 1, 3), (600, 5, 3), (2000, 2, 6), (60, 2, 2), (200, 4, 5)
@@ -134,6 +144,26 @@ def logistic(seed):
     return pd.DataFrame({"x": x, "w": w, "y": y}), Mixture(2, [family])
 
 
+def chains(seed):
+    """Sticky, cyclic, bursting and forking chains. Except in the first, states share emissions."""
+    rng, k, n = np.random.default_rng(seed), 3 + seed % 5, 1500
+    stay, onward = np.eye(k), np.roll(np.eye(k), 1, 1)
+    bursts, forks = onward + 30 * np.diag(stay[0]), onward + stay[rng.integers(k, size=k)]
+    odds = 0.02 / k + (stay, onward, bursts, forks)[seed % 4]
+    states = [0]
+    for costs in rng.exponential(size=(n - 1, k)):
+        states.append((costs / odds[states[-1]]).argmin())
+    levels = (rng.permutation(k) % (3 if seed % 4 else k))[states, None]
+    match seed % 3:
+        case 0:
+            data, family = rng.normal(2 * levels), Gaussian()
+        case 1:
+            data, family = rng.poisson((1 + levels) ** 2), Poisson()
+        case _:
+            data, family = levels + rng.binomial(2, 0.3, (n, 1)), Categorical()
+    return data, HiddenMarkov(k, family)
+
+
 def choose_k(seed):
     return normals(seed + 4000, (4, 5, 7, 12)[seed % 4])[0], GaussianMixture(range(1, 10))
 
@@ -165,7 +195,7 @@ def choose_structure(seed):
 
 
 COUNTS = {apart: 84, wrong_k: 42, overlapping: 56, not_normal: 42, larger: 20, wide_or_many: 12}
-COUNTS |= {few_rows: 24, tight_inside: 12, classes: 30, others: 30, logistic: 6}
+COUNTS |= {few_rows: 24, tight_inside: 12, classes: 30, others: 30, logistic: 6, chains: 48}
 COUNTS |= {choose_k: 56, choose_awkward: 24, choose_classes: 12, choose_structure: 18}
 
 
