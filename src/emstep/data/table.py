@@ -8,7 +8,7 @@ import pandas as pd
 
 from emstep.arrays import Array
 from emstep.data.apart import Apart
-from emstep.data.cells import FrameCells, float_type
+from emstep.data.cells import float_type
 from emstep.data.kinds import as_cells
 from emstep.errors import DataError
 from emstep.executors.threads import Workers
@@ -27,13 +27,13 @@ class Table:
     """
 
     def __init__(self, data: Any, missing: Any = None, *, is_vetted: bool = False) -> None:
-        self._cells = as_cells(data)
+        self.cells = as_cells(data)
         self._missing, self._is_vetted = missing, is_vetted
         self._blocks: dict[tuple[Hashable, ...], Array] = {}
         self._factors: dict[Hashable, tuple[Array, list[Any]]] = {}
-        self.n_rows, width = self._cells.shape
-        self.is_named = self._cells.is_named
-        self.names: list[Hashable] = list(self._cells.columns)
+        self.n_rows, width = self.cells.shape
+        self.is_named = self.cells.is_named
+        self.names: list[Hashable] = list(self.cells.columns)
         self._positions = dict(zip(self.names, range(width), strict=True))
         if len(self._positions) < width:
             twice = next(name for name in self.names if self.names.count(name) > 1)
@@ -78,7 +78,7 @@ class Table:
         Those are for answers, and not for weights, identifiers or events.
         """
         return (
-            self if isinstance(self._missing, dict) or self._missing is None else Table(self._cells)
+            self if isinstance(self._missing, dict) or self._missing is None else Table(self.cells)
         )
 
     def numbers(self, names: Sequence[Hashable], *, gaps: bool = True) -> Array:
@@ -112,7 +112,7 @@ class Table:
     def view(self, names: Sequence[Hashable]) -> Array | None:
         """Return what `numbers` would, but unchecked, or None if it must be put together."""
         positions = None if list(names) == self.names else list(map(self.position, names))
-        return self._cells.block(positions) if self._missing is None else None
+        return self.cells.block(positions) if self._missing is None else None
 
     def factorize(self, name: Hashable) -> tuple[Array, list[Any]]:
         """Return a column's distinct values in order, after each row's place among them or -1."""
@@ -139,7 +139,7 @@ class Table:
     def blank_columns(self, names: Sequence[Hashable]) -> list[Hashable]:
         """Return those of the columns in which every cell is empty."""
         if self._missing is None and len(names) > 100:  # Most have a value in the first row.
-            is_empty = self._cells.cut(slice(1)).frame.isna().to_numpy()[0].tolist()
+            is_empty = self.cells.cut(slice(1)).frame.isna().to_numpy()[0].tolist()
             names = [name for name in names if is_empty[self.position(name)]]
         return [name for name in names if not self.has_values(name)]
 
@@ -158,7 +158,7 @@ class Table:
 
     def select(self, rows: Array | slice) -> "Table":
         """Return some rows, which keep their names."""
-        cells = self._cells.cut(rows) if isinstance(rows, slice) else self._cells.frame.iloc[rows]
+        cells = self.cells.cut(rows) if isinstance(rows, slice) else self.cells.frame.iloc[rows]
         return Table(cells, self._missing)
 
     def in_runs(
@@ -183,44 +183,18 @@ class Table:
         return Table(frame, self._missing)
 
     def renamed(self, names: Sequence[Hashable]) -> "Table":
-        return Table(self._cells.frame.set_axis(list(names), axis=1), self._missing)
+        return Table(self.cells.frame.set_axis(list(names), axis=1), self._missing)
 
     def row_name(self, row: int) -> str:
         """Name a row as the user knows it: by a table's index, or else by position from 0."""
-        index = self._cells.frame.index
+        index = self.cells.frame.index
         if list(index.names) == ["file", "row"]:
             return "row {1} of {0}".format(*index[row])
         return f"{'line' if index.name == 'line' else 'row'} {index[row]}"
 
-    def argument(self, value: Any, name: str) -> tuple["Table", Hashable]:
-        """Resolve an argument that is a column's name or an array, as a table and its column."""
-        if names_a_column(value):
-            self.position(value)
-            return self if name == "labels" else self.verbatim(), value
-        column = value if isinstance(value, (pd.Series, list)) else np.asarray(value)
-        if np.shape(column) != (self.n_rows,):
-            raise DataError(
-                f"{name} has shape {np.shape(column)}, but needs one entry for each of the "
-                f"{self.n_rows} rows."
-            )
-        self.check_order(value, name)
-        frame = pd.Series(column).to_frame(name)
-        return Table(frame.set_axis(self._cells.frame.index) if self.is_named else frame), name
-
-    def check_order(self, other: Any, name: str) -> None:
-        """Refuse these rows in another order, where pandas would align them and we would not."""
-        if isinstance(self._cells, FrameCells) and isinstance(other, (pd.Series, pd.DataFrame)):
-            index = self._cells.frame.index
-            is_comparable = index.nlevels == other.index.nlevels and not index.equals(other.index)
-            if is_comparable and index.isin(other.index).all() and other.index.isin(index).all():
-                raise DataError(
-                    f"{name} has the data's index in another order, but rows are matched by "
-                    "position. Reindex it like the data, or if its order is right drop its index."
-                )
-
     def to_frame(self, replaced: Mapping[Hashable, Any] | None = None) -> pd.DataFrame:
         """Return a copy as a pandas table, with the `replaced` columns in place of its own."""
-        frame = self._cells.frame
+        frame = self.cells.frame
         if not replaced:
             return frame.copy()
         columns = (replaced[a] if a in replaced else frame[a].copy() for a in self.names)
@@ -228,11 +202,11 @@ class Table:
         return joined.set_axis(frame.columns, axis=1)
 
     def _raw(self, name: Hashable) -> "pd.Series[Any]":
-        series = self._cells.series(self.position(name))
+        series = self.cells.series(self.position(name))
         return series.infer_objects() if series.dtype == object else series
 
     def _plain(self, name: Hashable) -> Array | None:
-        return None if self._codes(name) else self._cells.plain(self.position(name))
+        return None if self._codes(name) else self.cells.plain(self.position(name))
 
     def _codes(self, name: Hashable) -> list[Any]:
         codes = self._missing.get(name) if isinstance(self._missing, dict) else self._missing
@@ -274,7 +248,3 @@ class Table:
         value = value.item() if isinstance(value, np.generic) else value
         shown = "is empty" if pd.isna(value) is True else f"holds {value!r:.80}"
         raise DataError(f"Column {name!r}, {self.row_name(row)} {shown}, {reason}.")
-
-
-def names_a_column(value: Any) -> bool:
-    return isinstance(value, (str, int, np.integer))

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array, Random
-from emstep.data.table import Table, names_a_column
+from emstep.data.arguments import names_a_column
+from emstep.data.table import Table
 from emstep.engine.outcome import Outcome
 from emstep.engine.run import Settings, Status
 from emstep.engine.selection import Selection

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from emstep.data.arguments import names_a_column
 from emstep.data.output import write_atomically
-from emstep.data.table import Table, names_a_column
+from emstep.data.table import Table
 from emstep.errors import DataError, warn
 from emstep.report.description import REPORT_ROWS, SUMMARY_ROWS, describe
 from emstep.report.document import Summary

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array
+from emstep.data.arguments import check_length, column_for, names_a_column
 from emstep.data.sources import Batch, Source, base
 from emstep.data.sources.base import blamed
-from emstep.data.table import Table, names_a_column
+from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.estimators.inputs.sequences import bounds_from
 from emstep.estimators.inputs.units import read_groups
@@ -42,7 +43,7 @@ class Arguments:
             own["sample_weight"] = own.pop("survey_weight")
         if "sample_weight" not in own:
             return own
-        source, name = table.argument(own["sample_weight"], "sample_weight")
+        source, name = column_for(table, own["sample_weight"], "sample_weight")
         return own if source.numbers([name], gaps=False).any() else None
 
 
@@ -127,7 +128,7 @@ def _edges(batch: Batch, arguments: Arguments, unit: str | None) -> _Edges:
         keys = first + np.arange(len(own["lengths"]))
         return _Edges(len(batch), keys, keys[-1], own["lengths"][0])
     with blamed(*batch.origins):
-        table, name = Table(batch.cells).argument(own[unit], unit)
+        table, name = column_for(Table(batch.cells), own[unit], unit)
         groups = read_groups(table, name)
     values = np.asarray(table.column(name).unique())
     if values.dtype.kind in "iuf" and (values % 1 == 0).all():
@@ -138,8 +139,5 @@ def _edges(batch: Batch, arguments: Arguments, unit: str | None) -> _Edges:
 
 def _checked(name: str, value: Any, n_rows: int) -> Array:
     array = np.asarray(value, object if isinstance(value, list) else None)
-    if array.shape != (n_rows,):
-        raise DataError(
-            f"{name} has shape {array.shape}, but needs one entry for each of the {n_rows} rows."
-        )
+    check_length(array.shape, n_rows, name)
     return array

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from emstep.arrays import Array
+from emstep.data.arguments import column_for
 from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.estimators.inputs.units import read_groups
@@ -26,7 +27,7 @@ class Timeline:
             return Timeline(bounds_from(lengths, table.n_rows))
         if lengths is not None:
             raise ValueError("Give either sequence or lengths, not both.")
-        source, name = table.argument(sequence, "sequence")
+        source, name = column_for(table, sequence, "sequence")
         groups = read_groups(source, name)
         bounds = np.append(0, np.bincount(groups).cumsum())
         order = np.argsort(groups, kind="stable") if (groups[1:] < groups[:-1]).any() else None

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array
-from emstep.data.table import Table, names_a_column
+from emstep.data.arguments import column_for, names_a_column
+from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.models.rows import Rows
 
@@ -42,12 +43,12 @@ class Units:
             raise ValueError(
                 "sample_weight counts repeats, and cannot go with survey_weight, cluster or strata."
             )
-        groups = None if group is None else read_groups(*table.argument(group, "group"))
+        groups = None if group is None else read_groups(*column_for(table, group, "group"))
 
         def per_unit(value: Any, option: str, read: Callable[[Table, Hashable], Array]) -> Any:
             if value is None:
                 return None
-            source, name = table.argument(value, option)
+            source, name = column_for(table, value, option)
             require_constant(values := read(source, name), groups, source, [name])
             return values
 
@@ -58,7 +59,7 @@ class Units:
             weights /= each[each > 0].mean()
         design = per_unit(cluster, "cluster", read_groups), per_unit(strata, "strata", read_groups)
         if labels is not None:
-            source, name = table.argument(labels, "labels")
+            source, name = column_for(table, labels, "labels")
             numbers, label_names = _read_labels(source, name, label_names)
             if groups is not None:
                 known = np.full(groups.max() + 1, -1)

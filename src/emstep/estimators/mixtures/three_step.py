@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from emstep.arrays import Array
+from emstep.data.arguments import check_order
 from emstep.data.table import Table
 from emstep.errors import DataError
 from emstep.estimators.columns.inferred import infer_families
@@ -93,7 +94,7 @@ class ThirdStep(MixtureUse):
         beside = table if extra is None else Table(extra, self.missing)
         if beside.n_rows != table.n_rows:
             raise DataError(f"extra has {beside.n_rows} rows, but the data has {table.n_rows}.")
-        table.check_order(extra, "extra")
+        check_order(table, extra, "extra")
         names: list[Hashable] = [
             name
             for own in wanted

@@ -13,8 +13,9 @@ from emstep.models.composite import AllParams, Slot
 from emstep.models.markov.firmness import is_firm
 from emstep.models.markov.model import MarkovModel
 from emstep.models.markov.sequences import Sequences, bounds_of
-from emstep.models.markov.starts import MarkovProposer, StepMixture
+from emstep.models.markov.starts import MarkovProposer
 from emstep.models.markov.states import States
+from emstep.models.markov.steps import StepMixture
 from emstep.models.mixture.model import normalised
 from emstep.models.mixture.task import MixtureTask, are_alike, merged
 from emstep.models.rows import Rows
