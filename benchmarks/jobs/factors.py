@@ -84,6 +84,10 @@ def jobs():
     yield fit_job(2000, 300, 10)
     yield fit_job(100, 2000, 5)
     yield fit_job(1_000_000, 6, 1, ["lapack"], is_matched=False, grows=True)
+    for shape in (100, 6, 1), (100, 2000, 5):
+        X, model = simulate(*shape), FactorAnalysis(shape[2], n_init=1, max_iter=0)
+        whole = "the default fit", partial(FactorAnalysis(shape[2]).fit, X)
+        yield Job("one start, no steps", size(*shape), partial(model.fit, X), baseline=whole)
     yield choice_job(2000, 25, 5, range(1, 9))
 
     X = simulate(1_000_000, 20, 4)

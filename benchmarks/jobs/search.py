@@ -87,6 +87,15 @@ def job(name, n, d, k, spacing, covariance="full", *, sizes=None, peer="scikit-l
     return Job(name, size, fit, {peer: peers[peer]}, check=check, larger=larger if grow else None)
 
 
+def without_steps(n, d, k, covariance="full"):
+    """The least that a fit can take: its checks, one start and one pass."""
+    data = clusters(n, d, k, 30, seed=1)[0]
+    model = emstep.GaussianMixture(k, covariance_type=covariance, n_init=1, max_iter=0)
+    whole = "scikit-learn's default fit", partial(scikit, data, [k], covariance)
+    size = f"{n:,} × {d}, k = {k}" + ", diag" * (covariance == "diag")
+    return Job("one start, no steps", size, partial(model.fit, data), baseline=whole)
+
+
 def with_empty_cells(n, d, k):
     """A tenth of the cells are empty, so that most rows have a pattern of their own."""
     data = clusters(n, d, k, APART, seed=1)[0]
@@ -111,6 +120,8 @@ def jobs():
             yield fit(*shape, spacing)
             yield fit(*shape, spacing, peer=careful)
     yield fit(100, 2, 3, 30)
+    yield without_steps(100, 2, 3)
+    yield without_steps(500, 100, 3, "diag")
     yield fit(500, 4, 3, OVERLAPPING, peer=careful)
     yield fit(3000, 10, 4, OVERLAPPING, peer=careful)
     yield fit(1_000_000, 1, 3, OVERLAPPING)
