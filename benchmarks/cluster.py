@@ -41,7 +41,6 @@ def dask_table(x, start):
     import dask.array as da
     from distributed import Client, LocalCluster
 
-    threads, expected = pass_seconds(x, start)
     local = {"host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(n_workers=CORES, threads_per_worker=1, **local) as cluster,
@@ -54,16 +53,17 @@ def dask_table(x, start):
             pairs = zip(parts, shapes, strict=True)
             return da.concatenate([da.from_delayed(part, shape, float) for part, shape in pairs])
 
-        header("executor", "rows", "partitions", "ms a pass", "against threads")
-        row("threads", f"{len(x):,}", "", f"{1e3 * threads:.0f}", "")
+        header("rows", "partitions", "Dask, ms a pass", "threads, ms a pass", "ratio")
         for count in CORES, 4 * CORES, 8 * CORES, 16 * CORES:
-            seconds, value = pass_seconds(spread(x, count), start)
-            assert abs(value - expected) < 0.01
-            row("Dask", f"{len(x):,}", count, f"{1e3 * seconds:.0f}", f"{seconds / threads:.2f}×")
+            forms = spread(x, count), x  # They take turns, so that they meet the same noise.
+            runs = np.array([[pass_seconds(own, start, 10) for own in forms] for _ in range(3)])
+            assert np.ptp(runs[:, :, 1]) < 0.01
+            dask, threads = 1e3 * np.median(runs[:, :, 0], 0)
+            row(f"{len(x):,}", count, f"{dask:.0f}", f"{threads:.0f}", f"{dask / threads:.2f}×")
         # With next to no rows, what is left is the scheduler's work and the messages.
         for count in CORES, 200:
             seconds = pass_seconds(spread(x[:2000], count), start, 6)[0]
-            row("Dask", "2,000", count, f"{1e3 * seconds:.0f}", "")
+            row("2,000", count, f"{1e3 * seconds:.0f}", "", "")
 
 
 def spark_table(x, python):

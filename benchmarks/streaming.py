@@ -6,13 +6,12 @@ Each fit runs in a process of its own, whose peak resident memory is the figure 
 """
 
 import multiprocessing
-import os
 import resource
 import sys
 import tempfile
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -27,6 +26,7 @@ from emstep.data.sources.parquet import Parquet
 from emstep.estimators.inputs.feed import Feed
 from emstep.executors.batches import InBatches
 from emstep.executors.threads import InMemory, Workers
+from emstep.models.rows import Rows
 
 FILE_ROWS, COLUMNS, K = 1_000_000, 6, 5
 
@@ -51,58 +51,54 @@ def fit(folder):
     return model, seconds, len(reads), peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def halves(folder, k, n_jobs):
-    """Time reading alone, computing alone on batches in memory, and the two together.
+def decoded(path, size):
+    """PyArrow's own reading, with none of emstep's."""
+    with ParquetFile(path, buffer_size=2**14, pre_buffer=False) as file:
+        yield from file.iter_batches(size, use_threads=False)
 
-    The last figure is the processor time of the computing.
+
+def halves(folder, k, n_jobs):
+    """Time reading alone, computing alone on batches in memory, the two together, and a bare loop.
+
+    That loop gives each thread whole files, in the batch size that suits it best, and hands the
+    numbers straight to the E-step. The four take turns, so that they meet the same noise.
     """
     fitted = GaussianMixture(k, n_init=1, max_iter=2, n_jobs=n_jobs)
     model = fitted.fit(pd.read_parquet(Path(folder, "0.parquet"))[:20_000])._model
-    prepared = model.prepare(fitted._outcome.params)
+    e_step = partial(model.e_step, model.prepare(fitted._outcome.params))
     batches = Feed.open(fitted, folder, {}).batches(fitted._reader(k))
-
-    def one_pass(executor):
-        return executor.total(lambda rows: model.e_step(prepared, rows))
-
-    def clocks(job):
-        began = time.process_time()
-        seconds, result = timed(job, 3)
-        return np.array([seconds, (time.process_time() - began) / 3]), result
-
-    if n_jobs == 1:
-        reading, n = clocks(lambda: sum(batches.step(batch).n_rows for batch in batches.read()))
-    else:
-        reading, n = clocks(lambda: batches.total(lambda rows, _: rows.n_rows))
     held = [batches.step(batch) for batch in islice(batches.read(), 30)]
+    n = open_source(folder).n_rows
+
+    def bare(path):
+        blocks = (own.to_tensor(row_major=False).to_numpy() for own in decoded(path, 20_000))
+        return sum(e_step(Rows((block,)))[0] for block in blocks)
+
     with Workers(n_jobs) as workers:
-        computing = clocks(lambda: one_pass(InMemory(held, workers)))[0]
-    computing *= n / sum(rows.n_rows for rows in held)
-    together, (value, _) = timed(lambda: one_pass(InBatches(batches)), 3)
-    assert abs(value / n - fitted.score(folder)) < 1e-9
-    return reading[0], computing[0], together, computing[1]
-
-
-def decoding(folder):
-    """Return the processor time of PyArrow's own reading, with no check and no copy."""
-    began = time.process_time()
-    for path in Path(folder).iterdir():
-        with ParquetFile(path, buffer_size=2**14, pre_buffer=False) as file:
-            for _ in file.iter_batches(2**16, use_threads=False):
-                pass
-    return time.process_time() - began
+        jobs = [
+            lambda: batches.total(lambda rows, _: rows.n_rows),
+            lambda: InMemory(held, workers).total(e_step),
+            lambda: InBatches(batches).total(e_step)[0],
+            lambda: workers.total(bare, list(Path(folder).iterdir())),
+        ]
+        rounds = [[timed(job) for job in jobs] for _ in range(4)]
+    for _, value in rounds[0][2:]:
+        assert abs(value / n - fitted.score(folder)) < 1e-9
+    seconds = np.min([[took for took, _ in own] for own in rounds], 0)
+    return seconds * [1, n / sum(rows.n_rows for rows in held), 1, 1]
 
 
 def overlap(folder):
     warnings.filterwarnings("ignore", "The fit stopped at max_iter")
     times = "reading, s", "computing, s", "streamed, s"
-    header("k", "threads for each half", *times, "over the longer half", "PyArrow's limit")
-    bare = min(decoding(folder) for _ in range(3))
+    header("k", "threads for each half", *times, "over the longer half", "a bare loop")
     for k, n_jobs in (K, 1), (K, 2), (10, 2), (15, 2), (40, 2):
-        *seconds, work = halves(folder, k, n_jobs)
-        longer, least = max(seconds[:2]), (bare + work) / os.cpu_count()
-        ratios = (f"{value / longer:.2f}×" for value in (seconds[2], max(least, longer)))
-        row(k, n_jobs, *(f"{value:.2f}" for value in seconds), *ratios)
-    print(f"\nPyArrow's decoding alone: {bare:.2f} s of a core.")
+        *seconds, bare = halves(folder, k, n_jobs)
+        ratios = [f"{value / max(seconds[:2]):.2f}×" for value in (seconds[2], bare)]
+        row(k, n_jobs, *(f"{s:.2f}" for s in seconds), ratios[0], ratios[1] * (n_jobs > 1))
+    paths = list(Path(folder).iterdir())
+    decoding = timed(lambda: [sum(map(len, decoded(path, 2**16))) for path in paths], 3)[0]
+    print(f"\nPyArrow's decoding alone: {decoding:.2f} s of a core.")
 
 
 def main(n_rows):
