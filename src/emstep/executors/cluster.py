@@ -145,7 +145,8 @@ def _run(job: Job, batch: Any) -> Any:
 
 
 def _run_each(job: Job, batches: Sequence[Any]) -> list[Any]:
-    return [unless_none(partial(_run, job), batch) for batch in batches]
+    with Workers(1):  # BLAS is then held once for them all.
+        return [unless_none(partial(_run, job), batch) for batch in batches]
 
 
 def _sum_groups(groups: Sequence[list[Any]]) -> list[Any]:
