@@ -176,8 +176,9 @@ class Cloud:
         return np.asarray(heights)
 
     def _leading(self, count: int, rng: Random) -> Array:
-        """Project wide points on about their longest axes, which span the centres of far clusters
-        (Vempala and Wang, 2004). The other directions would only bury those in noise.
+        """Project wide points on about their longest axes, which span the centres of far clusters.
+
+        The other directions would only bury those in noise.
         """
         if len(self.points) < max(2 * count, _WIDE) or self.n < 2 * count:
             return self.points
