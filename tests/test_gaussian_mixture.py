@@ -284,3 +284,9 @@ def test_a_structure_keeps_its_digits_in_columns_of_very_different_units(code, s
     stack, counts = np.array([correlation * sizes] * 2), np.array([30.0, 70.0])
     best = estimate(code, stack * counts[:, None, None], counts, stack)
     np.testing.assert_allclose(best / sizes, [correlation] * 2, atol=1e-9)
+
+
+def test_a_start_that_is_slightly_skew_is_refused():
+    start = {"gaussian.covariance": [[[1, 5e-6], [0, 1]]]}
+    with pytest.raises(ValueError, match=r"gaussian\.covariance"):
+        GaussianMixture(1, start=start).fit(np.random.default_rng(0).normal(size=(20, 2)))

@@ -102,7 +102,8 @@ class Space:
             roots = np.sqrt(np.where(np.isnan(variances), 1.0, variances))
             correlation = value / roots[:, :, None] / roots[:, None, :]
             empty = np.isnan(value)
-            is_skew = ((abs(correlation - correlation.mT) > 1e-5) | (empty != empty.mT)).any()
+            is_off = abs(correlation - correlation.mT) > 1e-6 + 1e-5 * abs(correlation.mT)
+            is_skew = (is_off | (empty != empty.mT)).any()
             complete = correlation[~empty.any((1, 2))]
             return not is_skew and bool((np.linalg.eigvalsh(complete) > 0).all())
         if self.domain is Domain.PROBABILITY and (given > 1).any():
