@@ -43,10 +43,9 @@ class Table:
 
     def position(self, name: Hashable) -> int:
         if name not in self._positions:
-            if "nan" in repr(name) and repr(name) in (texts := list(map(repr, self.names))):
-                return texts.index(
-                    repr(name)
-                )  # A pivot leaves NaN in names, and it equals nothing.
+            # A pivot leaves NaN in names, and it equals nothing.
+            if "nan" in (text := repr(name)) and text in (texts := list(map(repr, self.names))):
+                return texts.index(text)
             shown = ", ".join(map(repr, self.names[:30])) + ", ..." * (len(self.names) > 30)
             raise DataError(f"There is no column {name!r}. The columns are {shown}.")
         return self._positions[name]

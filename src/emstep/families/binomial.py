@@ -7,7 +7,7 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Columns, ExponentialFamily, standardise
+from emstep.families.base import Columns, ExponentialFamily
 from emstep.families.cells import (
     check_trials,
     laid_out,
@@ -16,6 +16,7 @@ from emstep.families.cells import (
     read_trials,
     trials_to_draw,
 )
+from emstep.families.centring import standardise
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 from emstep.kernels.shares import take_chances

@@ -7,8 +7,9 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Columns, ExponentialFamily, standardise
+from emstep.families.base import Columns, ExponentialFamily
 from emstep.families.cells import laid_out, read_events
+from emstep.families.centring import standardise
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, checked, ratio, safe_log
 

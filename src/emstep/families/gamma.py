@@ -7,8 +7,9 @@ from scipy.special import digamma, gammaln, zeta
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import ExponentialFamily, standardise
+from emstep.families.base import ExponentialFamily
 from emstep.families.cells import laid_out
+from emstep.families.centring import standardise
 from emstep.families.normal.flaws import spurious
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio

@@ -11,7 +11,8 @@ import numpy as np
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.families.base import Columns, Ellipsoids, centred_columns, standardise
+from emstep.families.base import Columns, Ellipsoids
+from emstep.families.centring import centred_columns, standardise
 from emstep.families.normal import covariances, options, structures
 from emstep.families.normal.floor import Floor
 from emstep.families.normal.moments import as_matrices, diagonal

@@ -6,8 +6,9 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import counts_in, standardise
+from emstep.families.base import counts_in
 from emstep.families.cells import laid_out, read_counts
+from emstep.families.centring import standardise
 from emstep.families.part import Params
 from emstep.families.proportions import Tallied
 from emstep.families.spaces import Domain, Space, checked, ratio, safe_log

@@ -7,8 +7,9 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import Columns, Family, standardise
+from emstep.families.base import Columns, Family
 from emstep.families.cells import laid_out, read_counts
+from emstep.families.centring import standardise
 from emstep.families.part import Entry, Params
 from emstep.families.spaces import Domain, Space, ratio
 from emstep.kernels.cells import sum_log_factorials

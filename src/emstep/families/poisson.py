@@ -6,8 +6,9 @@ import numpy as np
 
 from emstep.arrays import Array, Random
 from emstep.data.table import Table
-from emstep.families.base import ExponentialFamily, standardise
+from emstep.families.base import ExponentialFamily
 from emstep.families.cells import laid_out, read_counts
+from emstep.families.centring import standardise
 from emstep.families.part import Params
 from emstep.families.spaces import Domain, Space, ratio, safe_log
 from emstep.kernels.cells import sum_log_factorials

@@ -1,7 +1,7 @@
 """A built-in model's parameters, one to a row on their natural scales."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from emstep.inference.sample import Portion, Sample
 from emstep.models.composite import AllParams, Composite, Slot, public_key
 from emstep.models.mixture.model import MixtureModel
 from emstep.trees import flatten
+
+
+class _Row(NamedTuple):
+    component: int
+    parameter: str
+    column: str
+    key: str
+    domain: Domain
+    origin: float = 0.0
 
 
 class Listing:
@@ -29,12 +38,14 @@ class Listing:
             self._readers.append((index, reader(slot, entries, params[index])))
             rows += [_row(slot, j, entry) for j in range(slot.k) for entry in entries]
         if isinstance(model, MixtureModel) and not model.has_weights:
-            rows += [(j, "weights", "", "weights", Domain.SIMPLEX, 0.0) for j in range(model.k)]
+            rows += [_Row(j, "weights", "", "weights", Domain.SIMPLEX) for j in range(model.k)]
             self._readers += [(-1, _MeanWeights(sample, params[-1]))] if sample else []
-        self.components, self.parameters, self.columns, self.keys, domains, origins = map(
-            list, zip(*rows, strict=True)
-        )
-        self.domains, self.origins = np.array(domains), np.array(origins)
+        self.components = [row.component for row in rows]
+        self.parameters = [row.parameter for row in rows]
+        self.columns = [row.column for row in rows]
+        self.keys = [row.key for row in rows]
+        self.domains = np.array([row.domain for row in rows])
+        self.origins = np.array([row.origin for row in rows])
 
     @property
     def names(self) -> list[str]:
@@ -45,12 +56,12 @@ class Listing:
         return np.concatenate([read(params[index]) for index, read in self._readers])
 
 
-def _row(slot: Slot, j: int, entry: Entry) -> tuple[Any, ...]:
+def _row(slot: Slot, j: int, entry: Entry) -> _Row:
     domain = slot.part.spaces[entry.key].domain
     if domain is Domain.COVARIANCE:
         domain = Domain.POSITIVE if len({*entry.at}) == 1 else Domain.REAL
     key = public_key(slot.part, entry.key)
-    return slot.first + j, entry.parameter, entry.column, key, domain, entry.origin
+    return _Row(slot.first + j, entry.parameter, entry.column, key, domain, entry.origin)
 
 
 def reader(slot: Slot, entries: list[Entry], params: Params) -> Callable[[Params], Array]:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -28,17 +28,15 @@ def open_source(data: Any) -> Source | None:
         from emstep.data.sources.mapped import Mapped
 
         return mapped if (mapped := Mapped(data)).is_large else None
-    source: Source | None = _open_file(data, None) if isinstance(data, (str, os.PathLike)) else None
-    return source
+    return _open_file(data, None) if isinstance(data, (str, os.PathLike)) else None
 
 
 def large_source(path: str | Path, options: "ReadOptions") -> "FileSource | None":
     """Return a source for a folder, an array, or a file that is too large for `read_table`."""
-    source: FileSource | None = None if path == "-" else _open_file(path, options)
-    return source
+    return None if path == "-" else cast("FileSource | None", _open_file(path, options))
 
 
-def _open_file(name: Any, options: "ReadOptions | None") -> Any:
+def _open_file(name: Any, options: "ReadOptions | None") -> Source | None:
     """Without `options`, a file's cells are taken as they are, like a table in memory."""
     from emstep.data.files.source import NPY, PARQUET, begins_with
     from emstep.data.sources.text import LongText, is_long_text

@@ -1,6 +1,6 @@
 """An array that NumPy saved."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -34,12 +34,15 @@ class Npy(Stated):
             f"column_{own + 1}" if isinstance(own, int) else str(own): own
             for own in self._array.names
         }
-        self._written = {name: name for name in self._stored}
-        first = next(self._batches(list(self._stored)))[0]
+        first = next(self._read(self._stored))[0]
         super().__init__(path, kinds_of(first.schema), self._array.n_rows)
 
     def _batches(self, names: list[str]) -> Iterator[tuple[pa.RecordBatch, Path, int]]:
+        return self._read({name: self._stored[self._written[name]] for name in names})
+
+    def _read(self, columns: dict[str, Hashable]) -> Iterator[tuple[pa.RecordBatch, Path, int]]:
+        """`columns` gives the array's own name for each that is wanted."""
         with blamed(self._path), damage_reported("NumPy"):
             for batch in self._array.read():
-                columns = [pa.array(batch.frame[self._stored[self._written[n]]]) for n in names]
-                yield pa.record_batch(columns, names), self._path, batch.first
+                cells = [pa.array(batch.frame[own]) for own in columns.values()]
+                yield pa.record_batch(cells, list(columns)), self._path, batch.first

@@ -15,7 +15,7 @@ from emstep.engine.problem import Meter
 from emstep.engine.run import Settings
 from emstep.engine.selection import Selection
 from emstep.executors.threads import Workers
-from emstep.families.base import centred_columns, standardise
+from emstep.families.centring import centred_columns, standardise
 from emstep.families.gaussian import Gaussian
 from emstep.families.proportions import Proportions
 from emstep.models.composite import Slot

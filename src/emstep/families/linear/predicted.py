@@ -9,7 +9,7 @@ import numpy as np
 from emstep.arrays import Array
 from emstep.data.table import Table
 from emstep.errors import DataError
-from emstep.families.base import standardise
+from emstep.families.centring import standardise
 from emstep.families.linear.design import Design
 from emstep.families.linear.formula import Term
 from emstep.families.linear.newton import Derivatives, NewtonFamily
